@@ -1,0 +1,1 @@
+"""From raw team recordings to a fitted coordination model."""

@@ -1,0 +1,102 @@
+"""Every setting, with its type and its default. Each stage sees one section."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class SegmentSettings(Section):
+    vad_threshold: float = Field(default=0.3, gt=0, lt=1)
+    """The speech probability that a piece must reach. Lower finds more faint speech and more noise."""
+    crosstalk_margin: float = Field(default=6.0, ge=0, le=30)
+    """Decibels by which a sound must exceed the expected cross-talk to count as the player's own."""
+    min_pause: float = Field(default=0.3, ge=0.05, le=5)
+    """Seconds of silence that end a piece of speech."""
+
+
+class TranscribeSettings(Section):
+    model: str = Field(default="small.en", min_length=1)
+    """A Whisper size, as in the hub's `openai/whisper-*`, or a folder with a model."""
+    language: str | None = None
+    """The spoken language's code, such as `en` or `de`. When unset, speech must pass a check that it is English."""
+    language_model: str = Field(default="tiny", min_length=1)
+    """The multilingual Whisper size or folder that makes this check."""
+    vocabulary: tuple[str, ...] = ()
+    """The study's own words, such as call signs and room names."""
+
+
+class VocalicsSettings(Section):
+    broken_jitter_threshold: bool = False
+    """Keep IS13's faulty threshold, under which jitter and shimmer change with the recording level."""
+    voiced_only: bool = True
+    """Average pitch, jitter and shimmer over voiced frames only. Otherwise unvoiced frames count as 0."""
+    skip_crosstalk: bool = True
+    """Leave out the frames that another speaker dominates."""
+    correct_level: bool = True
+    """Bring each track's speech to the same level first."""
+
+
+class MergeSettings(Section):
+    max_pause: float = Field(default=1.0, ge=0)
+    """A speaker's pieces are joined across pauses shorter than this many seconds."""
+    whole_turns: bool = False
+    """Join them across a pause of any length, until another player speaks."""
+
+
+class LabelSettings(Section):
+    rules: tuple[Path, ...] = ()
+    """YAML files of event rules that extend the built-in ones."""
+
+
+class LinkSettings(Section):
+    window: int = Field(default=5, ge=1)
+    """How many utterances back a link's source may lie."""
+    pairs: tuple[tuple[str, str], ...] = (
+        ("HelpRequest", "RescueInteractions"),
+        ("HelpRequest", "HelpCommand"),
+        ("HelpRequest", "Move"),
+        ("HelpRequest", "Agreement"),
+        ("Plan", "Agreement"),
+        ("Question", "Agreement"),
+    )
+    """The source and target labels that make a link."""
+
+
+class OrderSettings(Section):
+    seed: int = Field(default=0, ge=0)
+    """Seeds the draw between utterances that end in the same second."""
+
+
+class ZscoreSettings(Section):
+    scope: Literal["mission", "speaker"] = "mission"
+    """Z-score a speaker within each mission, or over all missions that have a speaker of that name."""
+
+
+class FitSettings(Section):
+    model: Literal["voc", "voclink"] = "voclink"
+    """The evidence for coordination: vocalics, or vocalics and semantic links."""
+    link_noise: float = Field(default=5.0, gt=0)
+    """The standard deviation of a link's observation. Smaller values give links more weight."""
+    chains: int = Field(default=4, ge=2, le=64)
+    """Independent chains of the sampler."""
+    draws: int = Field(default=2000, ge=100, le=100_000)
+    """Draws kept from each chain."""
+    seed: int = Field(default=0, ge=0)
+    """Seeds the sampler."""
+
+
+class Settings(Section):
+    segment: SegmentSettings = SegmentSettings()
+    transcribe: TranscribeSettings = TranscribeSettings()
+    vocalics: VocalicsSettings = VocalicsSettings()
+    merge: MergeSettings = MergeSettings()
+    labels: LabelSettings = LabelSettings()
+    links: LinkSettings = LinkSettings()
+    order: OrderSettings = OrderSettings()
+    zscore: ZscoreSettings = ZscoreSettings()
+    fit: FitSettings = FitSettings()

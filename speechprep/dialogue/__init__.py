@@ -1,0 +1,1 @@
+"""From pieces of speech to labelled, linked utterances."""

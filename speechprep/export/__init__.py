@@ -1,0 +1,1 @@
+"""Write results in the formats that people and other programs read."""

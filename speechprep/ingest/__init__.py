@@ -1,0 +1,1 @@
+"""Find missions and read what users bring: audio, transcripts and datasets."""

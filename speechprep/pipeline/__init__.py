@@ -1,0 +1,1 @@
+"""The stage table, the store, and the Prefect flow that runs one over the other."""

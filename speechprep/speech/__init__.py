@@ -1,0 +1,1 @@
+"""From tracks to pieces of speech, with their words and vocalic features."""

@@ -1,0 +1,27 @@
+"""The columns and types of the tables that pass between stages. Times are seconds on the mission clock."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+Schema = Mapping[str, str]
+
+FEATURES = ("pitch", "intensity", "jitter", "shimmer")
+
+SPANS: Schema = {"speaker": "str", "start": "float64", "end": "float64"}
+# Each cell of `flags` and `labels` is a list of names.
+UTTERANCES: Schema = {"utterance_id": "str", **SPANS, "text": "str", "flags": "object"}
+DROPPED: Schema = {**SPANS, "text": "str", "reason": "str", "detail": "str"}
+NOTES: Schema = {"note": "str"}
+
+
+def make_table(schema: Schema, rows: Iterable[Any] | pd.DataFrame = ()) -> pd.DataFrame:
+    """A table with exactly these columns and types, also when it has no rows."""
+    rows = rows if isinstance(rows, pd.DataFrame) else list(rows)
+    return pd.DataFrame(rows, columns=list(schema)).astype(dict(schema)).reset_index(drop=True)
+
+
+def utterance_id(speaker: str, start: float) -> str:
+    """An id that does not change when other rows come or go."""
+    return f"{speaker}_{round(start * 1000):08d}"

@@ -1,0 +1,15 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not os.environ.get("SPEECHPREP_PUBLIC_DATA"):
+        pytest.skip("SPEECHPREP_PUBLIC_DATA is not set")
+    return Path(os.environ["SPEECHPREP_PUBLIC_DATA"])
