@@ -1,0 +1,126 @@
+"""Turn utterances into the model's series: at most one utterance a second, z-scored per speaker."""
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from speechprep.config import OrderSettings
+from speechprep.errors import DataError
+from speechprep.tables import DROPPED, FEATURES, make_table
+
+# Each flag that takes an utterance out of the series, with the reason that `dropped` gives for it.
+REASONS = {
+    "before_start": "ends before the mission starts",
+    "unmeasured": "unmeasured feature",
+    "same_second": "ends in the same second as another",
+    "no_variation": "speaker cannot be z-scored",
+}
+
+
+class Ordered(NamedTuple):
+    utterances: pd.DataFrame
+    links: pd.DataFrame
+    dropped: pd.DataFrame
+
+
+class Zscored(NamedTuple):
+    utterances: pd.DataFrame
+
+
+class _Exclusion(NamedTuple):
+    flag: str
+    detail: str
+
+
+def order_series(utterances: pd.DataFrame, links: pd.DataFrame, settings: OrderSettings) -> Ordered:
+    """Give each utterance and link its `step`, or none if it has no place in the series."""
+    utterances = utterances.reset_index(drop=True)
+    # Rounding keeps a sum such as 2.9999999999999996 in the second that it stands for.
+    second = np.floor(utterances["end"].round(6)).astype("Int64")
+    excluded = _exclusions(utterances.assign(second=second), settings.seed)
+
+    flags = [list(cell) for cell in utterances["flags"]]
+    for row, exclusion in excluded.items():
+        flags[row] = list(dict.fromkeys([*flags[row], exclusion.flag]))
+    utterances = utterances.assign(
+        flags=pd.Series(flags, dtype="object"), step=second.mask(utterances.index.isin(list(excluded)))
+    )
+
+    target = pd.Index(utterances["utterance_id"]).get_indexer(links["target_id"])
+    if (target < 0).any():
+        raise DataError(f"a link points to {links['target_id'][target < 0].iloc[0]}, which is not an utterance.")
+    steps = utterances["step"].dropna().sort_values()
+    following = steps.searchsorted(second.to_numpy("int64")[target])
+    links = links.assign(step=pd.array([*steps, None], dtype="Int64")[following])
+
+    lost = [(row, REASONS[exclusion.flag], exclusion.detail) for row, exclusion in sorted(excluded.items())]
+    lost += [
+        (row, "link with no later step", f"the link from {source}")
+        for row, source, step in zip(target, links["source_id"], links["step"], strict=True)
+        if pd.isna(step)
+    ]
+    dropped = [{**utterances.loc[row], "reason": reason, "detail": detail} for row, reason, detail in lost]
+    return Ordered(utterances, links, make_table(DROPPED, dropped))
+
+
+def _exclusions(utterances: pd.DataFrame, seed: int) -> dict[int, _Exclusion]:
+    """The rows that leave the series, and why."""
+    excluded = {}
+    unmeasured = ~np.isfinite(utterances[list(FEATURES)].astype("float64"))
+    for row in utterances.index[unmeasured.any(axis=1)]:
+        excluded[row] = _Exclusion("unmeasured", "no " + ", ".join(unmeasured.columns[unmeasured.loc[row]]))
+    for row in utterances.index[utterances["second"] < 0]:
+        excluded[row] = _Exclusion("before_start", "")
+
+    # A lot depends on the seed and the id alone, so that other rows cannot change a draw.
+    lots = [hashlib.sha256(f"{seed} {name}".encode()).hexdigest() for name in utterances["utterance_id"]]
+    candidates = utterances.assign(lot=lots).drop(index=list(excluded)).sort_values("lot")
+    while True:
+        winners = candidates.drop_duplicates("second")
+        flat = (winners.groupby("speaker")[list(FEATURES)].nunique() < 2).any(axis=1)
+        if not flat.any():
+            break
+        # One speaker at a time, the least talkative first: the seconds that this frees may save another.
+        speaker = candidates.groupby("speaker").size()[flat.index[flat]].idxmin()
+        rows = candidates.index[candidates["speaker"] == speaker]
+        excluded |= dict.fromkeys(rows, _Exclusion("no_variation", "each feature needs two different values"))
+        candidates = candidates.drop(index=rows)
+
+    kept = winners.set_index("second")["utterance_id"]
+    for row, second in candidates["second"].drop(index=winners.index).items():
+        excluded[row] = _Exclusion("same_second", f"the draw kept {kept[second]}")
+    return excluded
+
+
+def zscore_series(utterances: pd.DataFrame, pool: pd.DataFrame) -> Zscored:
+    """Add `<feature>_z`, from each speaker's mean and standard deviation over the rows of `pool` that have a step."""
+    features = list(FEATURES)
+    speakers = pool[pool["step"].notna()].groupby("speaker")[features]
+    mean = speakers.mean().reindex(utterances["speaker"]).to_numpy("float64")
+    sd = speakers.std(ddof=0).where(speakers.nunique() > 1).reindex(utterances["speaker"]).to_numpy("float64")
+    scores = (utterances[features].to_numpy("float64") - mean) / sd
+    return Zscored(utterances.assign(**{f"{name}_z": scores[:, column] for column, name in enumerate(features)}))
+
+
+def in_series(utterances: pd.DataFrame) -> pd.DataFrame:
+    """The rows that have a step, in its order."""
+    return utterances[utterances["step"].notna()].sort_values("step")
+
+
+def link_steps(links: pd.DataFrame) -> np.ndarray:
+    """The steps that have a link. As in the paper, a step counts once, however many links fall on it."""
+    return np.unique(links["step"].dropna().to_numpy("int64"))
+
+
+def previous_turns(speakers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each utterance, the index of the latest one by the same speaker, and by any other; -1 for none."""
+    own, other = np.full((2, len(speakers)), -1)
+    latest: dict[object, int] = {}
+    for index, speaker in enumerate(speakers):
+        own[index] = latest.get(speaker, -1)
+        if index:
+            other[index] = other[index - 1] if speakers[index - 1] == speaker else index - 1
+        latest[speaker] = index
+    return own, other

@@ -1,0 +1,52 @@
+"""One mission as a row of the dataset that the paper's own fitter reads."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from speechprep.coordination.series import in_series, link_steps, previous_turns
+from speechprep.tables import FEATURES
+
+NAME = "experiment_id"
+SCORE = "final_team_score"
+SECONDS = "num_time_steps_in_coordination_scale"
+COUNT = "vocalic_num_time_steps_with_observation"
+STEPS = "vocalic_time_steps_in_coordination_scale"
+PREVIOUS_OWN = "vocalic_previous_time_same_subject"
+PREVIOUS_OTHER = "vocalic_previous_time_diff_subject"
+SUBJECTS = "vocalic_subjects"
+LINKS = "conversational_semantic_link_time_steps_in_coordination_scale"
+SPEAKERS = "speakers"  # our addition: the name of each subject
+
+
+def dataset_row(
+    name: str, number: int, utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataFrame
+) -> dict[str, Any]:
+    """Lists are Python literals, feature values are raw, and what recordings cannot tell is None."""
+    series = in_series(utterances)
+    subjects, speakers = pd.factorize(series["speaker"], sort=True)
+    own, other = previous_turns(subjects)
+    values = series[list(FEATURES)]
+    return {
+        "number": number,
+        NAME: name,
+        "advisor_condition": None,
+        "mission_order": None,
+        SCORE: None,
+        SECONDS: int(mission["seconds"].iloc[0]),
+        COUNT: len(series),
+        STEPS: _literal(series["step"].to_numpy("int64")),
+        PREVIOUS_OWN: _literal(own),
+        PREVIOUS_OTHER: _literal(other),
+        SUBJECTS: _literal(subjects),
+        **{feature: _literal(values[feature]) for feature in values},
+        LINKS: _literal(link_steps(links)),
+        "avg_vocalic": _literal(values.mean().dropna()),
+        "num_exchanges": len(series),
+        SPEAKERS: _literal(speakers),
+    }
+
+
+def _literal(values: np.ndarray | pd.Series | pd.Index) -> str:
+    return repr(values.tolist())

@@ -1,0 +1,133 @@
+"""Read a dataset in the format of the paper's authors: one row per mission, lists as Python literals."""
+
+import ast
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from speechprep.coordination.series import previous_turns
+from speechprep.errors import DataError
+from speechprep.export.dataset import (
+    COUNT,
+    LINKS,
+    NAME,
+    PREVIOUS_OTHER,
+    PREVIOUS_OWN,
+    SECONDS,
+    SPEAKERS,
+    STEPS,
+    SUBJECTS,
+)
+from speechprep.ingest.spreadsheet import read_table
+from speechprep.tables import FEATURES
+
+MAX_SECONDS = 24 * 3600
+
+
+class MissionSeries(NamedTuple):
+    utterances: pd.DataFrame  # speaker, step and each raw feature
+    links: pd.DataFrame  # step
+    mission: pd.DataFrame  # seconds, and as text each cell of the row that is not a list
+
+
+def read_dataset(path: Path, features: Sequence[str] = FEATURES) -> dict[str, MissionSeries]:
+    """Each mission by name, in the file's order."""
+    table = read_table(path, [NAME, SECONDS, STEPS, SUBJECTS, *features, LINKS])
+    if table.empty:
+        raise DataError("holds no mission.", path)
+    missions: dict[str, MissionSeries] = {}
+    for line, cells in table.iterrows():
+        row = {column: cell.strip() for column, cell in cells.items()}
+        if not row[NAME]:
+            raise DataError(f"line {line}: {NAME} is empty.", path)
+        try:
+            if row[NAME] in missions:
+                raise DataError(f"an earlier row has the same {NAME}.")
+            missions[row[NAME]] = _read_mission(row, features)
+        except DataError as error:
+            raise DataError(f"line {line}, mission {row[NAME]}: {error.cause}", path) from error
+    return missions
+
+
+def _read_mission(row: dict[str, str], features: Sequence[str]) -> MissionSeries:
+    seconds = _literal(row[SECONDS])
+    if not (_is_whole(seconds) and 0 < seconds <= MAX_SECONDS):
+        raise DataError(f"{SECONDS} must be a whole number from 1 to {MAX_SECONDS}, not {row[SECONDS][:40]!r}.")
+
+    steps, subjects, links = (_numbers(row, column, whole=True) for column in (STEPS, SUBJECTS, LINKS))
+    values = {feature: _numbers(row, feature) for feature in features}
+    for column, cells in {SUBJECTS: subjects, **values}.items():
+        if len(cells) != len(steps):
+            raise DataError(f"{column} has {len(cells)} values, but {STEPS} has {len(steps)}.")
+    for column, times in {STEPS: steps, LINKS: links}.items():
+        if outside := [time for time in times if not 0 <= time < seconds]:
+            raise DataError(f"{column} holds {outside[0]}, but the mission's seconds run from 0 to {seconds - 1:.0f}.")
+        for earlier, later in pairwise(times):
+            if later <= earlier:
+                raise DataError(f"{column} is out of order: {later} follows {earlier}. Steps must strictly increase.")
+    _check_derived_columns(row, subjects)
+
+    utterances = pd.DataFrame({"speaker": _speakers(row, subjects), "step": pd.array(steps, dtype="Int64"), **values})
+    flat = utterances.groupby("speaker")[list(features)].nunique().stack() < 2
+    if flat.any():
+        speaker, feature = flat.idxmax()
+        raise DataError(f"{feature} is constant for speaker {speaker}, so it cannot be z-scored.")
+    facts = {column: cell for column, cell in row.items() if not cell.startswith("[")}
+    return MissionSeries(
+        utterances,
+        pd.DataFrame({"step": pd.array(links, dtype="Int64")}),
+        pd.DataFrame([{**facts, "seconds": int(seconds)}]),
+    )
+
+
+def _check_derived_columns(row: dict[str, str], subjects: np.ndarray) -> None:
+    """The fit does not read these. Where they disagree with the rest, the row was damaged or means something else."""
+    if row.get(COUNT) and _literal(row[COUNT]) != len(subjects):
+        raise DataError(f"{COUNT} is {row[COUNT][:40]}, but the lists have {len(subjects)} values.")
+    for column, expected in zip((PREVIOUS_OWN, PREVIOUS_OTHER), previous_turns(subjects), strict=True):
+        if row.get(column) and not np.array_equal(_numbers(row, column, whole=True), expected):
+            raise DataError(f"{column} does not follow from {SUBJECTS}. Correct it, or leave it empty.")
+
+
+def _speakers(row: dict[str, str], subjects: np.ndarray) -> pd.Series:
+    if not row.get(SPEAKERS):
+        # A subject's number means nothing outside its row, so the name must not match one in another mission.
+        return pd.Series([f"{row[NAME]}/{subject}" for subject in subjects], dtype="str")
+    names = _literal(row[SPEAKERS])
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names) and len(set(names)) == len(names)):
+        raise DataError(f"{SPEAKERS} must be a list of different names, such as ['red', 'blue'].")
+    if unnamed := [subject for subject in subjects if not 0 <= subject < len(names)]:
+        raise DataError(f"{SPEAKERS} has no name for subject {unnamed[0]}.")
+    return pd.Series([names[subject] for subject in subjects], dtype="str")
+
+
+def _numbers(row: dict[str, str], column: str, *, whole: bool = False) -> np.ndarray:
+    cells = _literal(row[column])
+    if not isinstance(cells, list):
+        shown = row[column] if len(row[column]) < 60 else f"{row[column][:30]} ... {row[column][-25:]}"
+        raise DataError(f"{column} must be a list of numbers with none missing, such as [1, 2], not {shown!r}.")
+    for position, cell in enumerate(cells, 1):
+        if not (_is_whole(cell) if whole else _is_number(cell)):
+            kind = "a whole number" if whole else "a number"
+            raise DataError(f"value {position} of {column} must be {kind}, not {repr(cell)[:40]}.")
+    return np.array(cells, dtype="int64" if whole else "float64")
+
+
+def _literal(cell: str) -> Any:
+    """The cell's value, or None if it is no plain literal. Nothing is executed."""
+    try:
+        return ast.literal_eval(cell)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return None
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e18
+
+
+def _is_whole(value: Any) -> bool:
+    return _is_number(value) and value == int(value)
