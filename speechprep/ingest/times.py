@@ -1,0 +1,53 @@
+"""Read times as people and spreadsheets write them."""
+
+import re
+from decimal import Decimal
+from pathlib import Path
+
+import pandas as pd
+
+from speechprep.errors import DataError
+
+SECONDS = re.compile(r"(?:\d{1,10}(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d\d?)?")
+CLOCK = re.compile(r"\d{1,4}(?::[0-5]\d){1,2}(?:[.,]\d+)?")
+GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+HUNDREDS = re.compile(r"[1-9]\d\d")
+
+Cell = tuple[int, str, str]
+
+
+def read_seconds(times: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Columns of `read_table` as seconds. They are read together, since one cell may not show what a comma means."""
+    cells = [(line, column, value.strip()) for (line, column), value in times.stack().items()]
+    for cell in cells:
+        if not (SECONDS.fullmatch(cell[2]) or CLOCK.fullmatch(cell[2])):
+            raise _error(cell, "is not a time. Write seconds from 0 up (62.5), m:ss (1:02.5) or h:mm:ss.", path)
+    _check_decimal_marks(cells, path)
+    return times.map(_seconds).astype("float64")
+
+
+def _check_decimal_marks(cells: list[Cell], path: Path) -> None:
+    points, commas = ([cell for cell in cells if mark in cell[2]] for mark in ".,")
+    if points and commas:
+        rare, usual = sorted((points, commas), key=len)
+        line, _, value = usual[0]
+        fix = "Use one decimal mark throughout, and no thousands separator."
+        raise _error(rare[0], f"has another mark than {value!r} on line {line}. {fix}", path)
+    # Beside whole numbers such as 998, and with no sure decimal in the file, 1,002 may well mean 1002.
+    marked = points or commas
+    all_grouped = marked and all(GROUPED.fullmatch(value) for *_, value in marked)
+    if all_grouped and any(HUNDREDS.fullmatch(value) for *_, value in cells):
+        value = marked[0][2]
+        fix = f"Write {re.sub('[.,]', '', value)} for thousands, or {value}0 for decimals."
+        raise _error(marked[0], f"can be read in two ways. {fix}", path)
+
+
+def _seconds(value: str) -> float:
+    # Decimal arithmetic makes 1:02.1 the very same float as 62.1.
+    parts = reversed(value.replace(",", ".").split(":"))
+    return float(sum(Decimal(part) * 60**place for place, part in enumerate(parts)))
+
+
+def _error(cell: Cell, cause: str, path: Path) -> DataError:
+    line, column, value = cell
+    return DataError(f"line {line}: {column} {value[:50]!r} {cause}", path)
