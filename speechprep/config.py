@@ -59,12 +59,12 @@ class LinkSettings(Section):
     pairs: tuple[tuple[str, str], ...] = (
         ("HelpRequest", "RescueInteractions"),
         ("HelpRequest", "HelpCommand"),
-        ("HelpRequest", "Move"),
         ("HelpRequest", "Agreement"),
+        ("HelpRequest", "Move"),
         ("Plan", "Agreement"),
         ("Question", "Agreement"),
     )
-    """The source and target labels that make a link."""
+    """The source and target labels that make a link. Where several pairs fit, the first names the link."""
 
 
 class OrderSettings(Section):

@@ -1,0 +1,42 @@
+"""Find semantic links: utterances that respond to what another speaker has just said."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from speechprep.config import LinkSettings
+from speechprep.errors import DataError
+from speechprep.tables import UTTERANCES, Schema, make_table
+
+SIDES = ("source", "target")
+DETAILS = ("speaker", "start", "end", "text")
+LINKS: Schema = {
+    **{f"{side}_{column}": "str" for column in ("id", "label") for side in SIDES},
+    **{f"{side}_{column}": UTTERANCES[column] for side in SIDES for column in DETAILS},
+}
+
+
+class Linked(NamedTuple):
+    links: pd.DataFrame
+
+
+def find_links(utterances: pd.DataFrame, settings: LinkSettings) -> Linked:
+    """At most one link per target: from the nearest source that fits, named by the first pair that fits."""
+    if not utterances["end"].is_monotonic_increasing:
+        raise DataError("links need utterances that are ordered by their end")
+    return Linked(make_table(LINKS, _links(list(utterances.itertuples()), settings)))
+
+
+def _links(utterances: list[Any], settings: LinkSettings) -> Iterator[tuple[Any, ...]]:
+    for position, target in enumerate(utterances):
+        candidates = (
+            (source, pair)
+            for source in reversed(utterances[max(0, position - settings.window) : position])
+            for pair in settings.pairs
+            if source.speaker != target.speaker and pair[0] in source.labels and pair[1] in target.labels
+        )
+        if link := next(candidates, None):
+            source, pair = link
+            details = (getattr(utterance, column) for utterance in (source, target) for column in DETAILS)
+            yield source.utterance_id, target.utterance_id, *pair, *details
