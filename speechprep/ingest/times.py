@@ -21,7 +21,8 @@ def read_seconds(times: pd.DataFrame, path: Path) -> pd.DataFrame:
     cells = [(line, column, value.strip()) for (line, column), value in times.stack().items()]
     for cell in cells:
         if not (SECONDS.fullmatch(cell[2]) or CLOCK.fullmatch(cell[2])):
-            raise _error(cell, "is not a time. Write seconds from 0 up (62.5), m:ss (1:02.5) or h:mm:ss.", path)
+            fix = "Write seconds from 0 up with no thousands separator (1062.5), m:ss (17:42.5) or h:mm:ss."
+            raise _error(cell, f"is not a time. {fix}", path)
     _check_decimal_marks(cells, path)
     return times.map(_seconds).astype("float64")
 

@@ -31,14 +31,18 @@ def read_transcript(path: Path) -> dict[str, pd.DataFrame]:
 
 
 def _names(cells: pd.Series, path: Path) -> pd.Series:
-    """Names that differ only in letter case or spacing all take their most frequent spelling."""
-    names = cells.map(lambda name: " ".join(unicodedata.normalize("NFC", name).split()))
+    """Names that differ only in letter case, spacing or a closing period all take their most frequent spelling."""
+    names = cells.map(lambda name: " ".join(name.split()))
     if (empty := names == "").any():
         raise DataError(f"line {empty.idxmax()}: {cells.name} is empty. Fill it in on every row.", path)
     spellings: dict[str, str] = {}
     for name, _ in Counter(sorted(names)).most_common():
-        spellings.setdefault(name.casefold(), name)
-    return names.map(lambda name: spellings[name.casefold()])
+        spellings.setdefault(_folded(name), name)
+    return names.map(lambda name: spellings[_folded(name)])
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def _check_lengths(lengths: pd.Series, cells: pd.DataFrame, path: Path) -> None:

@@ -33,7 +33,7 @@ def test_a_transcript_becomes_utterances_ordered_by_end(read):
 
 
 def test_names_that_differ_in_case_or_spacing_are_one(read):
-    rows = ["team 1;MEDIC;0;1;a", "Team  1;Medic ;1;2;b", " Team 1;Medic;2;3;c", "02;medic;0;1;d"]
+    rows = ["team 1;MEDIC;0;1;a", "Team  1;Medic ;1;2;b", " Team 1;Medic;2;3;c", "02;medic.;0;1;d"]
     missions = read(*rows, header="Mission;speaker;start;end;text")
     assert {name: table["speaker"].tolist() for name, table in missions.items()} == {
         "Team 1": ["Medic"] * 3,
