@@ -82,10 +82,8 @@ class FitSettings(Section):
     """The evidence for coordination: vocalics, or vocalics and semantic links."""
     link_noise: float = Field(default=5.0, gt=0)
     """The standard deviation of a link's observation. Smaller values give links more weight."""
-    chains: int = Field(default=8, ge=2, le=64)
-    """Independent chains of the sampler."""
-    draws: int = Field(default=500, ge=100, le=100_000)
-    """Draws kept from each chain."""
+    draws: int = Field(default=600, ge=100, le=100_000)
+    """Draws kept from each of the sampler's eight chains."""
     seed: int = Field(default=0, ge=0)
     """Seeds the sampler."""
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from speechprep.coordination.kalman import compiled
+from speechprep.coordination.lanes import compiled
 
 
 class Diagnostics(NamedTuple):

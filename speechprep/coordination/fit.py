@@ -17,7 +17,7 @@ from speechprep.tables import FEATURES
 
 MIN_UTTERANCES = 10
 MIN_SPEAKERS = 2
-WARMUP = 150
+WARMUP = 100
 
 
 class Fitted(NamedTuple):
@@ -29,14 +29,16 @@ def fit_mission(utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataF
     """Coordination at each second, with its 95 % interval, and one row that sums the fit up."""
     model = ContinuousModel(mission_evidence(utterances, links, mission, settings), settings)
     rng = np.random.default_rng(settings.seed)
-    sampler = Sampler(model.target, model.start(settings.chains, rng), rng)
+    sampler = Sampler(model.target, model.start(rng), rng)
     sampler.warm_up(WARMUP)
     draws = sampler.draw(settings.draws)
     ess, rhat = diagnose(draws)
 
     levels = model.coordination(draws, rng).reshape(model.evidence.seconds, -1)
     mean = levels.mean(axis=1, dtype="float64")
-    lower, upper = np.quantile(levels, [0.025, 0.975], axis=1).astype("float64")
+    levels.sort(axis=1)  # several times faster than numpy's quantile
+    tail = round(0.025 * levels.shape[1])
+    lower, upper = levels[:, [tail, -1 - tail]].T.astype("float64")
     curve = {"mean": mean, "sd": levels.std(axis=1).astype("float64"), "lower": lower, "upper": upper}
     summary = {
         "mean_coordination": mean.mean(),

@@ -1,7 +1,8 @@
 """Hamiltonian Monte Carlo for a Gaussian random walk times a likelihood, with all chains in step.
 
-The mass matrix is the walk's own tridiagonal precision plus a learnt diagonal for the likelihood. That whitens the
-posterior almost fully at linear cost, so that a few leapfrog steps give a nearly independent draw.
+The posterior is approximated by a Gaussian whose precision is the walk's own tridiagonal one plus a learnt diagonal.
+Trajectories follow that Gaussian exactly, and are kicked only by what it leaves unexplained (split HMC). A few steps
+of linear cost then give a nearly independent draw. The Metropolis test keeps the draws exact.
 Positions are arrays of parameter by chain.
 """
 
@@ -11,10 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cholesky_banded
 
-from speechprep.coordination.kalman import compiled
+from speechprep.coordination.lanes import CHAINS, compiled, lanes, zeros
 
 TARGET_ACCEPTANCE = 0.8
-MAX_LEAPFROG_STEPS = 256
+MAX_STEPS = 256
+MAX_STEP_SIZE = 1.0
+# The likelihood flattens where coordination nears 0 or 1. Only a Gaussian that is too wide reaches those tails.
+CURVATURE_SHARE = 0.3
+DURATION_PER_SPREAD = 1.85
 WARMUP_WINDOWS = (0.15, 0.2, 0.4, 0.25)  # the last one tunes only the step size
 
 
@@ -26,20 +31,29 @@ class Target(NamedTuple):
     curvature: np.ndarray  # a first guess at the diagonal of the Hessian of -rest
 
 
+class _Gaussian(NamedTuple):
+    """Its centre, and the two bands of its precision's Cholesky factor."""
+
+    centre: np.ndarray
+    diagonal: np.ndarray
+    below: np.ndarray
+
+
 class Sampler:
     def __init__(self, target: Target, start: np.ndarray, rng: np.random.Generator) -> None:
         self.target, self.rng, self.position = target, rng, start
         self.value, self.gradient = target.rest(start)
-        self.step_size, self.duration = 0.25, 2.0
-        self._set_mass(target.curvature)
+        self.step_size, self.duration = 0.4, 1.5
+        self.gaussian = self._approximate(start.mean(axis=1), target.curvature)
 
     def warm_up(self, iterations: int) -> None:
         for window, share in enumerate(WARMUP_WINDOWS, 1):
             positions, gradients, step_sizes = [], [], []
             for iteration in range(round(share * iterations)):
                 # The harmonic mean leaves no chain behind in a region where the step is too long for it.
-                acceptance = 1 / np.mean(1 / (self._move() + 0.1)) - 0.1
+                acceptance = 1 / np.mean(1 / (self._move() + 0.3)) - 0.3
                 self.step_size *= np.exp((acceptance - TARGET_ACCEPTANCE) / np.sqrt(iteration + 1))
+                self.step_size = min(self.step_size, MAX_STEP_SIZE)
                 positions.append(self.position)
                 gradients.append(self.gradient)
                 step_sizes.append(self.step_size)
@@ -56,85 +70,109 @@ class Sampler:
             kept[index // thin] = self.position
         return np.ascontiguousarray(kept.transpose(1, 2, 0))
 
-    def _learn(self, positions: np.ndarray, gradients: np.ndarray) -> None:
-        spread = positions.std(axis=1) + 1e-9
-        # For a Gaussian likelihood this ratio is its curvature.
-        self._set_mass(gradients.std(axis=1) / spread + 1e-9)
-        # A trajectory must be long enough to cross the direction that the mass matrix whitens least.
-        velocity = np.zeros((len(positions), 400))
-        _drift(velocity, self._momentum(400), self.diagonal, self.below, np.ones(400))
-        self.duration = 1.5 * float((spread / velocity.std(axis=1)).max())
-
-    def _set_mass(self, curvature: np.ndarray) -> None:
-        coupling = np.append(self.target.coupling, 0.0)
-        bands = [curvature + coupling + np.roll(coupling, 1), -coupling]
-        self.diagonal, self.below = map(np.ascontiguousarray, cholesky_banded(bands, lower=True))
-
-    def _momentum(self, chains: int) -> np.ndarray:
-        """Momentum is kept whitened: multiplied by the inverse of the mass matrix's Cholesky factor."""
-        return self.rng.standard_normal((len(self.position), chains))
-
     def _move(self) -> np.ndarray:
         """One transition of every chain. Returns their probabilities of acceptance."""
-        chains, coupling = self.position.shape[1], self.target.coupling
+        coupling, gaussian = self.target.coupling, tuple(self.gaussian)
         # Random lengths avoid resonance; random step sizes let a chain through a narrow region.
-        steps = int(min(self.duration / self.step_size, MAX_LEAPFROG_STEPS) * self.rng.uniform(0.5, 1.5)) + 1
-        step_size = self.step_size * self.rng.uniform(0.7, 1.3, chains)
-        position, gradient, momentum = self.position.copy(), self.gradient, self._momentum(chains)
+        steps = max(1, round(min(self.duration / self.step_size, MAX_STEPS) * self.rng.uniform(0.5, 1.5)))
+        step_size = self.rng.uniform(0.7, 1.3, size=(CHAINS,)) * self.step_size
+        half, turn = step_size / 2, np.array([np.cos(step_size), np.sin(step_size)])
+        position, gradient = self.position.copy(), self.gradient
+        whitened, momentum = _whiten(gaussian, position), self.rng.standard_normal(position.shape)
         before = _energy(position, momentum, coupling) - self.value
 
         with np.errstate(all="ignore"):  # a trajectory that diverges is simply rejected
             for step in range(steps):
-                _kick(momentum, position, gradient, coupling, self.diagonal, self.below, step_size / (1 if step else 2))
-                _drift(position, momentum, self.diagonal, self.below, step_size)
+                _kick(gaussian, coupling, momentum, position, whitened, gradient, step_size if step else half)
+                _orbit(gaussian, momentum, position, whitened, turn)
                 value, gradient = self.target.rest(position)
-            _kick(momentum, position, gradient, coupling, self.diagonal, self.below, step_size / 2)
+            _kick(gaussian, coupling, momentum, position, whitened, gradient, half)
             gain = before - (_energy(position, momentum, coupling) - value)
             acceptance = np.where(np.isfinite(gain), np.exp(np.minimum(gain, 0)), 0.0)
 
-        accepted = self.rng.random(chains) < acceptance
-        self.position = np.where(accepted, position, self.position)
-        self.value = np.where(accepted, value, self.value)
-        self.gradient = np.where(accepted, gradient, self.gradient)
+        for chain in (self.rng.random(CHAINS) >= acceptance).nonzero()[0]:
+            position[:, chain], gradient[:, chain] = self.position[:, chain], self.gradient[:, chain]
+            value[chain] = self.value[chain]
+        self.position, self.value, self.gradient = position, value, gradient
         return acceptance
 
+    def _learn(self, positions: np.ndarray, gradients: np.ndarray) -> None:
+        spread = positions.std(axis=1) + 1e-9
+        # For a Gaussian likelihood, the ratio of these spreads is its curvature.
+        curvature = CURVATURE_SHARE * gradients.std(axis=1) / spread + 1e-9
+        self.gaussian = self._approximate(positions.mean(axis=1), curvature)
+        # A trajectory must be long enough to cross the direction in which the Gaussian is furthest too narrow.
+        self.duration = DURATION_PER_SPREAD * float((spread / _spread(tuple(self.gaussian))).max())
 
+    def _approximate(self, centre: np.ndarray, curvature: np.ndarray) -> _Gaussian:
+        coupling = np.append(self.target.coupling, 0.0)
+        factor = cholesky_banded([curvature + coupling + np.roll(coupling, 1), -coupling], lower=True)
+        return _Gaussian(centre, *np.ascontiguousarray(factor))
+
+
+@compiled
+def _spread(gaussian: tuple) -> np.ndarray:
+    """Each parameter's standard deviation under the Gaussian."""
+    _, diagonal, below = gaussian
+    variance = 1 / diagonal**2
+    for i in range(len(diagonal) - 2, -1, -1):
+        variance[i] *= 1 + below[i] ** 2 * variance[i + 1]
+    return np.sqrt(variance)
+
+
+@compiled
+def _whiten(gaussian: tuple, position: np.ndarray) -> np.ndarray:
+    """The position in the coordinates in which the Gaussian is standard normal."""
+    centre, diagonal, below = gaussian
+    whitened = zeros(len(position))
+    x, z = lanes(position), lanes(whitened)
+    for i in range(len(x)):
+        z[i] = diagonal[i] * (x[i] - centre[i])
+        if i + 1 < len(x):
+            z[i] += below[i] * (x[i + 1] - centre[i + 1])
+    return whitened
+
+
+@compiled
 def _energy(position: np.ndarray, momentum: np.ndarray, coupling: np.ndarray) -> np.ndarray:
-    return 0.5 * (np.einsum("ic,ic->c", momentum, momentum) + coupling @ (position[1:] - position[:-1]) ** 2)
+    energy = zeros(1)
+    x, p, total = lanes(position), lanes(momentum), lanes(energy)
+    for i in range(len(x)):
+        total[0] += 0.5 * p[i] * p[i]
+    for i in range(len(coupling)):
+        total[0] += 0.5 * coupling[i] * (x[i + 1] - x[i]) * (x[i + 1] - x[i])
+    return energy[0]
 
 
 @compiled
 def _kick(
+    gaussian: tuple,
+    coupling: np.ndarray,
     momentum: np.ndarray,
     position: np.ndarray,
+    whitened: np.ndarray,
     gradient: np.ndarray,
-    coupling: np.ndarray,
-    diagonal: np.ndarray,
-    below: np.ndarray,
     step_size: np.ndarray,
 ) -> None:
-    """Add the whitened force to the momentum, by forward substitution."""
-    size, chains = position.shape
-    carried = np.zeros(chains)
-    for i in range(size):
-        spring, following = (coupling[i], i + 1) if i + 1 < size else (0.0, i)
-        scale = 1 / diagonal[i]
-        for c in range(chains):
-            tension = spring * (position[following, c] - position[i, c])
-            force = (gradient[i, c] + tension + carried[c]) * scale
-            momentum[i, c] += step_size[c] * force
-            carried[c] = -tension - below[i] * force
+    """Push the momentum by the whitened force, less the Gaussian's part in it."""
+    _, diagonal, below = gaussian
+    p, x, z, g = lanes(momentum), lanes(position), lanes(whitened), lanes(gradient)
+    time = lanes(step_size.reshape(1, -1))[0]
+    carried = 0 * time
+    for i in range(len(x)):
+        tension = coupling[i] * (x[i + 1] - x[i]) if i + 1 < len(x) else 0 * time
+        force = (g[i] + tension - carried) * (1 / diagonal[i])
+        p[i] += time * (force + z[i])
+        carried = tension + below[i] * force
 
 
 @compiled
-def _drift(
-    position: np.ndarray, momentum: np.ndarray, diagonal: np.ndarray, below: np.ndarray, step_size: np.ndarray
-) -> None:
-    """Move the position at its velocity, by back substitution."""
-    size, chains = position.shape
-    velocity = np.zeros(chains)
-    for i in range(size - 1, -1, -1):
-        scale = 1 / diagonal[i]
-        for c in range(chains):
-            velocity[c] = (momentum[i, c] - below[i] * velocity[c]) * scale
-            position[i, c] += step_size[c] * velocity[c]
+def _orbit(gaussian: tuple, momentum: np.ndarray, position: np.ndarray, whitened: np.ndarray, turn: np.ndarray) -> None:
+    """Move as under the Gaussian alone: a rotation in whitened coordinates."""
+    centre, diagonal, below = gaussian
+    p, x, z, cosine, sine = lanes(momentum), lanes(position), lanes(whitened), lanes(turn)[0], lanes(turn)[1]
+    offset = 0 * sine
+    for i in range(len(x) - 1, -1, -1):
+        z[i], p[i] = cosine * z[i] + sine * p[i], cosine * p[i] - sine * z[i]
+        offset = (z[i] - below[i] * offset) * (1 / diagonal[i])
+        x[i] = centre[i] + offset

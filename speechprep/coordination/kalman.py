@@ -1,198 +1,148 @@
-"""The likelihood core: given coordination the states are linear-Gaussian, so a Kalman filter integrates them out.
-
-Each feature of each chain is an independent filter, a "lane". Lanes are the last axis and the innermost loop, which
-the compiler turns into vector instructions.
-"""
+"""The likelihood core: given coordination the states are linear-Gaussian, so a Kalman filter integrates them out."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from speechprep.coordination.evidence import Group
+from speechprep.coordination.lanes import CHAINS, compiled, lanes, zeros
 
-compiled = njit(cache=True, error_model="numpy")
+# A logarithm costs more than a whole step of the filter, so this many precisions are multiplied first.
+EVENTS_PER_LOGARITHM = 16
+
+Arrays = tuple[np.ndarray, ...]
 
 
 class Likelihood(NamedTuple):
-    """The log likelihood of each feature and chain, less its constant, and its derivative by each input."""
+    """The log likelihood, less its constant, and its derivative by each input. The last axis is the chain."""
 
-    value: np.ndarray  # feature, chain
-    by_level: np.ndarray  # event, chain
-    by_state_variance: np.ndarray  # feature, chain
-    by_observation_variance: np.ndarray  # feature, chain
-    by_values: np.ndarray  # event, feature, chain
-    by_initial_mean: np.ndarray  # state, feature, chain
+    value: np.ndarray  # by feature
+    by_level: np.ndarray
+    by_state_variance: np.ndarray
+    by_observation_variance: np.ndarray
+    by_values: np.ndarray
+    by_initial_mean: np.ndarray  # by feature and state
 
 
-def likelihood(group: Group, level: np.ndarray, state_noise: np.ndarray, observation_noise: np.ndarray) -> Likelihood:
-    """`level` is coordination by event and chain. The noises are standard deviations by feature and chain."""
-    events = (group.own, group.other, group.release, group.pull)
-    value, *tape = _forward(*events, group.values, level, state_noise.ravel() ** 2, observation_noise.ravel() ** 2)
-    by_level, by_q, by_r, by_values, by_mean = _backward(*events, level.shape[1], *tape)
-    lanes = state_noise.shape
-    return Likelihood(
-        value.reshape(lanes),
-        by_level,
-        by_q.reshape(lanes),
-        by_r.reshape(lanes),
-        by_values.reshape(-1, *lanes),
-        by_mean.reshape(-1, *lanes),
-    )
+class Filter:
+    """One group's likelihood. `knots` says for each event which row of `level` holds its coordination."""
+
+    def __init__(self, group: Group, knots: np.ndarray) -> None:
+        events, features = group.values.shape[:2]
+        states = int(group.own.max()) + 1
+        self.values = zeros(events, features)
+        self.values[:] = group.values
+        # A tuple's length is known when compiling, so the loops over states unroll.
+        self._events = (knots, group.own, group.other, group.release, group.pull, (0,) * states)
+        # What the forward pass leaves for the backward pass.
+        self._tape = (*zeros(3, events, features), *zeros(2, events, features, states))
+
+    def __call__(self, level: np.ndarray, state_variance: np.ndarray, observation_variance: np.ndarray) -> Likelihood:
+        """The variances are by feature and chain."""
+        squares, products = _forward(self._events, self._tape, level, self.values, state_variance, observation_variance)
+        return Likelihood((np.log(products).sum(axis=0) - squares) / 2, *_backward(self._events, self._tape, level))
 
 
 @compiled
 def _forward(
-    own: np.ndarray,
-    other: np.ndarray,
-    release: np.ndarray,
-    pull: np.ndarray,
-    values: np.ndarray,
+    events: tuple,
+    tape: Arrays,
     level: np.ndarray,
-    q: np.ndarray,
-    r: np.ndarray,
-) -> tuple[np.ndarray, ...]:
-    """Filter, with state variance `q` and observation variance `r`, from standard normal initial states."""
-    events, chains = level.shape
-    features, states = values.shape[1], own.max() + 1
-    lanes = features * chains
+    values: np.ndarray,
+    state_variance: np.ndarray,
+    observation_variance: np.ndarray,
+) -> Arrays:
+    """Filter, from standard normal initial states. A "slope" is a derivative by the event's level of coordination."""
+    knots, own, other, release, pull, slots = events
+    error, precision, mean_slope = lanes(tape[0]), lanes(tape[1]), lanes(tape[2])
+    gain, cov_slope = lanes(tape[3]), lanes(tape[4])
+    blends, observed, q, r = lanes(level), lanes(values), lanes(state_variance), lanes(observation_variance)
+    count, features, states = gain.shape[0], gain.shape[1], len(slots)
 
-    mean = np.zeros((states, lanes))
-    cov = np.zeros((states, states, lanes))
-    for j in range(states):
-        for k in range(lanes):
-            cov[j, j, k] = 1.0
+    results = zeros(features), np.ones((count // EVENTS_PER_LOGARITHM + 1, features, CHAINS))
+    squares, products = lanes(results[0]), lanes(results[1])
+    mean, cov = lanes(zeros(features, states)), lanes(zeros(features, states, states))
+    cross = lanes(zeros(states))  # the covariance of the new state with each state
+    for f in range(features):
+        for j in range(states):
+            cov[f, j, j] += 1
 
-    # What the backward pass needs. A "slope" is a derivative by the event's level of coordination.
-    blend, mean_slope = np.empty((events, lanes)), np.empty((events, lanes))
-    error, precision = np.empty((events, lanes)), np.empty((events, lanes))
-    gain, cov_slope = np.empty((events, states, lanes)), np.empty((events, states, lanes))
-    cross = np.empty((states, lanes))  # the covariance of the new state with each state
-    value, product = np.zeros(lanes), np.ones(lanes)
-
-    for t in range(events):
-        s, o, a, b = own[t], other[t], release[t], pull[t]
+    for t in range(count):
+        s, o, a, b, blend = np.uint64(own[t]), np.uint64(other[t]), release[t], pull[t], blends[knots[t]]
         for f in range(features):
-            for c in range(chains):
-                blend[t, f * chains + c] = level[t, c]
-                error[t, f * chains + c] = values[t, f, min(c, values.shape[2] - 1)]
-        for j in range(states):
-            for k in range(lanes):
-                slope = b * cov[o, j, k] - a * cov[s, j, k]
-                cov_slope[t, j, k] = slope
-                cross[j, k] = cov[s, j, k] + blend[t, k] * slope
-        for k in range(lanes):
-            slope = b * cross[o, k] - a * cross[s, k]
-            cov_slope[t, s, k] = slope
-            precision[t, k] = cross[s, k] + blend[t, k] * slope + q[k]
-        for k in range(lanes):
-            cross[s, k] = precision[t, k]
-            precision[t, k] = 1 / (precision[t, k] + r[k])
-        for k in range(lanes):
-            mean_slope[t, k] = b * mean[o, k] - a * mean[s, k]
-        for k in range(lanes):
-            mean[s, k] += blend[t, k] * mean_slope[t, k]
-            error[t, k] -= mean[s, k]
-        for j in range(states):
-            for k in range(lanes):
-                gain[t, j, k] = cross[j, k] * precision[t, k]
-                mean[j, k] += gain[t, j, k] * error[t, k]
-        for i in range(states):
             for j in range(states):
-                if i == s or j == s:
-                    for k in range(lanes):
-                        cov[i, j, k] = gain[t, i + j - s, k] * r[k]
-                else:
-                    for k in range(lanes):
-                        cov[i, j, k] -= gain[t, i, k] * cross[j, k]
-        for k in range(lanes):
-            value[k] -= 0.5 * error[t, k] ** 2 * precision[t, k]
-            product[k] *= precision[t, k]
-        if t % 16 == 15 or t == events - 1:  # a logarithm costs more than all the rest, so take few
-            for k in range(lanes):
-                value[k] += 0.5 * np.log(product[k])
-                product[k] = 1.0
-    return value, blend, error, precision, mean_slope, gain, cov_slope
+                cov_slope[t, f, j] = b * cov[f, o, j] - a * cov[f, s, j]
+                cross[j] = cov[f, s, j] + blend * cov_slope[t, f, j]
+            cov_slope[t, f, s] = b * cross[o] - a * cross[s]
+            cross[s] += blend * cov_slope[t, f, s] + q[f]
+            mean_slope[t, f] = b * mean[f, o] - a * mean[f, s]
+            mean[f, s] += blend * mean_slope[t, f]
+
+            miss, weight = observed[t, f] - mean[f, s], 1 / (cross[s] + r[f])
+            error[t, f], precision[t, f] = miss, weight
+            squares[f] += miss * miss * weight
+            products[t // EVENTS_PER_LOGARITHM, f] *= weight
+            for i in range(states):
+                gain[t, f, i] = share = cross[i] * weight
+                mean[f, i] += share * miss
+                for j in range(states):
+                    cov[f, i, j] -= share * cross[j]
+            for j in range(states):
+                cov[f, s, j] = cov[f, j, s] = gain[t, f, j] * r[f]
+    return results
 
 
 @compiled
-def _backward(
-    own: np.ndarray,
-    other: np.ndarray,
-    release: np.ndarray,
-    pull: np.ndarray,
-    chains: int,
-    blend: np.ndarray,
-    error: np.ndarray,
-    precision: np.ndarray,
-    mean_slope: np.ndarray,
-    gain: np.ndarray,
-    cov_slope: np.ndarray,
-) -> tuple[np.ndarray, ...]:
+def _backward(events: tuple, tape: Arrays, level: np.ndarray) -> Arrays:
     """Bryson-Frazier smoothing. `score` is the derivative of the later likelihood by the mean, `info` its variance."""
-    events, states, lanes = gain.shape
-    score = np.zeros((states, lanes))
-    info = np.zeros((states, states, lanes))
-    by_level, by_values = np.zeros((events, chains)), np.empty((events, lanes))
-    by_q, by_r = np.zeros(lanes), np.zeros(lanes)
-    row, new_score, new_info = np.empty((states, lanes)), np.empty(lanes), np.empty(lanes)
-    surprise, spread, slope_sum = np.empty(lanes), np.empty(lanes), np.empty(lanes)
+    knots, own, other, release, pull, slots = events
+    error, precision, mean_slope = lanes(tape[0]), lanes(tape[1]), lanes(tape[2])
+    gain, cov_slope, blends = lanes(tape[3]), lanes(tape[4]), lanes(level)
+    count, features, states = gain.shape[0], gain.shape[1], len(slots)
 
-    for t in range(events - 1, -1, -1):
-        s, o, a, b = own[t], other[t], release[t], pull[t]
-        for k in range(lanes):
-            surprise[k] = error[t, k] * precision[t, k]
-            spread[k] = precision[t, k]
-        for i in range(states):
-            for k in range(lanes):
-                surprise[k] -= gain[t, i, k] * score[i, k]
-                row[i, k] = info[i, 0, k] * gain[t, 0, k]
-            for j in range(1, states):
-                for k in range(lanes):
-                    row[i, k] += info[i, j, k] * gain[t, j, k]
-            for k in range(lanes):
-                spread[k] += gain[t, i, k] * row[i, k]
-                row[i, k] = info[s, i, k] - row[i, k]
-        for k in range(lanes):
-            new_info[k] = 2 * row[s, k] - info[s, s, k] + spread[k]
-            new_score[k] = score[s, k] + surprise[k]
-            by_values[t, k] = -surprise[k]
-        for k in range(lanes):
-            by_r[k] += 0.5 * (surprise[k] ** 2 - spread[k])
-            by_q[k] += 0.5 * (new_score[k] ** 2 - new_info[k])
-        for k in range(lanes):
-            score[s, k], row[s, k] = new_score[k], new_info[k]
-            slope_sum[k] = new_score[k] * mean_slope[t, k]
-        for j in range(states):
-            for k in range(lanes):
-                slope_sum[k] += (new_score[k] * score[j, k] - row[j, k]) * cov_slope[t, j, k]
-        for f in range(lanes // chains):
-            for c in range(chains):
-                by_level[t, c] += slope_sum[f * chains + c]
+    results = (
+        np.zeros(level.shape),
+        zeros(features),
+        zeros(features),
+        zeros(count, features),
+        zeros(features, states),
+    )
+    by_level, by_q, by_r, by_values = lanes(results[0]), lanes(results[1]), lanes(results[2]), lanes(results[3])
+    score, info = lanes(results[4]), lanes(zeros(features, states, states))
+    row = lanes(zeros(states))  # the new state's row of `info`
 
-        # Back through the blend, which read `own` and `other` and wrote `own`.
-        for k in range(lanes):
-            score[s, k] = (1 - a * blend[t, k]) * new_score[k]
-            row[s, k] = 0.0
-        for k in range(lanes):
-            score[o, k] += b * blend[t, k] * new_score[k]
-        for j in range(states):
-            for k in range(lanes):
-                info[s, j, k] = (1 - a * blend[t, k]) * row[j, k]
-        for k in range(lanes):
-            info[s, s, k] = (1 - a * blend[t, k]) ** 2 * new_info[k]
-        if o != s:
-            for k in range(lanes):
-                info[s, o, k] += (1 - a * blend[t, k]) * b * blend[t, k] * new_info[k]
-            for k in range(lanes):
-                row[o, k] = 2 * row[o, k] + b * blend[t, k] * new_info[k]
+    for t in range(count - 1, -1, -1):
+        s, o, knot = np.uint64(own[t]), np.uint64(other[t]), knots[t]
+        keep, take = 1 - release[t] * blends[knot], pull[t] * blends[knot]
+        for f in range(features):
+            # Back through the observation.
+            surprise, spread = error[t, f] * precision[t, f], precision[t, f]
+            for i in range(states):
+                explained = info[f, i, 0] * gain[t, f, 0]
+                for j in range(1, states):
+                    explained += info[f, i, j] * gain[t, f, j]
+                surprise -= gain[t, f, i] * score[f, i]
+                spread += gain[t, f, i] * explained
+                row[i] = info[f, s, i] - explained
+            row[s] = new_info = 2 * row[s] - info[f, s, s] + spread
+            score[f, s] = new_score = score[f, s] + surprise
+
+            by_values[t, f] = -1 * surprise
+            by_r[f] += 0.5 * (surprise * surprise - spread)
+            by_q[f] += 0.5 * (new_score * new_score - new_info)
+            slope = new_score * mean_slope[t, f]
             for j in range(states):
-                if j != s:
-                    for k in range(lanes):
-                        info[o, j, k] += b * blend[t, k] * row[j, k]
-        for i in (o, s):
+                slope += (new_score * score[f, j] - row[j]) * cov_slope[t, f, j]
+            by_level[knot] += slope
+
+            # Back through the blend, which read `own` and `other`. Where these are the same, `take` is 0.
+            score[f, s] = keep * new_score
+            score[f, o] += take * new_score
+            row[s] = keep * new_info
+            info[f, o, o] += take * row[o]
+            row[o] += take * new_info
             for j in range(states):
-                if j != i and (i == s or j != s):
-                    for k in range(lanes):
-                        info[j, i, k] = info[i, j, k]
-    return by_level, by_q, by_r, by_values, score
+                info[f, j, o] = info[f, o, j] = info[f, o, j] + take * row[j]
+            for j in range(states):
+                info[f, j, s] = info[f, s, j] = keep * row[j]
+    return results
