@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from speechprep.config import FitSettings
+from speechprep.coordination.continuous import ContinuousModel
+from speechprep.coordination.fit import fit_mission, mission_evidence, peak_coordination
+from speechprep.coordination.series import zscore_series
+from speechprep.errors import DataError
+from speechprep.ingest.dataset import read_dataset
+from speechprep.tables import FEATURES
+
+
+def noise_mission(turns=40, speakers="abc", links=(), seconds=130):
+    values = np.random.default_rng(0).normal(size=(turns, len(FEATURES)))
+    utterances = pd.DataFrame(values, columns=[f"{name}_z" for name in FEATURES]).assign(
+        speaker=np.resize(list(speakers), turns), step=pd.array(3 * np.arange(1, turns + 1), dtype="Int64")
+    )
+    return utterances, pd.DataFrame({"step": pd.array(links, dtype="Int64")}), pd.DataFrame({"seconds": [seconds]})
+
+
+@pytest.mark.parametrize("model", ["voc", "voclink"])
+def test_the_curve_matches_the_authors_code(public_data, model):
+    utterances, links, mission = read_dataset(public_data / "coordination/asist_data.csv")["T000613"]
+    reference = pd.read_csv(public_data / f"coordination/reference_T000613_{model}.csv")
+    curve, summary = fit_mission(*zscore_series(utterances, utterances), links, mission, FitSettings(model=model))
+    np.testing.assert_allclose(curve[["second", "mean", "sd"]], reference[["second", "mean", "sd"]], atol=0.03)
+    assert summary["ess_min"].item() > 1000
+
+
+def test_links_raise_the_curve_where_they_fall():
+    tables = noise_mission(links=range(90, 121, 3))
+    voc, faint, strong = (
+        fit_mission(*tables, FitSettings(**choice)).coordination["mean"]
+        for choice in ({"model": "voc", "link_noise": 0.2}, {}, {"link_noise": 0.2})
+    )
+    assert (strong - voc)[90:121].min() > 0.15
+    assert abs(strong - voc)[:40].max() < 0.04
+    assert abs(faint - voc).max() < 0.04
+
+
+def test_a_seed_fixes_the_result_and_a_step_counts_one_link():
+    once, again, other = (
+        fit_mission(*noise_mission(links=links), FitSettings(seed=seed)).coordination
+        for seed, links in [(1, [9]), (1, [9, 9, None]), (2, [9])]
+    )
+    assert once.equals(again)
+    assert not once.equals(other)
+    assert once.eval("0 <= lower < mean < upper <= 1").all()
+
+
+def test_the_gradient_matches_finite_differences():
+    settings, rng = FitSettings(link_noise=0.5), np.random.default_rng(0)
+    model = ContinuousModel(mission_evidence(*noise_mission(links=[3, 10, 60]), settings), settings)
+    position = model.start(rng) + rng.normal(0, 0.3, model.start(rng).shape)
+    nudges = 1e-6 * np.eye(len(position))[:, :, None]
+    expected = [(model.log_density(position + d)[0] - model.log_density(position - d)[0]) / 2e-6 for d in nudges]
+    np.testing.assert_allclose(model.log_density(position)[1], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        (noise_mission(turns=9), "too little speech.* 9 utterances by 3 speakers.*at least 10 by 2"),
+        (noise_mission(speakers="a"), "too little speech.* 40 utterances by 1 speaker"),
+        (noise_mission(turns=0), "too little speech"),
+        (noise_mission(seconds=120), "ends in second 120, but the mission's last second is 119"),
+    ],
+)
+def test_a_series_that_cannot_be_fitted_says_why(tables, message):
+    with pytest.raises(DataError, match=message):
+        fit_mission(*tables, FitSettings())
+
+
+def test_peak_coordination_averages_wide_peaks_only():
+    curve = np.interp(np.arange(100), [0, 20, 40, 49, 50, 51, 60, 80, 99], [0, 0.8, 0, 0, 1, 0, 0, 0.4, 0])
+    assert peak_coordination(curve) == pytest.approx(0.6)
+    assert peak_coordination(np.linspace(0, 0.5, 50)) == pytest.approx(0.25)
