@@ -1,9 +1,15 @@
 """Every setting, with its type and its default. Each stage sees one section."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+WhisperSize = Literal[
+    "tiny", "tiny.en", "base", "base.en", "small", "small.en", "medium", "medium.en", "large-v2", "large-v3",
+    "large-v3-turbo",
+]  # fmt: skip
+WhisperModel = Annotated[WhisperSize | Path, Field(union_mode="left_to_right")]
 
 
 class Section(BaseModel):
@@ -20,11 +26,11 @@ class SegmentSettings(Section):
 
 
 class TranscribeSettings(Section):
-    model: str = Field(default="small.en", min_length=1)
+    model: WhisperModel = "small.en"
     """A Whisper size, as in the hub's `openai/whisper-*`, or a folder with a model."""
-    language: str | None = None
-    """The spoken language's code, such as `en` or `de`. When unset, speech must pass a check that it is English."""
-    language_model: str = Field(default="tiny", min_length=1)
+    language: str = Field(default="check", pattern="^([a-z]{2,3}|check)$")
+    """The spoken language's code, such as `en` or `de`. Under `check`, speech must pass a check that it is English."""
+    language_model: WhisperModel = "tiny"
     """The multilingual Whisper size or folder that makes this check."""
     vocabulary: tuple[str, ...] = ()
     """The study's own words, such as call signs and room names."""

@@ -1,6 +1,9 @@
 """The errors that a user can act on. The command line prints them without a traceback."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
 from pathlib import Path
+from typing import Self
 
 
 class SpeechprepError(Exception):
@@ -14,6 +17,17 @@ class SpeechprepError(Exception):
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}" if self.path else self.cause
 
+    @classmethod
+    def from_os_error(cls, error: OSError) -> Self:
+        return cls(error.strerror or str(error), Path(str(error.filename)) if error.filename else None)
+
 
 class DataError(SpeechprepError):
     """The data cannot be used. Trying again with the same data and settings gives the same error."""
+
+
+def did_you_mean(typed: str, known: Iterable[str]) -> str:
+    """The nearest known name as a question, or all of them if none is near."""
+    names = {name.lower(): name for name in known}
+    nearest = get_close_matches(typed.lower(), names, n=1)
+    return f"Did you mean '{names[nearest[0]]}'?" if nearest else f"Choose from {', '.join(names.values())}."

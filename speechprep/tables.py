@@ -8,8 +8,12 @@ import pandas as pd
 Schema = Mapping[str, str]
 
 FEATURES = ("pitch", "intensity", "jitter", "shimmer")
+# Under this, Whisper found the words of an utterance less likely than not.
+LOW_CONFIDENCE = 0.5
 
 SPANS: Schema = {"speaker": "str", "start": "float64", "end": "float64"}
+# A stretch of one player's speech with no long pause in it, and the voice detector's certainty.
+PIECES: Schema = {**SPANS, "speech": "float64"}
 # Each cell of `flags` and `labels` is a list of names.
 UTTERANCES: Schema = {"utterance_id": "str", **SPANS, "text": "str", "flags": "object"}
 DROPPED: Schema = {**SPANS, "text": "str", "reason": "str", "detail": "str"}

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from speechprep.config import LabelSettings
-from speechprep.dialogue.rulefile import Entry, read_rule_file
 from speechprep.dialogue.wording import WORD, plain_words, spell_out
+from speechprep.errors import DataError
+from speechprep.ingest.yamlfile import Entry, read_yaml
 
 BUILT_IN_RULES = Path(__file__).with_name("event_rules.yaml")
 NAME = re.compile(r"[^\W\d]\w*")
@@ -61,7 +62,9 @@ def load_rules(settings: LabelSettings) -> dict[str, Rule]:
     terms: Terms = defaultdict(list)
     drafts: dict[str, _Draft] = {}
     for path in (BUILT_IN_RULES, *settings.rules):
-        sections = read_rule_file(path).fields(("terms", "labels"))
+        if (top := read_yaml(path)) is None:
+            raise DataError("holds no rules. It needs 'labels:' or 'terms:'.", path)
+        sections = top.fields(("terms", "labels"))
         for key, phrases in sections["terms"].pairs() if "terms" in sections else ():
             terms[_name(key, terms)] += map(_phrase, phrases.items())
         for key, body in sections["labels"].pairs() if "labels" in sections else ():

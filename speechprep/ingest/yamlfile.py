@@ -1,4 +1,4 @@
-"""Walk a YAML file of rules, so that every complaint names its line."""
+"""Walk a YAML file, so that every complaint names its line."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ QUOTE_HINT = "Put single quotes around text that starts with a bracket or a brac
 
 @dataclass(frozen=True)
 class Entry:
-    """A value in a rule file. YAML's types play no part, so `yes`, `no` and `007` stay text."""
+    """A value in a YAML file. YAML's types play no part, so `yes`, `no` and `007` stay text."""
 
     node: yaml.Node
     path: Path
@@ -29,6 +29,12 @@ class Entry:
         if self.node.tag.startswith("!"):
             raise self.error("put single quotes around text that starts with '!'.")
         return self.node.value.strip()
+
+    def value(self, depth: int = 2) -> object:
+        """Text, or lists of it that nest at most `depth` deep."""
+        if depth and isinstance(self.node, yaml.SequenceNode):
+            return [item.value(depth - 1) for item in self.items()]
+        return self.text()
 
     def items(self) -> list["Entry"]:
         if self.node.value and not isinstance(self.node, yaml.SequenceNode):
@@ -54,7 +60,8 @@ class Entry:
         return {key.text(): value for key, value in pairs}
 
 
-def read_rule_file(path: Path) -> Entry:
+def read_yaml(path: Path) -> Entry | None:
+    """The file's top value, or None if it holds only comments."""
     text = read_text(path, max_megabytes=MAX_MEGABYTES)
     try:
         node = yaml.compose(text, yaml.BaseLoader)
@@ -65,6 +72,4 @@ def read_rule_file(path: Path) -> Entry:
         ) from error
     except (yaml.YAMLError, RecursionError) as error:
         raise DataError("is not a YAML file.", path) from error
-    if node is None:
-        raise DataError("holds no rules. It needs 'labels:' or 'terms:'.", path)
-    return Entry(node, path)
+    return None if node is None else Entry(node, path)

@@ -1,0 +1,61 @@
+"""Join each speaker's pieces of speech into utterances, ordered by their end."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from speechprep.config import MergeSettings
+from speechprep.tables import FEATURES, LOW_CONFIDENCE, SPANS, UTTERANCES, make_table, utterance_id
+
+MERGED = {**UTTERANCES, **dict.fromkeys(FEATURES, "float64"), "confidence": "float64", "pieces": "int64"}
+
+
+class Merged(NamedTuple):
+    utterances: pd.DataFrame
+
+
+def merge_pieces(
+    transcript: Mapping[str, pd.DataFrame], vocalics: Mapping[str, pd.DataFrame], settings: MergeSettings
+) -> Merged:
+    """Both mappings hold one table per speaker. Features are weighted by frames, and confidence by words."""
+    pieces = pd.concat(transcript.values()).merge(pd.concat(vocalics.values()), on=list(SPANS), validate="1:1")
+    pieces = pieces.sort_values(["speaker", "start"], ignore_index=True)
+    number = (~_continues(pieces, settings)).cumsum()
+
+    def weighted(values: pd.Series, weights: pd.Series) -> pd.Series:
+        weights = weights.where(values.notna(), 0)
+        return (values * weights).groupby(number).sum() / weights.groupby(number).sum().replace(0, np.nan)
+
+    utterances = pieces.groupby(number).agg(
+        speaker=("speaker", "first"),
+        start=("start", "min"),
+        end=("end", "max"),
+        text=("text", lambda texts: " ".join(filter(None, texts))),
+        flags=("flags", "sum"),
+        pieces=("start", "size"),
+    )
+    utterances = utterances.assign(
+        **{name: weighted(pieces[name], pieces[f"{name}_frames"]) for name in FEATURES},
+        confidence=weighted(pieces["confidence"], pieces["text"].str.count(r"\S+")),
+        utterance_id=list(map(utterance_id, utterances["speaker"], utterances["start"])),
+    )
+    utterances["flags"] = [
+        sorted({*flags, *(["low_confidence"] if confidence < LOW_CONFIDENCE else [])})
+        for flags, confidence in zip(utterances["flags"], utterances["confidence"], strict=True)
+    ]
+    return Merged(make_table(MERGED, utterances.sort_values(["end", "start", "speaker"])))
+
+
+def _continues(pieces: pd.DataFrame, settings: MergeSettings) -> pd.Series:
+    """Whether each piece carries on the one before it."""
+    same_speaker = pieces["speaker"] == pieces["speaker"].shift()
+    pause_start, pause_end = pieces["end"].shift(), pieces["start"]
+    pause = (pause_end - pause_start).round(6)
+    # The pieces that reach into a pause have started by its end, and have not ended by its start.
+    started = np.searchsorted(np.sort(pieces["start"]), pause_end, side="left")
+    ended = np.searchsorted(np.sort(pieces["end"]), pause_start, side="right")
+    free = (started == ended) & ((pause < settings.max_pause) | settings.whole_turns)
+    # A long stretch that was cut for Whisper has no pause in which to interrupt it.
+    return same_speaker & (free | (pause == 0))

@@ -1,0 +1,79 @@
+"""What one track holds in each frame: its power in a few bands, and the probability of speech."""
+
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from faster_whisper.vad import get_vad_model
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import rfft
+from scipy.ndimage import uniform_filter1d
+
+from speechprep.errors import DataError
+from speechprep.ingest.audio import read_blocks, read_spans
+from speechprep.speech.frames import FRAME_RATE, MODEL_RATE
+
+HOP = MODEL_RATE // FRAME_RATE
+WINDOW = 512
+# FFT bins from 94 Hz to 3.8 kHz, which even a telephone line carries.
+BAND_EDGES = (3, 7, 11, 15, 19, 23, 28, 34, 41, 49, 58, 68, 80, 93, 107, 122)
+BANDS = [f"band_{low}" for low, _ in pairwise(BAND_EDGES)]
+SILENT_POWER = 1e-9  # about one step of a 16-bit sample
+MIN_SECONDS = 0.5
+
+VAD_STEP = 512
+VAD_BLOCK = 640 * VAD_STEP
+VAD_LEAD_IN = 30 * VAD_STEP
+VAD_LOUD_RMS = 0.15
+
+
+class Activity(NamedTuple):
+    frames: pd.DataFrame
+
+
+def measure_activity(track: Path) -> Activity:
+    """One row per frame: `speech`, and each band's power in decibels of full scale."""
+    power = _band_power(track)
+    if not len(power):
+        raise DataError("holds no samples", track)
+    if power.sum(axis=1).max() < SILENT_POWER:
+        raise DataError("is silent. Check that player's microphone, or take the file out of the folder", track)
+    if len(power) < MIN_SECONDS * FRAME_RATE:
+        raise DataError(f"is too short to hold speech ({len(power) / FRAME_RATE} s)", track)
+    gain = VAD_LOUD_RMS / np.sqrt(max(loud_power(power), SILENT_POWER))
+    frames = pd.DataFrame(10 * np.log10(power + 1e-15), columns=BANDS)
+    return Activity(frames.assign(speech=_speech_probability(track, gain, len(power))).astype("float16"))
+
+
+def loud_power(power: np.ndarray) -> float:
+    """The power of a track's loud syllables, which is its own player's even if that player seldom speaks."""
+    return float(np.quantile(uniform_filter1d(power.sum(axis=1), 20), 0.995))
+
+
+def _band_power(track: Path) -> np.ndarray:
+    taper = np.hanning(WINDOW).astype("float32")
+    taper /= np.sqrt(WINDOW * np.square(taper).sum() / 2)
+    # The margin centres each window on its frame.
+    margin = np.zeros((WINDOW - HOP) // 2, "float32")
+    held, parts = margin, [np.empty((0, len(BANDS)), "float32")]
+    for block in chain(read_blocks(track, MODEL_RATE), [margin]):
+        held = np.concatenate([held, block])
+        if len(held) >= WINDOW:
+            windows = sliding_window_view(held, WINDOW)[::HOP]
+            spectrum = np.abs(rfft(windows * taper)[:, : BAND_EDGES[-1]]) ** 2
+            parts.append(np.add.reduceat(spectrum, BAND_EDGES[:-1], axis=1))
+            held = held[len(windows) * HOP :]
+    return np.concatenate(parts)
+
+
+def _speech_probability(track: Path, gain: float, frames: int) -> np.ndarray:
+    """Silero's verdict. Each block starts afresh after a lead-in, so one stretch cannot dull it for the rest."""
+    starts = range(0, frames * HOP, VAD_BLOCK)
+    spans = [(max(start - VAD_LEAD_IN, 0), start + VAD_BLOCK) for start in starts]
+    parts = []
+    for (first, stop), samples in zip(spans, read_spans(track, MODEL_RATE, spans), strict=True):
+        padded = np.pad(np.clip(samples * np.float32(gain), -1, 1), (0, stop - first - len(samples)))
+        parts.append(get_vad_model()(padded).ravel()[-VAD_BLOCK // VAD_STEP :])
+    return np.concatenate(parts)[(np.arange(frames) * HOP + HOP // 2) // VAD_STEP]

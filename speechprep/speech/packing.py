@@ -1,0 +1,62 @@
+"""Lay a track's pieces of speech side by side in windows, because Whisper pays for 30 s whatever a window holds."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import soxr
+
+from speechprep.ingest.audio import native_rate, read_spans
+from speechprep.speech.frames import MODEL_RATE
+
+MARGIN = 0.15  # seconds of real audio on each side of a piece
+GAP = 0.3  # seconds of silence between pieces
+BATCH = 8
+RMS = 0.05
+
+
+class Slot(NamedTuple):
+    piece: int  # its index in the table of pieces
+    start: float  # of its speech, in seconds into the window
+    end: float
+
+
+class Window(NamedTuple):
+    samples: np.ndarray
+    slots: list[Slot]
+
+
+def batches_of_windows(track: Path, pieces: pd.DataFrame, seconds: float) -> Iterator[list[Window]]:
+    """Windows of at most `seconds`, in order. A longer piece gets a window of its own."""
+    windows = (
+        Window(samples * np.float32(RMS / max(samples.std(), 1e-9)), slots)
+        for samples, slots in _windows(track, pieces, seconds)
+    )
+    while batch := list(islice(windows, BATCH)):
+        yield batch
+
+
+def _windows(track: Path, pieces: pd.DataFrame, seconds: float) -> Iterator[Window]:
+    start, end = pieces["start"].to_numpy(), pieces["end"].to_numpy()
+    # Where two margins would overlap they meet halfway, so that no word is heard twice.
+    halfway = (end[:-1] + start[1:]) / 2
+    first, last = np.maximum(start - MARGIN, np.r_[0, halfway]), np.minimum(end + MARGIN, np.r_[halfway, np.inf])
+    rate = native_rate(track)
+    clips = read_spans(track, rate, np.round(np.column_stack([first, last]) * rate).astype(int))
+
+    empty = np.empty(0, "float32")
+    samples, slots = empty, list[Slot]()
+    for at, (piece, native) in enumerate(zip(pieces.index, clips, strict=True)):
+        clip = soxr.resample(native, rate, MODEL_RATE)
+        gap = round(GAP * MODEL_RATE) if slots and first[at] > last[at - 1] else 0
+        if slots and len(samples) + gap + len(clip) > seconds * MODEL_RATE:
+            yield Window(samples, slots)
+            samples, slots, gap = empty, [], 0
+        shift = (len(samples) + gap) / MODEL_RATE - first[at]
+        slots.append(Slot(piece, start[at] + shift, end[at] + shift))
+        samples = np.concatenate([np.pad(samples, (0, gap)), clip])
+    if slots:
+        yield Window(samples, slots)
