@@ -1,0 +1,5 @@
+import sys
+
+from speechprep.cli import main
+
+sys.exit(main())

@@ -1,0 +1,82 @@
+"""The command line. Each command parses its words and calls the function of the same name."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import speechprep
+from speechprep.errors import SpeechprepError
+from speechprep.pipeline.stages import DEFAULT_OUT, NAMES
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """The exit status is 0 if every mission succeeded, 1 if any failed, and 2 if the command could not start."""
+    options = vars(_parser().parse_args(words))
+    command = options.pop("command")
+    options["settings"] = dict(options.get("settings", ()))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        result = getattr(speechprep, command)(**options)
+    except SpeechprepError as error:
+        print(f"speechprep: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("speechprep: stopped. The same command carries on from here.", file=sys.stderr)
+        return 130
+    if command == "status":
+        _print_status(result)
+        return int((result["state"] == "failed").any())
+    done = len(result.missions) - len(result.failures)
+    print(f"{done} of {len(result.missions)} missions succeeded. The results are in {options['out']}")
+    return int(bool(result.failures))
+
+
+def _print_status(jobs: Any) -> None:
+    for mission, rows in jobs.groupby("mission", sort=False):
+        if (rows["state"] == "cached").all():
+            print(f"{mission}: all stages cached")
+            continue
+        print(f"{mission}:")
+        for (stage, state, reason), alike in rows.groupby(["stage", "state", "reason"], sort=False):
+            speakers = ", ".join(alike["speaker"])
+            print(f"  {stage:<11}{state}{f': {reason}' if reason else ''}{f' ({speakers})' if speakers else ''}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="speechprep", description=speechprep.__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str, source: str, about_source: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
+        sub.add_argument(source, metavar=source.upper(), help=about_source)
+        sub.add_argument("-o", "--out", default=DEFAULT_OUT, help="the folder for results (default: %(default)s)")
+        sub.add_argument("-c", "--config", help="a YAML file of settings")
+        sub.add_argument(
+            "--set", dest="settings", action="append", type=_setting, metavar="SECTION.KEY=VALUE", help="one setting"
+        )
+        return sub
+
+    recordings = "a folder with one audio file per player, or a folder of such folders"
+    run = command("run", "take recordings to utterances, a dataset and a coordination curve", "input", recordings)
+    run.add_argument("--until", metavar="STAGE", help=f"the last stage to run: {', '.join(NAMES)}")
+    run.add_argument("--force", metavar="STAGE", action="append", help="run this stage even if it is cached")
+    command("status", "show what is cached, what would run and why", "input", recordings)
+    fit = command("fit", "fit the coordination model to a dataset", "dataset", "a CSV file with one row per mission")
+    fit.add_argument("--model", metavar="NAME", help="voc or voclink (default)")
+    fit.add_argument("--mission", dest="missions", metavar="ID", action="append", help="fit only this mission")
+    fit.add_argument("--seed", metavar="N", type=int, help="the sampler's seed")
+    label = command("label", "label and link a transcript", "transcript", "a CSV file: speaker, start, end, text")
+    for sub in (run, fit):
+        sub.add_argument("--workers", metavar="N", type=int, help="processes to use (default: one per core, up to 8)")
+    for sub in (run, fit, label):
+        sub.add_argument("--drop-missions", action="store_true", help="go on although OUT holds other missions")
+    return parser
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write section.key=value, such as transcribe.model=base.en, not '{text}'")
+    return name.strip(), value.strip()

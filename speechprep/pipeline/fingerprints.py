@@ -1,0 +1,49 @@
+"""What a stage's result depends on besides its input: its settings, its source and its libraries."""
+
+import re
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from speechprep.config import Settings
+from speechprep.pipeline.stages import Stage
+from speechprep.pipeline.store import FileHashes, digest
+
+PACKAGE = Path(__file__).parents[1]
+IMPORT = re.compile(rb"^\s*from speechprep\.([\w.]+) import", re.MULTILINE)
+DATA_FILE = re.compile(rb'Path\(__file__\)\.with_name\("([\w.]+)"\)')
+
+library_version = cache(version)
+
+
+def fingerprint(stage: Stage, settings: Settings, hashes: FileHashes) -> dict[str, Any]:
+    """Named parts, so that a rerun can say which one changed."""
+
+    def by_content(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return [by_content(item) for item in value]
+        return hashes.of(value) if isinstance(value, Path) else value
+
+    section = getattr(settings, stage.settings) if stage.settings else ()
+    return {
+        **{f"{stage.settings}.{key}": by_content(value) for key, value in section},
+        "the code": source_hash(stage.function.partition(":")[0]),
+        **{f"the version of {name}": library_version(name) for name in ("numpy", "pandas", *stage.libraries)},
+    }
+
+
+@cache
+def source_hash(module: str) -> str:
+    """Covers the module, all of the package that it imports, and the data files that those name."""
+    contents: dict[str, str] = {}
+    waiting = [module]
+    while waiting:
+        # The values of the settings are in the key already, and a new setting should not void every stage.
+        if (name := waiting.pop()) not in contents and name != "config":
+            path = PACKAGE.joinpath(*name.split(".")).with_suffix(".py")
+            source = path.read_bytes()
+            data = b"".join(path.with_name(file.decode()).read_bytes() for file in DATA_FILE.findall(source))
+            contents[name] = digest(source + data)
+            waiting += [imported.decode() for imported in IMPORT.findall(source)]
+    return digest(contents)

@@ -1,0 +1,150 @@
+"""Lay out one job per stage and mission or track, and find out which are in the store already."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from speechprep.config import Settings
+from speechprep.errors import DataError, SpeechprepError
+from speechprep.pipeline.fingerprints import fingerprint
+from speechprep.pipeline.stages import POOL, Stage
+from speechprep.pipeline.store import FileHashes, Store, digest
+
+# Stands for the tables that a transcript or a dataset brings, in place of the audio stages.
+GIVEN = Stage("given", "", (), ())
+
+
+@dataclass
+class Mission:
+    name: str
+    tracks: dict[str, Path] = field(default_factory=dict)
+    given: dict[str, str] = field(default_factory=dict)  # tables in the store, by name
+    problem: SpeechprepError | None = None
+
+
+@dataclass(eq=False)
+class Job:
+    stage: Stage
+    mission: str
+    speaker: str | None = None
+    track: Path | None = None
+    inputs: dict[str, list["Job"]] = field(default_factory=dict)
+    parts: dict[str, Any] = field(default_factory=dict)  # all that the result depends on, once that is known
+    tables: dict[str, str] | None = None
+    error: SpeechprepError | None = None
+    blocked: bool = False  # by a failure earlier in its mission
+
+    @property
+    def name(self) -> str:
+        return "/".join(filter(None, (self.stage.name, self.mission, self.speaker)))
+
+    @property
+    def record(self) -> str:
+        return f"jobs/{digest([self.name, self.parts])}"
+
+    @property
+    def settled(self) -> bool:
+        return self.tables is not None or self.error is not None or self.blocked
+
+    @property
+    def upstream(self) -> list["Job"]:
+        return [job for jobs in self.inputs.values() for job in jobs]
+
+    def input_tables(self) -> dict[str, list[tuple[str | None, str]]]:
+        """For each input, its tables in the store, each with its speaker if it has one."""
+        return {
+            name: [(job.speaker, job.tables["utterances" if name == POOL else name]) for job in jobs if job.tables]
+            for name, jobs in self.inputs.items()
+        }
+
+
+class Plan:
+    def __init__(
+        self,
+        missions: Sequence[Mission],
+        stages: Sequence[Stage],
+        settings: Settings,
+        store: Store,
+        force: Collection[str] = (),
+    ) -> None:
+        self.missions, self.stages, self.settings, self.store, self.force = missions, stages, settings, store, force
+        self.hashes = FileHashes(store)
+        self.history: dict[str, dict[str, Any]] = store.get_record("history") or {}
+        self.fingerprints = {stage.name: fingerprint(stage, settings, self.hashes) for stage in stages}
+        self.jobs_of = self._lay_out()
+        self.jobs = [job for jobs in self.jobs_of.values() for job in jobs if job.stage is not GIVEN]
+        for job in sorted(self.jobs, key=lambda job: stages.index(job.stage)):
+            if all(earlier.settled for earlier in job.upstream):
+                self.look_up(job)
+
+    def _lay_out(self) -> dict[str, list[Job]]:
+        jobs_of = {m.name: [Job(GIVEN, m.name, tables=m.given, error=m.problem)] for m in self.missions}
+        makers = {m.name: dict.fromkeys(m.given, jobs_of[m.name][:1]) for m in self.missions if not m.problem}
+        for stage in self.stages:
+            everyone = [job for tables in makers.values() for job in tables.get("utterances", ())]
+            for mission in (mission for mission in self.missions if not mission.problem):
+                latest = makers[mission.name]
+                pool = everyone if self.settings.zscore.scope == "speaker" else latest.get("utterances", [])
+                inputs = {name: pool if name == POOL else latest[name] for name in stage.inputs}
+                tracks = mission.tracks.items() if stage.per_track else [(None, None)]
+                jobs = [Job(stage, mission.name, speaker, track, inputs) for speaker, track in tracks]
+                jobs_of[mission.name] += jobs
+                latest |= dict.fromkeys(stage.outputs, jobs)
+        return jobs_of
+
+    def look_up(self, job: Job) -> None:
+        """Settle the job from the store, if it can be. The jobs that it reads from must be settled."""
+        if any(earlier.tables is None for earlier in job.upstream if earlier.mission == job.mission):
+            job.blocked = True
+            return
+        try:
+            audio = {"the recording": self.hashes.of(job.track)} if job.track else {}
+        except OSError as error:
+            job.error = SpeechprepError(f"cannot be read ({error.strerror})", job.track)
+            return
+        job.parts = {**audio, "its input": digest(job.input_tables()), **self.fingerprints[job.stage.name]}
+        record = None if job.stage.name in self.force else self.store.get_record(job.record)
+        if record and "error" in record:
+            job.error = DataError(record["error"], job.track)
+        elif record and all(self.hashes.matches(self.store.table_path(name), name) for name in record.values()):
+            job.tables = record
+
+    def settle(self, job: Job, outcome: dict[str, str] | SpeechprepError) -> None:
+        """Keep a job's tables, or its verdict on the data. Any other failure may pass, so it is not kept."""
+        if job.track and not self.hashes.matches(job.track, job.parts["the recording"]):
+            outcome = SpeechprepError("changed during the run. Run again", job.track)
+        if isinstance(outcome, SpeechprepError):
+            job.error = outcome
+            if isinstance(outcome, DataError) and outcome.path == job.track:
+                self.store.put_record(job.record, {"error": outcome.cause})
+        else:
+            self.store.put_record(job.record, outcome)
+            job.tables = outcome
+
+    def state(self, job: Job) -> tuple[str, str]:
+        """What a run would do about the job, and why."""
+        if job.error:
+            return "failed", str(job.error)
+        if job.blocked:
+            return "blocked", "an earlier stage failed"
+        return ("cached", "") if job.settled else ("would run", self._reason_to_run(job))
+
+    def _reason_to_run(self, job: Job) -> str:
+        if not job.parts:
+            return f"follows {next(earlier.stage.name for earlier in job.upstream if not earlier.settled)}"
+        if job.name not in self.history:
+            return "not run yet"
+        changed = [part for part, value in job.parts.items() if self.history[job.name].get(part) != value]
+        return f"{' and '.join(changed)} changed" if changed else "its result is missing from the store, or damaged"
+
+    def failures(self) -> dict[str, str]:
+        """What went wrong in each mission that failed."""
+        errors = {name: [str(job.error) for job in jobs if job.error] for name, jobs in self.jobs_of.items()}
+        return {name: "\n".join(dict.fromkeys(messages)) for name, messages in errors.items() if messages}
+
+    def remember(self) -> None:
+        history = self.history | {job.name: job.parts for job in self.jobs if job.tables is not None}
+        if history != self.history:
+            self.store.put_record("history", history)
+        self.hashes.save()

@@ -1,0 +1,98 @@
+"""A run's tables, gathered from the store when they are first asked for."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from speechprep.pipeline.plan import Plan
+from speechprep.pipeline.stages import NAMES
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FIT_COLUMNS = ("mean_coordination", "peak_coordination", "ess_min", "rhat_max")
+FIRST = ("mission", "utterance_id", "speaker", "start", "end", "text", "labels")
+LAST = ("confidence", "pieces", "step", "flags")
+COUNTED = ("utterances", "links")
+
+
+class Results:
+    """Each table is a pandas DataFrame over all missions. One that the run did not reach is empty."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.missions: list[str] = list(plan.jobs_of)
+        self.failures: dict[str, str] = plan.failures()
+
+    @cached_property
+    def pieces(self) -> "pd.DataFrame":
+        return self._gather("transcript" if "transcribe" in self._stage_names else "pieces")
+
+    @cached_property
+    def utterances(self) -> "pd.DataFrame":
+        table = self._gather("utterances")
+        return table[sorted(table, key=lambda name: (name not in FIRST, name in LAST, name == "flags"))]
+
+    @cached_property
+    def links(self) -> "pd.DataFrame":
+        return self._gather("links")
+
+    @cached_property
+    def dropped(self) -> "pd.DataFrame":
+        table = self._gather("dropped")
+        return table.sort_values(["mission", "start"], kind="stable", ignore_index=True) if len(table) else table
+
+    @cached_property
+    def coordination(self) -> "pd.DataFrame":
+        return self._gather("coordination")
+
+    @cached_property
+    def dataset(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        from speechprep.export.dataset import dataset_row
+
+        ready = [job.mission for job in self._plan.jobs if job.stage.name == "series" and job.tables]
+        tables = ("utterances", "links", "mission")
+        return pd.DataFrame(
+            dataset_row(name, number, *(self._of_mission(name, table)[0] for table in tables))
+            for number, name in enumerate(ready)
+        )
+
+    @cached_property
+    def summary(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        rows = []
+        for name in self._plan.jobs_of:
+            fitted = self._of_mission(name, "summary")
+            notes = [note for table in self._of_mission(name, "notes") for note in table["note"]]
+            rows.append(
+                {
+                    "mission": name,
+                    **dict.fromkeys(FIT_COLUMNS if NAMES[-1] in self._stage_names else (), float("nan")),
+                    **(fitted[0].to_dict("records")[0] if fitted else {}),
+                    **{table: len(t[0]) if (t := self._of_mission(name, table)) else None for table in COUNTED},
+                    "status": "failed" if name in self.failures else "ok",
+                    "problem": self.failures.get(name, ""),
+                    "notes": "\n".join(dict.fromkeys(notes)),
+                }
+            )
+        return pd.DataFrame(rows).astype(dict.fromkeys(COUNTED, "Int64"))
+
+    @property
+    def _stage_names(self) -> list[str]:
+        return [stage.name for stage in self._plan.stages]
+
+    def _of_mission(self, mission: str, table: str) -> "list[pd.DataFrame]":
+        """The latest stage's tables of that name. What was dropped or noted adds up over the stages."""
+        jobs = [job for job in self._plan.jobs_of[mission] if job.tables and table in job.tables]
+        wanted = [job for job in jobs if table in ("dropped", "notes") or job.stage is jobs[-1].stage]
+        return [self._plan.store.get_table(job.tables[table]) for job in wanted if job.tables]
+
+    def _gather(self, table: str) -> "pd.DataFrame":
+        import pandas as pd
+
+        parts = [(name, part) for name in self._plan.jobs_of for part in self._of_mission(name, table)]
+        if not parts:
+            return pd.DataFrame({"mission": pd.Series(dtype="str")})
+        return pd.concat([part.assign(mission=name)[["mission", *part]] for name, part in parts], ignore_index=True)

@@ -1,0 +1,120 @@
+"""Prefect's server: the lab's if `PREFECT_API_URL` names one, or else a temporary one on loopback.
+
+The temporary one is a thread of this process. It starts several times as fast as Prefect's own, cannot be orphaned,
+and leaves the user's Prefect profile and database alone.
+"""
+
+import atexit
+import os
+import secrets
+import shutil
+import socket
+import sqlite3
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import prefect
+import uvicorn
+from prefect.context import FlowRunContext, SettingsContext
+from prefect.events.worker import EventsWorker
+from prefect.settings import Profile, Settings
+
+from speechprep.errors import SpeechprepError
+from speechprep.folders import cache_folder
+from speechprep.pipeline.store import digest, write_atomically
+
+LOOPBACK = "127.0.0.1"
+
+
+@contextmanager
+def prefect_server() -> Iterator[None]:
+    """Flows that are called inside this block report to the server."""
+    if FlowRunContext.get():
+        yield
+    elif os.environ.get("PREFECT_API_URL"):
+        _check_lab_server()
+        yield
+    else:
+        with _using(_temporary_server()):
+            try:
+                yield
+            finally:
+                EventsWorker.drain_all(at_exit=False)
+
+
+def _check_lab_server() -> None:
+    with prefect.get_client(sync_client=True) as client:
+        if error := client.api_healthcheck():
+            raise SpeechprepError(
+                f"the Prefect server at {client.api_url} does not answer ({error}). "
+                "Start it, or unset PREFECT_API_URL to use a temporary one."
+            )
+
+
+def _using(settings: Settings) -> SettingsContext:
+    return SettingsContext(profile=Profile(name="speechprep"), settings=settings)
+
+
+@cache
+def _temporary_server() -> Settings:
+    from prefect.server.api.server import create_app
+
+    home = Path(tempfile.mkdtemp(prefix="speechprep-prefect-"))
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    for name in ("no_proxy", "NO_PROXY"):
+        listed = os.environ.get(name) or os.environ.get(name.swapcase())
+        os.environ[name] = ",".join(filter(None, (listed, LOOPBACK))) if listed != "*" else listed
+    listener = socket.create_server((LOOPBACK, 0))
+    settings = _settings(home, listener.getsockname()[1])
+    with _using(settings):
+        app = create_app(settings, ephemeral=True, webserver_only=True)
+
+    async def with_settings(scope: Any, receive: Any, send: Any) -> None:
+        with _using(settings):
+            await app(scope, receive, send)
+
+    server = uvicorn.Server(uvicorn.Config(with_settings, log_config=None, log_level="critical", lifespan="on"))
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    with _ready_made(home / "prefect.db"):
+        thread.start()
+        while not server.started:
+            if not thread.is_alive():
+                raise SpeechprepError("the temporary Prefect server did not start. Set PREFECT_API_URL to use another.")
+            time.sleep(0.01)
+    return settings
+
+
+def _settings(home: Path, port: int) -> Settings:
+    password = f"speechprep:{secrets.token_hex(16)}"  # keeps the machine's other users out
+    values: dict[str, Any] = {
+        "home": home,
+        "api": {"url": f"http://{LOOPBACK}:{port}/api", "key": None, "auth_string": password},
+        "logging": {"level": "CRITICAL", "to_api": {"enabled": False}},
+        "server": {
+            "analytics_enabled": False,
+            "api": {"auth_string": password, "base_path": None},
+            "database": {"connection_url": f"sqlite+aiosqlite:///{home / 'prefect.db'}", "migrate_on_start": True},
+            "register_blocks_on_start": False,
+        },
+    }
+    return Settings(**values)
+
+
+@contextmanager
+def _ready_made(database: Path) -> Iterator[None]:
+    """Building an empty database takes Prefect seconds, so the first one is kept, under its checksum."""
+    folder = cache_folder(f"prefect-{prefect.__version__}")
+    whole = [path for path in folder.glob("*.db") if digest(path.read_bytes()) == path.stem]
+    if whole:
+        shutil.copyfile(whole[0], database)
+    yield
+    if not whole:
+        with closing(sqlite3.connect(database)) as connection:
+            empty = connection.serialize()
+        write_atomically(folder / f"{digest(empty)}.db", empty)

@@ -1,0 +1,96 @@
+"""`OUT/.store`: tables named by their content, and small records that say which job made which table."""
+
+import hashlib
+import json
+import time
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Some file systems count time in steps of two seconds, within which a second change leaves no trace.
+SETTLING_NS = 2_000_000_000
+
+
+def digest(value: Any) -> str:
+    content = value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()
+    return hashlib.sha256(content).hexdigest()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+class Store:
+    """Whatever is damaged reads as absent, and so is made again."""
+
+    def __init__(self, out: Path) -> None:
+        self.root = out.absolute() / ".store"
+
+    def table_path(self, name: str) -> Path:
+        return self.root / "tables" / f"{name}.parquet"
+
+    def put_table(self, table: "pd.DataFrame") -> str:
+        content = table.to_parquet(index=False, compression="zstd")
+        write_atomically(self.table_path(name := digest(content)), content)
+        return name
+
+    def get_table(self, name: str) -> "pd.DataFrame":
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        with self.table_path(name).open("rb") as file:
+            stored = pq.ParquetFile(file).read(use_threads=False)
+        table = stored.to_pandas(use_threads=False)
+        for field in stored.schema:
+            if pa.types.is_list(field.type):
+                table[field.name] = table[field.name].map(list)
+        return table
+
+    def put_record(self, name: str, record: Any) -> None:
+        content = json.dumps({"checksum": digest(record), "record": record})
+        write_atomically(self.root / f"{name}.json", content.encode())
+
+    def get_record(self, name: str) -> Any:
+        try:
+            stored = json.loads((self.root / f"{name}.json").read_bytes())
+            return stored["record"] if stored["checksum"] == digest(stored["record"]) else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+
+class FileHashes:
+    """Hashes of files, remembered by inode, size and times, so that a rerun reads no audio even after a move."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.earlier: dict[str, str] = store.get_record("hashes") or {}
+        self.seen: dict[str, str] = {}
+
+    def of(self, path: Path) -> str:
+        if path.is_dir():
+            return digest({file.name: self.of(file) for file in path.iterdir() if file.is_file()})
+        stat = path.stat()
+        stamp = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+        settled = abs(time.time_ns() - stat.st_ctime_ns) > SETTLING_NS
+        if not (known := self.seen.get(stamp) or self.earlier.get(stamp)):
+            with path.open("rb") as file:
+                known = hashlib.file_digest(file, "sha256").hexdigest()
+        if settled:
+            self.seen[stamp] = known
+        return known
+
+    def matches(self, path: Path, expected: str | None) -> bool:
+        return path.is_file() and self.of(path) == expected
+
+    def save(self) -> None:
+        if self.seen != self.earlier:
+            self.store.put_record("hashes", self.seen)
