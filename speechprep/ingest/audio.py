@@ -52,8 +52,8 @@ def read_spans(path: Path, rate: int, spans: Iterable[tuple[int, int]]) -> Itera
 def _opened(path: Path) -> Iterator[tuple[InputContainer, AudioStream]]:
     if path.stat().st_size == 0:
         raise DataError("is empty (0 bytes)", path)
-    # Large WAV packets are quicker, and a playlist that poses as audio must not reach the network.
-    options = {"max_size": str(1 << 18), "protocol_whitelist": "file"}
+    # WAV is quickest in packets of this size. A playlist that poses as audio must not reach the network.
+    options = {"max_size": str(1 << 14), "protocol_whitelist": "file"}
     try:
         with av.open(str(path.absolute()), container_options=options, metadata_errors="ignore") as container:
             yield container, _only_stream(container, path)

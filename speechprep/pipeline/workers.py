@@ -22,6 +22,8 @@ from speechprep.pipeline.store import Store, write_atomically
 
 # Each worker keeps to one core, so results do not depend on how many there are.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# glibc would hand Whisper's large buffers back to the system after each use, which costs a quarter of the time.
+KEEP_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 
 Outcome = dict[str, str] | SpeechprepError
 
@@ -93,8 +95,9 @@ class Workers:
     def _start(self) -> ProcessPoolExecutor:
         if self.stopped:
             raise KeyboardInterrupt
-        self.started.append(ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD))
-        return self.started[-1]
+        worker = ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD | KEEP_MEMORY)
+        self.started.append(worker)
+        return worker
 
     def stop(self) -> None:
         self.stopped = True

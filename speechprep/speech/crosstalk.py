@@ -34,6 +34,10 @@ class Track:
     power: np.ndarray  # frames by bands
 
     @cached_property
+    def total(self) -> np.ndarray:
+        return self.power.sum(axis=1)
+
+    @cached_property
     def level(self) -> float:
         return max(loud_power(self.power), SILENT_POWER)
 

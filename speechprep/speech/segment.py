@@ -18,6 +18,8 @@ MIN_SPEECH = to_frames(0.08)
 MIN_REJECTED = to_frames(0.2)
 # The detector reacts late, and its verdict ends before a soft last sound does.
 VAD_SLACK = to_frames(0.1)
+# A piece starts and ends where it comes this near to its loudest frame. Breaths and ringing walls lie below.
+EDGE = 10 ** (-35 / 10)
 # Whisper hears 30 s at once, and shorter pieces pack better.
 MAX_PIECE = to_frames(20)
 # Another speaker dominates a frame when the expected copy is this share of its power.
@@ -26,7 +28,7 @@ DOMINATED = 0.5
 
 class Segments(NamedTuple):
     pieces: pd.DataFrame
-    dominated: pd.DataFrame  # spans of each track in which another speaker is about as loud as its player, or louder
+    dominated: pd.DataFrame  # the spans within pieces in which another speaker is the louder one
     levels: pd.DataFrame  # the RMS of each player's own speech
     mission: pd.DataFrame
     dropped: pd.DataFrame
@@ -37,10 +39,10 @@ def segment_mission(frames: Mapping[str, pd.DataFrame], settings: SegmentSetting
     """`frames` holds each speaker's table from `measure_activity`. All tracks start at the same moment."""
     speakers = list(frames)
     if len(speakers) < 2:
-        raise DataError("has one track only. A mission needs one audio file per player, and two players or more")
+        raise DataError(f"only {speakers[0]} has a track. A mission needs one audio file per player, and two or more.")
     length = max(map(len, frames.values()))
     tracks = [Track(_padded(10 ** (table[BANDS].to_numpy("float32") / 10), length)) for table in frames.values()]
-    margin = 10 ** (settings.crosstalk_margin / 10)
+    margin, min_pause = 10 ** (settings.crosstalk_margin / 10), to_frames(settings.min_pause)
     leaks = find_leaks(tracks, margin)
 
     pieces, dominated, levels, dropped, notes = [], [], [], [], []
@@ -48,22 +50,20 @@ def segment_mission(frames: Mapping[str, pd.DataFrame], settings: SegmentSetting
         speech = _padded(frames[speaker]["speech"].to_numpy("float32"), length)
         voice = _voice(speech, settings.vad_threshold)
         copy = expected_copy(tracks, leaks, index)
-        power, copy_power = track.power.sum(axis=1), copy.sum(axis=1)
         own = own_frames(track, copy, margin) & maximum_filter1d(voice, 2 * VAD_SLACK + 1)
-        spans = np.array(list(_pieces(own, voice, power, to_frames(settings.min_pause))), int).reshape(-1, 2)
+        spans = np.array(list(_pieces(track, own, voice, min_pause)), int).reshape(-1, 2)
         kept = mask_of(spans, length)
 
         pieces += [(speaker, *span / FRAME_RATE, speech[slice(*span)].max()) for span in spans]
-        drowned = kept & (copy_power > DOMINATED * power) & (copy_power > track.noise.sum())
+        drowned = kept & (copy.sum(axis=1) > np.maximum(DOMINATED * track.total, track.noise.sum()))
         dominated += [(speaker, *span / FRAME_RATE) for span in runs(drowned)]
         if len(spans):
-            levels.append((speaker, np.sqrt(power[own & kept].mean())))
+            levels.append((speaker, np.sqrt(track.total[own & kept].mean())))
         else:
-            notes.append(f"no speech of {speaker}'s own was found on that track")
-        rejected = runs(voice & ~maximum_filter1d(kept, 4 * VAD_SLACK + 1), to_frames(settings.min_pause))
-        arriving = [leak for leak in leaks if leak.target == index]
-        for span, reason in _reasons(rejected, power, arriving, tracks, speakers):
-            dropped.append((speaker, *span / FRAME_RATE, "", *reason))
+            notes.append(f"the track of {speaker} holds none of that player's own speech.")
+        arriving = [(leak, leak.copy_of(tracks[leak.source]).sum(axis=1)) for leak in leaks if leak.target == index]
+        for span, reason, detail in _rejected(track, voice, kept, arriving, speakers):
+            dropped.append((speaker, *span / FRAME_RATE, "", reason, detail))
     return Segments(
         make_table(PIECES, pieces),
         make_table(SPANS, dominated),
@@ -80,33 +80,37 @@ def _voice(speech: np.ndarray, threshold: float) -> np.ndarray:
     return mask_of(np.array(spans), len(speech))
 
 
-def _pieces(own: np.ndarray, voice: np.ndarray, power: np.ndarray, min_pause: int) -> Iterator[tuple[int, int]]:
+def _pieces(track: Track, own: np.ndarray, voice: np.ndarray, min_pause: int) -> Iterator[tuple[int, int]]:
     # A stray frame or two beside a piece must not stretch it.
     solid = mask_of(np.array([span for span in runs(own, 3) if span[1] - span[0] >= 4]), len(own))
     for first, stop in runs(solid, min_pause):
         if np.count_nonzero(solid[first:stop] & voice[first:stop]) < MIN_SPEECH:
             continue
+        power = track.total[first:stop]
+        loud = np.flatnonzero(power > EDGE * min(power.max(), track.level))
+        first, stop = first + loud[0], first + loud[-1] + 1
         while stop - first > MAX_PIECE:
             earliest, latest = first + MAX_PIECE // 2, min(first + MAX_PIECE, stop - MAX_PIECE // 4)
-            cut = earliest + int(uniform_filter1d(power[earliest:latest], 15).argmin())
+            cut = earliest + int(uniform_filter1d(track.total[earliest:latest], 15).argmin())
             yield first, cut
             first = cut
         yield first, stop
 
 
-def _reasons(
-    rejected: np.ndarray, power: np.ndarray, leaks: list[Leak], tracks: list[Track], speakers: list[str]
-) -> Iterator[tuple[np.ndarray, tuple[str, str]]]:
-    """Why each stretch that sounds like speech was left out."""
-    copies = [leak.copy_of(tracks[leak.source]).sum(axis=1) for leak in leaks]
-    for span in rejected:
-        shares = [copy[slice(*span)].sum() / (power[slice(*span)].sum() + 1e-20) for copy in copies]
-        if sum(shares) > 0.2:
-            leak = leaks[int(np.argmax(shares))]
+def _rejected(
+    track: Track, voice: np.ndarray, kept: np.ndarray, arriving: list[tuple[Leak, np.ndarray]], speakers: list[str]
+) -> Iterator[tuple[np.ndarray, str, str]]:
+    """Each stretch that sounds like speech and was left out, with the reason."""
+    beside_kept = maximum_filter1d(kept, 4 * VAD_SLACK + 1)
+    for span in runs(voice & ~beside_kept, MIN_REJECTED):
+        frames = slice(*span)
+        copies = [copy[frames].sum() for _, copy in arriving]
+        if sum(copies) > 0.2 * track.total[frames].sum():
+            leak = arriving[int(np.argmax(copies))][0]
             late = f", {leak.delay / FRAME_RATE} s late" if leak.late else ""
-            yield span, ("echo" if leak.late else "cross-talk", f"from {speakers[leak.source]}{late}")
-        else:
-            yield span, ("too faint or short", "")
+            yield span, "echo" if leak.late else "cross-talk", f"from {speakers[leak.source]}{late}"
+        elif not beside_kept[max(span[0] - 1, 0) : span[1] + 1].any():
+            yield span, "too faint or short", ""
 
 
 def _padded(values: np.ndarray, length: int) -> np.ndarray:

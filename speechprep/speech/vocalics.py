@@ -18,6 +18,8 @@ SPEECH_RMS = 0.05
 # With this many frames on each side, the pitch tracker gives what it gives on the whole track.
 CONTEXT = 50
 MAX_CLIP = 3000
+# A frame's pitch is read from 60 ms of sound, which reach over this many later frames.
+PITCH_REACH = 5
 
 
 class Vocalics(NamedTuple):
@@ -35,13 +37,16 @@ def measure_vocalics(
     gain = SPEECH_RMS / levels["rms"].item() if settings.correct_level else 1.0
     values = _describe_around(track, rate, spans, gain, settings)
 
-    pitch, _, jitter, shimmer = values.T
+    pitch, intensity, jitter, shimmer = values.T
     if settings.voiced_only:
         # The tracker also writes 0 where it has a pitch but too few periods to compare.
         for column in (jitter, shimmer, pitch):
             column[(column == 0) | (pitch == 0)] = np.nan
     if settings.skip_crosstalk:
-        values[mask_of(_frame_spans(dominated, rate), len(values))] = np.nan
+        drowned = _frame_spans(dominated, rate)
+        intensity[mask_of(drowned, len(values))] = np.nan
+        for column in (pitch, jitter, shimmer):
+            column[mask_of(drowned - np.array([PITCH_REACH, 0]), len(values))] = np.nan
 
     counts = np.array([np.isfinite(values[first:stop]).sum(axis=0) for first, stop in spans])
     sums = np.array([np.nansum(values[first:stop], axis=0) for first, stop in spans])
