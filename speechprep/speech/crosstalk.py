@@ -5,23 +5,17 @@ player speaks alone. Both are ratios within the mission, so no microphone's gain
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import permutations
 
 import numpy as np
-from scipy.fft import irfft, rfft
 from scipy.ndimage import maximum_filter1d, median_filter, uniform_filter1d
 from scipy.signal import lfilter
 
-from speechprep.speech.activity import SILENT_POWER, loud_power
-from speechprep.speech.frames import to_frames
+from speechprep.speech.delay import SIMULTANEOUS, delayed, find_delays
+from speechprep.speech.frames import FRAME_RATE, to_frames
+from speechprep.speech.track import Track
 
-MAX_DELAY = to_frames(1.0)
-SIMULTANEOUS = to_frames(0.06)
-# How far a peak of the onset match must stand out, in robust standard deviations. Unrelated tracks stay under 5.
-MIN_PEAK = 6.0
-MATCH_BLOCK = 2048 - MAX_DELAY
-ROOM_DECAY = 0.76  # power left after a frame, for 0.5 s of reverberation
+REVERBERATION_SECONDS = (0.5, 0.8, 1.2)
 CHUNK = to_frames(0.4)
 GAIN_MEMORY = 15  # chunks of the source's speech
 MIN_LIKENESS = 0.6
@@ -30,80 +24,46 @@ MAX_ROUND_TRIP = 10 ** (-8 / 10)
 
 
 @dataclass(frozen=True)
-class Track:
-    power: np.ndarray  # frames by bands
-
-    @cached_property
-    def total(self) -> np.ndarray:
-        return self.power.sum(axis=1)
-
-    @cached_property
-    def level(self) -> float:
-        return max(loud_power(self.power), SILENT_POWER)
-
-    @cached_property
-    def noise(self) -> np.ndarray:
-        """Each band's mean power when nobody speaks. A noise gate's digital silence counts as 60 dB under speech."""
-        quiet = 2 * np.quantile(uniform_filter1d(self.power, 10, axis=0)[::5], 0.05, axis=0)
-        return np.maximum(quiet, 1e-6 * self.level / len(quiet)).astype("float32")
-
-    @cached_property
-    def sound(self) -> np.ndarray:
-        """The power above the noise."""
-        return np.maximum(self.power - self.noise, 0)
-
-    @cached_property
-    def onsets(self) -> np.ndarray:
-        loudness = np.log(self.power + 3 * self.noise)
-        return np.pad(loudness[2:] - loudness[:-2], ((1, 1), (0, 0)))
-
-    @cached_property
-    def in_room(self) -> np.ndarray:
-        """The sound as a distant microphone hears it: half direct, half reverberant."""
-        tail = lfilter([1 - ROOM_DECAY], [1, -ROOM_DECAY], self.sound, axis=0).astype("float32")
-        return (self.sound + tail) / 2
-
-
-@dataclass(frozen=True)
 class Leak:
     """The way from one player's microphone into another's track."""
 
     source: int
     target: int
-    delay: int
+    delays: np.ndarray
+    reverberation: float
     gain: np.ndarray  # per frame
     colour: np.ndarray  # per band
     typical_gain: float
+
+    @property
+    def delay(self) -> float:
+        return float(np.median(self.delays))
 
     @property
     def late(self) -> bool:
         return self.delay > SIMULTANEOUS
 
     def copy_of(self, source: Track) -> np.ndarray:
-        """The power that the target receives. The running maximum forgives a delay that wavers."""
-        heard = maximum_filter1d(_delayed(source.in_room, self.delay), 3, axis=0)
+        """The power that the target receives. Near a change of delay, either delay may hold."""
+        sound = maximum_filter1d(_in_room(source.sound, self.reverberation), 3, axis=0)
+        heard = delayed(sound, self.delays)
+        if np.ptp(self.delays):
+            around = np.pad(self.delays, 1, mode="edge")
+            heard = np.maximum(heard, np.maximum(delayed(sound, around[:-2]), delayed(sound, around[2:])))
         return heard * self.gain[:, None] * self.colour
 
 
 def find_leaks(tracks: list[Track], margin: float) -> list[Leak]:
-    """First take the loudest track as the speaker, then measure again on what that leaves unexplained."""
+    """First take the loudest track as the speaker's, then measure again on what that leaves unexplained."""
     loudness = np.array([uniform_filter1d(track.sound.sum(axis=1), 30) / track.level for track in tracks])
     leaks = _leaks_from(tracks, list(loudness >= loudness.max(axis=0)))
-    speaking = [own_frames(track, expected_copy(tracks, leaks, i), margin) for i, track in enumerate(tracks)]
+    speaking = [track.own_frames(expected_copy(tracks, leaks, index), margin) for index, track in enumerate(tracks)]
     return _leaks_from(tracks, [maximum_filter1d(mask, 15) for mask in speaking])
 
 
 def expected_copy(tracks: list[Track], leaks: list[Leak], target: int) -> np.ndarray:
     copies = (leak.copy_of(tracks[leak.source]) for leak in leaks if leak.target == target)
     return sum(copies, np.zeros_like(tracks[target].power))
-
-
-def own_frames(track: Track, copy: np.ndarray, margin: float) -> np.ndarray:
-    """The frames with sound that neither noise nor the copy, `margin` times as strong, explains."""
-    power, copy = uniform_filter1d(track.power, 3, axis=0), uniform_filter1d(copy, 3, axis=0)
-    unexplained = power > margin * copy + 3 * track.noise
-    share = (power * unexplained).sum(axis=1) / (power.sum(axis=1) + SILENT_POWER * 1e-6)
-    return (share > 0.5) | (unexplained.sum(axis=1) >= 4)
 
 
 def _leaks_from(tracks: list[Track], speaking: list[np.ndarray]) -> list[Leak]:
@@ -126,59 +86,42 @@ def _is_mirror(leak: Leak, reverse: Leak | None, tracks: list[Track]) -> bool:
 
 def _measure_leak(tracks: list[Track], source: int, target: int, speaking: np.ndarray) -> Leak | None:
     sender, receiver = tracks[source], tracks[target]
-    delay = _find_delay(sender.onsets * speaking[:, None], receiver.onsets)
-    if delay is None:
+    delays = find_delays(sender.onsets * speaking[:, None], receiver.onsets)
+    if delays is None:
         return None
-    sent, received = _chunks(_delayed(sender.in_room, delay)), _chunks(receiver.power)
-    sent_power = sent.mean(axis=1)
+    sound, speaking = delayed(sender.sound, delays), delayed(speaking, delays)
+    loud = _chunks(sound).sum(axis=2).mean(axis=1) > max(sender.level / 100, 3 * sender.noise.sum())
+    rows = np.flatnonzero(loud & (_chunks(speaking).mean(axis=1) > 0.7) & _chunks(receiver.live).all(axis=1))
+    received = _chunks(receiver.power)[rows]
     received_power = np.maximum(received.mean(axis=1) - receiver.noise, 0)
-    loud = sent_power.sum(axis=1) > max(sender.level / 100, 3 * sender.noise.sum())
-    rows = np.flatnonzero(loud & (_chunks(_delayed(speaking, delay)).mean(axis=1) > 0.7))
-    sent, received, sent_power, received_power = sent[rows], received[rows], sent_power[rows], received_power[rows]
-    gains = received_power.sum(axis=1) / sent_power.sum(axis=1)
+
+    def trial(reverberation: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        sent = _chunks(_in_room(sound, reverberation))[rows]
+        gains = received_power.sum(axis=1) / sent.mean(axis=1).sum(axis=1)
+        return receiver.likeness(received, sent * gains[:, None, None]), gains, sent.mean(axis=1)
+
+    trials = {seconds: trial(seconds) for seconds in REVERBERATION_SECONDS}
+    reverberation = max(trials, key=lambda seconds: np.square(trials[seconds][0].clip(0)).sum())
+    likeness, gains, sent_power = trials[reverberation]
+    alike = (likeness > MIN_LIKENESS) & (gains > 0)
+    if not alike.any():
+        return None
 
     # Where the target holds something else, such as its own player, a chunk says nothing about the gain.
-    alike = _likeness(sent * gains[:, None, None] + receiver.noise, received + receiver.noise) > MIN_LIKENESS
     telling = alike | (received_power.sum(axis=1) < 2 * receiver.noise.sum())
-    if not (alike := alike & (gains > 0)).any():
-        return None
-    steady = median_filter(gains[telling], GAIN_MEMORY, mode="mirror")
-    gain = np.interp(np.arange(len(speaking)), (rows[telling] + 0.5) * CHUNK, maximum_filter1d(steady, 3))
-    expected = sent_power[alike] * gains[alike, None]
-    colour = np.median((received_power[alike] + receiver.noise / 4) / (expected + receiver.noise / 4), axis=0)
-    return Leak(source, target, delay, gain.astype("float32"), colour, float(np.median(gains[alike])))
+    steady = maximum_filter1d(median_filter(gains[telling], GAIN_MEMORY, mode="mirror"), 3)
+    gain = np.interp(np.arange(len(speaking)), (rows[telling] + 0.5) * CHUNK, steady).astype("float32")
+    floor = receiver.noise / 4
+    colour = np.median((received_power[alike] + floor) / (sent_power[alike] * gains[alike, None] + floor), axis=0)
+    return Leak(source, target, delays, reverberation, gain, colour, float(np.median(gains[alike])))
 
 
-def _find_delay(sent: np.ndarray, received: np.ndarray) -> int | None:
-    """The frames by which the received onsets follow the sent ones, if they clearly do."""
-    size = MATCH_BLOCK + MAX_DELAY
-    spectrum = sum(
-        (rfft(sent[at : at + MATCH_BLOCK], size, axis=0).conj() * rfft(received[at : at + MATCH_BLOCK], size, axis=0))
-        for at in range(0, len(sent), MATCH_BLOCK)
-    )
-    delays = np.arange(-MAX_DELAY, MAX_DELAY + 1)
-    match = irfft(np.sum(spectrum, axis=1), size)[delays]
-    match -= np.median(match)
-    clear = match > MIN_PEAK * 1.48 * np.median(np.abs(match))
-    for candidates in (clear & (delays >= -SIMULTANEOUS), clear):
-        if candidates.any():
-            return int(delays[candidates][match[candidates].argmax()])
-    return None
-
-
-def _likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """For each chunk, the correlation of two spectrograms' changes over time."""
-    first, second = (np.log(x) - np.log(x).mean(axis=1, keepdims=True) for x in (first, second))
-    energy = np.square(first).sum(axis=(1, 2)) * np.square(second).sum(axis=(1, 2))
-    return (first * second).sum(axis=(1, 2)) / np.sqrt(energy + 1e-12)
+def _in_room(sound: np.ndarray, reverberation: float) -> np.ndarray:
+    """As a distant microphone hears it: half direct, and half a tail that falls 60 dB in `reverberation` seconds."""
+    left = 10 ** (-6 / (reverberation * FRAME_RATE))
+    return (sound + lfilter(np.float32([1 - left]), np.float32([1, -left]), sound, axis=0)) / 2
 
 
 def _chunks(values: np.ndarray) -> np.ndarray:
     count = len(values) // CHUNK
     return values[: count * CHUNK].reshape(count, CHUNK, *values.shape[1:])
-
-
-def _delayed(values: np.ndarray, delay: int) -> np.ndarray:
-    moved = np.roll(values, delay, axis=0)
-    moved[slice(delay) if delay >= 0 else slice(delay, None)] = 0
-    return moved

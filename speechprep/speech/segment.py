@@ -10,16 +10,17 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from speechprep.config import SegmentSettings
 from speechprep.errors import DataError
 from speechprep.speech.activity import BANDS
-from speechprep.speech.crosstalk import Leak, Track, expected_copy, find_leaks, own_frames
+from speechprep.speech.crosstalk import MIN_LIKENESS, Leak, expected_copy, find_leaks
 from speechprep.speech.frames import FRAME_RATE, mask_of, runs, to_frames
+from speechprep.speech.track import Track
 from speechprep.tables import DROPPED, NOTES, PIECES, SPANS, make_table
 
 MIN_SPEECH = to_frames(0.08)
 MIN_REJECTED = to_frames(0.2)
 # The detector reacts late, and its verdict ends before a soft last sound does.
 VAD_SLACK = to_frames(0.1)
-# A piece starts and ends where it comes this near to its loudest frame. Breaths and ringing walls lie below.
-EDGE = 10 ** (-35 / 10)
+# Shares of a piece's loudest frame.
+LOUD, SOFT = 10 ** (-20 / 10), 10 ** (-35 / 10)
 # Whisper hears 30 s at once, and shorter pieces pack better.
 MAX_PIECE = to_frames(20)
 # Another speaker dominates a frame when the expected copy is this share of its power.
@@ -50,8 +51,11 @@ def segment_mission(frames: Mapping[str, pd.DataFrame], settings: SegmentSetting
         speech = _padded(frames[speaker]["speech"].to_numpy("float32"), length)
         voice = _voice(speech, settings.vad_threshold)
         copy = expected_copy(tracks, leaks, index)
-        own = own_frames(track, copy, margin) & maximum_filter1d(voice, 2 * VAD_SLACK + 1)
-        spans = np.array(list(_pieces(track, own, voice, min_pause)), int).reshape(-1, 2)
+        own = track.own_frames(copy, margin) & maximum_filter1d(voice, 2 * VAD_SLACK + 1)
+        found = _pieces(track, own, voice, speech, min_pause)
+        spans = np.array([span for span in found if not _is_copy(span, track, tracks, copy, margin)], int).reshape(
+            -1, 2
+        )
         kept = mask_of(spans, length)
 
         pieces += [(speaker, *span / FRAME_RATE, speech[slice(*span)].max()) for span in spans]
@@ -80,21 +84,37 @@ def _voice(speech: np.ndarray, threshold: float) -> np.ndarray:
     return mask_of(np.array(spans), len(speech))
 
 
-def _pieces(track: Track, own: np.ndarray, voice: np.ndarray, min_pause: int) -> Iterator[tuple[int, int]]:
+def _pieces(
+    track: Track, own: np.ndarray, voice: np.ndarray, speech: np.ndarray, min_pause: int
+) -> Iterator[tuple[int, int]]:
     # A stray frame or two beside a piece must not stretch it.
     solid = mask_of(np.array([span for span in runs(own, 3) if span[1] - span[0] >= 4]), len(own))
     for first, stop in runs(solid, min_pause):
         if np.count_nonzero(solid[first:stop] & voice[first:stop]) < MIN_SPEECH:
             continue
-        power = track.total[first:stop]
-        loud = np.flatnonzero(power > EDGE * min(power.max(), track.level))
-        first, stop = first + loud[0], first + loud[-1] + 1
+        first, stop = first + _edges(track.total[first:stop], speech[first:stop], track.level)
         while stop - first > MAX_PIECE:
             earliest, latest = first + MAX_PIECE // 2, min(first + MAX_PIECE, stop - MAX_PIECE // 4)
             cut = earliest + int(uniform_filter1d(track.total[earliest:latest], 15).argmin())
             yield first, cut
             first = cut
         yield first, stop
+
+
+def _edges(power: np.ndarray, speech: np.ndarray, level: float) -> np.ndarray:
+    """A piece's first and stop frame, without the breath, hum or ringing around it. A soft sound must be speech."""
+    share = power / min(power.max(), level)
+    soon = np.maximum(speech, np.r_[speech[VAD_SLACK // 2 :], np.zeros(VAD_SLACK // 2)])
+    spoken = np.flatnonzero((share > LOUD) | ((share > SOFT) & (soon > 0.7 * speech.max())))
+    return np.array([spoken[0], spoken[-1] + 1])
+
+
+def _is_copy(span: tuple[int, int], track: Track, tracks: list[Track], copy: np.ndarray, margin: float) -> bool:
+    """A player who turns to another's microphone is louder on it than expected, but still rises and falls alike."""
+    frames = slice(max(span[0] - VAD_SLACK, 0), span[1] + VAD_SLACK)
+    near = track.total[frames].sum() < 1.5 * margin * copy[frames].sum()
+    loudest = max(tracks, key=lambda other: other.total[frames].sum() / other.level)
+    return bool(near and loudest is not track and track.likeness(track.power[frames], copy[frames]) > MIN_LIKENESS)
 
 
 def _rejected(
@@ -107,7 +127,7 @@ def _rejected(
         copies = [copy[frames].sum() for _, copy in arriving]
         if sum(copies) > 0.2 * track.total[frames].sum():
             leak = arriving[int(np.argmax(copies))][0]
-            late = f", {leak.delay / FRAME_RATE} s late" if leak.late else ""
+            late = f", {leak.delay / FRAME_RATE:.2f} s late" if leak.late else ""
             yield span, "echo" if leak.late else "cross-talk", f"from {speakers[leak.source]}{late}"
         elif not beside_kept[max(span[0] - 1, 0) : span[1] + 1].any():
             yield span, "too faint or short", ""

@@ -1,0 +1,63 @@
+"""One track's power by frame and band, and the views of it that finding cross-talk needs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.ndimage import minimum_filter1d, uniform_filter1d
+
+from speechprep.speech.activity import SILENT_POWER, loud_power
+
+DIGITAL_SILENCE = 2e-15
+
+
+@dataclass(frozen=True)
+class Track:
+    power: np.ndarray  # frames by bands
+
+    @cached_property
+    def total(self) -> np.ndarray:
+        return self.power.sum(axis=1)
+
+    @cached_property
+    def level(self) -> float:
+        return max(loud_power(self.power), SILENT_POWER)
+
+    @cached_property
+    def live(self) -> np.ndarray:
+        """The frames in which the microphone is neither muted nor shut by a noise gate."""
+        return self.power.max(axis=1) > DIGITAL_SILENCE
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """Each band's mean power when nobody speaks, and at least 60 dB under speech."""
+        smooth = uniform_filter1d(self.power, 10, axis=0)[minimum_filter1d(self.live, 15)][::5]
+        quiet = 2 * np.quantile(smooth, 0.05, axis=0) if len(smooth) else np.zeros(self.power.shape[1])
+        if self.live.mean() < 0.95:
+            # Behind a tight gate even the quietest frames are speech.
+            quiet *= min(1, 1e-3 * self.level / (quiet.sum() + DIGITAL_SILENCE))
+        return np.maximum(quiet, 1e-6 * self.level / len(quiet)).astype("float32")
+
+    @cached_property
+    def sound(self) -> np.ndarray:
+        """The power above the noise."""
+        return np.maximum(self.power - self.noise, 0)
+
+    @cached_property
+    def onsets(self) -> np.ndarray:
+        loudness = np.log(self.power + 3 * self.noise)
+        return np.pad(loudness[2:] - loudness[:-2], ((1, 1), (0, 0)))
+
+    def own_frames(self, copy: np.ndarray, margin: float) -> np.ndarray:
+        """The frames with sound that neither noise nor the copy, `margin` times as strong, explains."""
+        power, copy = uniform_filter1d(self.power, 3, axis=0), uniform_filter1d(copy, 3, axis=0)
+        unexplained = power > margin * copy + 3 * self.noise
+        mostly = (power * unexplained).sum(axis=1) > 0.5 * np.abs(power.sum(axis=1))
+        return mostly | (unexplained.sum(axis=1) >= 4)
+
+    def likeness(self, heard: np.ndarray, copy: np.ndarray) -> np.ndarray:
+        """How closely stretches of this track rise and fall with a copy: a correlation over the last two axes."""
+        first, second = np.log(heard + self.noise), np.log(copy + 2 * self.noise)
+        first, second = (values - values.mean(axis=-2, keepdims=True) for values in (first, second))
+        energy = np.square(first).sum(axis=(-2, -1)) * np.square(second).sum(axis=(-2, -1))
+        return (first * second).sum(axis=(-2, -1)) / np.sqrt(energy + 1e-12)
