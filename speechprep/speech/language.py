@@ -11,8 +11,8 @@ from speechprep.speech.whisper import WINDOW_SECONDS, Whisper
 # A word or two is too little to tell a language by.
 MIN_SECONDS = 2.0
 SUSPECT_WINDOW = 10
-MAX_ENGLISH = 0.1
-MIN_FOREIGN = 0.5
+# How many times as likely as English another language must be. An accent or noise gives less.
+MIN_ODDS = 8
 MAX_FOREIGN_SHARE = 0.25
 
 
@@ -46,6 +46,6 @@ def _foreign(track: Path, pieces: pd.DataFrame, seconds: float, listener: Whispe
         for window, odds in zip(batch, listener.languages([window.samples for window in batch]), strict=True):
             likeliest = max(odds, key=odds.__getitem__)
             enough = sum(slot.end - slot.start for slot in window.slots) >= MIN_SECONDS
-            if enough and odds["en"] < MAX_ENGLISH and odds[likeliest] > MIN_FOREIGN:
+            if enough and odds[likeliest] > MIN_ODDS * odds["en"]:
                 found |= {slot.piece: likeliest for slot in window.slots}
     return found

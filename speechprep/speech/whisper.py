@@ -17,6 +17,7 @@ from speechprep.speech.frames import MODEL_RATE
 from speechprep.speech.weights import converted_model
 
 WINDOW_SECONDS = 30
+BEAM = 1
 MEL_HOP = 160
 ALIGNMENT_RATE = 50
 MAX_TOKENS = 224
@@ -55,7 +56,7 @@ class Whisper:
         results = self.model.generate(
             encoded,
             [prompt] * len(windows),
-            beam_size=1,
+            beam_size=BEAM,
             max_length=2 * MAX_TOKENS,  # CTranslate2 keeps half for the prompt
             suppress_tokens=get_suppressed_tokens(tokenizer, [-1]),
         )
