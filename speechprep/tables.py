@@ -18,6 +18,14 @@ PIECES: Schema = {**SPANS, "speech": "float64"}
 UTTERANCES: Schema = {"utterance_id": "str", **SPANS, "text": "str", "flags": "object"}
 DROPPED: Schema = {**SPANS, "text": "str", "reason": "str", "detail": "str"}
 NOTES: Schema = {"note": "str"}
+LINK_DETAILS = ("speaker", "start", "end", "text")
+LINKS: Schema = {
+    **{f"{side}_{column}": "str" for column in ("id", "label") for side in ("source", "target")},
+    **{f"{side}_{column}": UTTERANCES[column] for side in ("source", "target") for column in LINK_DETAILS},
+}
+COORDINATION: Schema = {"second": "int64", **dict.fromkeys(("mean", "sd", "lower", "upper"), "float64")}
+# The header of a result that no mission reached.
+SCHEMAS = {"utterances": UTTERANCES, "links": LINKS, "dropped": DROPPED, "coordination": COORDINATION}
 
 
 def make_table(schema: Schema, rows: Iterable[Any] | pd.DataFrame = ()) -> pd.DataFrame:

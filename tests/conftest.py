@@ -13,3 +13,9 @@ def public_data():
     if not os.environ.get("SPEECHPREP_PUBLIC_DATA"):
         pytest.skip("SPEECHPREP_PUBLIC_DATA is not set")
     return Path(os.environ["SPEECHPREP_PUBLIC_DATA"])
+
+
+@pytest.fixture(scope="session")
+def sample():
+    """The sample mission's folder, with `transcript.csv` beside it."""
+    return Path(__file__).parents[1] / "sample_audio" / "rescue"

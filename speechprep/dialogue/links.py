@@ -7,14 +7,7 @@ import pandas as pd
 
 from speechprep.config import LinkSettings
 from speechprep.errors import DataError
-from speechprep.tables import UTTERANCES, Schema, make_table
-
-SIDES = ("source", "target")
-DETAILS = ("speaker", "start", "end", "text")
-LINKS: Schema = {
-    **{f"{side}_{column}": "str" for column in ("id", "label") for side in SIDES},
-    **{f"{side}_{column}": UTTERANCES[column] for side in SIDES for column in DETAILS},
-}
+from speechprep.tables import LINK_DETAILS, LINKS, make_table
 
 
 class Linked(NamedTuple):
@@ -38,5 +31,5 @@ def _links(utterances: list[Any], settings: LinkSettings) -> Iterator[tuple[Any,
         )
         if link := next(candidates, None):
             source, pair = link
-            details = (getattr(utterance, column) for utterance in (source, target) for column in DETAILS)
+            details = (getattr(utterance, column) for utterance in (source, target) for column in LINK_DETAILS)
             yield source.utterance_id, target.utterance_id, *pair, *details

@@ -49,14 +49,15 @@ class Results:
     def dataset(self) -> "pd.DataFrame":
         import pandas as pd
 
-        from speechprep.export.dataset import dataset_row
+        from speechprep.export.dataset import NAME, dataset_row
 
         ready = [job.mission for job in self._plan.jobs if job.stage.name == "series" and job.tables]
         tables = ("utterances", "links", "mission")
-        return pd.DataFrame(
+        rows = [
             dataset_row(name, number, *(self._of_mission(name, table)[0] for table in tables))
             for number, name in enumerate(ready)
-        )
+        ]
+        return pd.DataFrame(rows or {NAME: []})
 
     @cached_property
     def summary(self) -> "pd.DataFrame":
@@ -92,7 +93,9 @@ class Results:
     def _gather(self, table: str) -> "pd.DataFrame":
         import pandas as pd
 
+        from speechprep.tables import SCHEMAS, SPANS, make_table
+
         parts = [(name, part) for name in self._plan.jobs_of for part in self._of_mission(name, table)]
         if not parts:
-            return pd.DataFrame({"mission": pd.Series(dtype="str")})
+            return make_table({"mission": "str", **SCHEMAS.get(table, SPANS)})
         return pd.concat([part.assign(mission=name)[["mission", *part]] for name, part in parts], ignore_index=True)

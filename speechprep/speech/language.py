@@ -1,18 +1,20 @@
 """Check that speech is English. Told to expect English, Whisper turns any language into plausible English."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from speechprep.errors import DataError
-from speechprep.speech.packing import batches_of_windows
-from speechprep.speech.whisper import WINDOW_SECONDS, Whisper
+from speechprep.speech.packing import Slot, batches_of_windows
+from speechprep.speech.whisper import Whisper
 
 # A word or two is too little to tell a language by.
 MIN_SECONDS = 2.0
-SUSPECT_WINDOW = 10
+WINDOW = 12
 # How many times as likely as English another language must be. An accent or noise gives less.
 MIN_ODDS = 8
+SURELY_ENGLISH = 0.8
 MAX_FOREIGN_SHARE = 0.25
 
 
@@ -22,14 +24,11 @@ def foreign_pieces(track: Path, pieces: pd.DataFrame, doubtful: pd.Series, liste
     Checking all speech would add a third to the time, so that waits until the opening or a doubtful piece is foreign.
     """
     seconds = pieces["end"] - pieces["start"]
-    opening = pieces[seconds.cumsum().shift(fill_value=0) < SUSPECT_WINDOW]
-    found = _foreign(track, opening, WINDOW_SECONDS, listener) | _foreign(
-        track, pieces[doubtful], SUSPECT_WINDOW, listener
-    )
-    if not found:
+    opening = seconds.cumsum().shift(fill_value=0) < WINDOW / 2
+    if not any(_foreign(track, pieces[suspects], listener) for suspects in (opening, doubtful)):
         return {}
-    found |= _foreign(track, pieces, SUSPECT_WINDOW, listener)
-    by_language = seconds.groupby(pd.Series(found)).sum()
+    found = _foreign(track, pieces, listener) | _foreign(track, pieces[doubtful], listener)
+    by_language = seconds.groupby(pd.Series(found, dtype="str")).sum()
     if (share := by_language.sum() / seconds.sum()) > MAX_FOREIGN_SHARE:
         code = by_language.idxmax()
         raise DataError(
@@ -37,15 +36,24 @@ def foreign_pieces(track: Path, pieces: pd.DataFrame, doubtful: pd.Series, liste
             "with a multilingual model such as transcribe.model=small, or transcribe.language=en if it is English",
             track,
         )
-    return found
+    # An English piece may only have shared a window with foreign ones.
+    alone = _listen(track, pieces.loc[sorted(found)], 0, listener)
+    english = {slots[0].piece for slots, odds in alone if odds["en"] > SURELY_ENGLISH}
+    return {piece: code for piece, code in found.items() if piece not in english}
 
 
-def _foreign(track: Path, pieces: pd.DataFrame, seconds: float, listener: Whisper) -> dict[int, str]:
+def _foreign(track: Path, pieces: pd.DataFrame, listener: Whisper) -> dict[int, str]:
     found: dict[int, str] = {}
-    for batch in batches_of_windows(track, pieces, seconds):
-        for window, odds in zip(batch, listener.languages([window.samples for window in batch]), strict=True):
-            likeliest = max(odds, key=odds.__getitem__)
-            enough = sum(slot.end - slot.start for slot in window.slots) >= MIN_SECONDS
-            if enough and odds[likeliest] > MIN_ODDS * odds["en"]:
-                found |= {slot.piece: likeliest for slot in window.slots}
+    for slots, odds in _listen(track, pieces, WINDOW, listener):
+        likeliest = max(odds, key=odds.__getitem__)
+        if sum(slot.end - slot.start for slot in slots) >= MIN_SECONDS and odds[likeliest] > MIN_ODDS * odds["en"]:
+            found |= {slot.piece: likeliest for slot in slots}
     return found
+
+
+def _listen(
+    track: Path, pieces: pd.DataFrame, seconds: float, listener: Whisper
+) -> Iterator[tuple[list[Slot], dict[str, float]]]:
+    for batch in batches_of_windows(track, pieces, seconds) if len(pieces) else ():
+        odds = listener.languages([window.samples for window in batch])
+        yield from zip((window.slots for window in batch), odds, strict=True)

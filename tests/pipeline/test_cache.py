@@ -1,0 +1,94 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import soundfile as sf
+
+from speechprep.pipeline import fingerprints
+from speechprep.pipeline.stages import NAMES
+from tests.signals import write
+
+
+def stages(jobs):
+    return {stage for stage, _ in jobs}
+
+
+def test_a_rerun_after_a_move_does_nothing_and_loads_nothing_heavy(study):
+    before = study.files()
+    script = (
+        "import sys, speechprep; speechprep.run(*sys.argv[1:], settings={'transcribe.model': 'tiny'});"
+        "print(sorted({'prefect', 'pandas', 'ctranslate2', 'av'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, study.input, study.out], text=True) == "[]\n"
+    assert study.files() == before
+    assert set(study.status()["state"]) == {"cached"}
+
+
+def test_a_link_setting_reruns_no_audio_stage(study):
+    settings = {"links.pairs": "[[Plan, Agreement]]"}
+    reasons = study.status(settings).query("state == 'would run'").groupby("stage")["reason"].first()
+    assert (reasons["link"], reasons["order"]) == ("links.pairs changed", "follows link")
+    assert stages(study.jobs_run(settings)) == {"link", "order", "fit"}
+    assert set(pd.read_csv(study.out / "links.csv")["source_label"]) == {"Plan"}
+    assert study.jobs_run() == set()
+
+
+def test_a_rewritten_track_reruns_its_own_mission_only(study):
+    track = study.input / "second/medic.wav"
+    write(track, sf.read(track)[0] / 2)
+    assert study.status().query("state == 'would run'")["reason"].iloc[0] == "the recording changed"
+    assert study.jobs_run() == {(stage, "second") for stage in NAMES}
+
+
+def test_an_edited_rule_file_reruns_the_labels(study):
+    rules = study.input.parent / "rules.yaml"
+    for phrase, count in (("rubble", 2), ("library", 1)):
+        rules.write_text(f"labels:\n  Thing:\n    phrases: [{phrase}]\n")
+        labels = study.run({"labels.rules": [rules]}, until="label").utterances["labels"]
+        assert sum("Thing" in names for names in labels) == count
+
+
+def test_a_forced_stage_with_the_same_result_stops_there(study):
+    assert study.jobs_run(force="vocalics") == {("vocalics", "first"), ("vocalics", "second")}
+
+
+def test_a_damaged_store_is_mended(study):
+    before = study.files()
+    tables, records = (sorted((study.out / ".store" / kind).iterdir()) for kind in ("tables", "jobs"))
+    for path in (*tables[::5], *records[::7], study.out / ".store/hashes.json"):
+        content = bytearray(path.read_bytes())
+        content[len(content) // 2] ^= 1
+        path.write_bytes(content)
+    tables[1].unlink()
+    records[1].unlink()
+    assert "its result is missing from the store, or damaged" in set(study.status()["reason"])
+    assert study.jobs_run(workers=1)
+    assert study.files() == before
+    assert study.jobs_run() == set()
+
+
+def test_speakers_can_be_z_scored_over_all_missions(study):
+    within = study.run().utterances.dropna(subset="step")
+    across = study.run({"zscore.scope": "speaker"}).utterances.dropna(subset="step")
+    for table, groups in ((within, ["mission", "speaker"]), (across, ["speaker"])):
+        expected = table.groupby(groups)["pitch"].transform(lambda pitch: (pitch - pitch.mean()) / pitch.std(ddof=0))
+        assert table["pitch_z"].tolist() == pytest.approx(expected.tolist())
+
+
+def test_the_source_hash_follows_imports_and_data_files(tmp_path, monkeypatch):
+    files = {"stage.py": "from speechprep.helper import x", "helper.py": 'Path(__file__).with_name("x.conf")'}
+    monkeypatch.setattr(fingerprints, "PACKAGE", tmp_path)
+    hashes = []
+    for changed in ({}, {"other.py": "1"}, {"x.conf": "2"}, {"helper.py": files["helper.py"] + "\n"}):
+        for name, text in {**files, "x.conf": "1", **changed}.items():
+            (tmp_path / name).write_text(text)
+        hashes.append(fingerprints.source_hash.__wrapped__("stage"))
+    assert hashes[0] == hashes[1]
+    assert len(set(hashes)) == 3
+
+
+def test_the_package_imports_itself_only_in_the_way_that_the_source_hash_follows():
+    for path in fingerprints.PACKAGE.glob("*/*.py"):
+        lines = [line.strip() for line in path.read_text().splitlines()]
+        assert not [line for line in lines if line.startswith(("from .", "import speechprep", "from speechprep i"))]

@@ -1,0 +1,43 @@
+"""Recordings whose right answer is known."""
+
+import io
+import subprocess
+
+import numpy as np
+import pandas as pd
+import soundfile as sf
+import soxr
+from scipy.signal import oaconvolve
+
+RATE = 16000
+
+
+def write(path, samples, rate=RATE, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sf.write(path, samples, rate, **options)
+    return path
+
+
+def vowel(pitch, seconds, rate=RATE, rms=0.05):
+    time = np.arange(round(seconds * rate)) / rate
+    samples = sum(np.sin(2 * np.pi * pitch * harmonic * time) / harmonic for harmonic in range(1, 12))
+    return samples * rms / samples.std()
+
+
+def through_room(samples, delay, decibels, rng, reverberation=0.35):
+    time = np.arange(int(reverberation * RATE)) / RATE
+    response = rng.standard_normal(len(time)) * 10 ** (-3 * time / reverberation)
+    response /= np.linalg.norm(response)
+    response[0] += 1
+    response = np.pad(response * 10 ** (decibels / 20) / np.sqrt(2), (int(delay * RATE), 0))
+    return oaconvolve(samples, response)[: len(samples)]
+
+
+def spoken(text, language):
+    wav = subprocess.run(["espeak-ng", "-v", language, "-s", "150", "--stdout", text], capture_output=True, check=True)
+    samples, rate = sf.read(io.BytesIO(wav.stdout))
+    return soxr.resample(samples, rate, RATE) * 0.05 / samples.std()
+
+
+def spans(rows, speaker="ann", **columns):
+    return pd.DataFrame(rows, columns=["start", "end"], dtype=float).assign(speaker=speaker, **columns)

@@ -1,0 +1,129 @@
+"""Real two-party calls, with short replies and overlap, through simulated microphones."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import soxr
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+from benchmarks import make_mission
+from benchmarks.score_mission import score
+from speechprep.config import SegmentSettings
+from speechprep.errors import DataError
+from speechprep.speech.activity import measure_activity
+from speechprep.speech.segment import segment_mission
+from tests.signals import RATE, through_room, write
+
+SECONDS = 215
+
+
+@pytest.fixture(scope="module")
+def calls(public_data):
+    voices, rows = make_mission.calls(public_data / "speech", RATE)
+    truth = pd.DataFrame(rows, columns=["speaker", "start", "end", "text"])
+    return {name: voice[: SECONDS * RATE] for name, voice in voices.items()}, truth[truth["end"] < SECONDS]
+
+
+def segmented(folder, tracks, rates=None):
+    frames = {}
+    for name, samples in tracks.items():
+        rate = (rates or {}).get(name, RATE)
+        frames[name] = measure_activity(write(folder / f"{name}.wav", soxr.resample(samples, RATE, rate), rate)).frames
+    return segment_mission(frames, SegmentSettings())
+
+
+def record(voices, leak):
+    rng = np.random.default_rng(0)
+    return {
+        name: own
+        + sum(leak(voice, name, rng) for other, voice in voices.items() if other != name)
+        + rng.normal(0, 7e-4, len(own))
+        for name, own in voices.items()
+    }
+
+
+def room(voice, listener, rng):
+    return through_room(voice, 0.006, -14, rng)
+
+
+def hall(voice, listener, rng):
+    return through_room(voice, 0.01, -14, rng, reverberation=1.0)
+
+
+def close_together(voice, listener, rng):
+    return through_room(voice, 0.003, -7, rng)
+
+
+def loud_echo_from_midway(voice, listener, rng):
+    return through_room(voice * (np.arange(len(voice)) > len(voice) / 2), 0.3, -2, rng) * (listener == "agent")
+
+
+def echo_that_changes_delay(voice, listener, rng):
+    third = np.arange(len(voice)) * 3 // len(voice)
+    echo = sum(through_room(voice * (third == at), delay, -9, rng) for at, delay in enumerate((0.2, 0.45, 0.3)))
+    return echo * (listener == "agent")
+
+
+def assert_clean(truth, pieces):
+    result = score(truth, pieces.assign(text=""))
+    assert result["false_pct"] <= 3
+    assert result["missed_pct"] <= 5
+    assert result["excess_pct"] <= 3
+    assert result["end_error_s"] <= 0.15
+
+
+@pytest.mark.parametrize(
+    ("leak", "reason"),
+    [
+        (room, "cross-talk"),
+        (hall, "cross-talk"),
+        (close_together, "cross-talk"),
+        (loud_echo_from_midway, "echo"),
+        (echo_that_changes_delay, "echo"),
+    ],
+)
+def test_copies_of_the_other_player_are_dropped_with_the_reason(tmp_path, calls, leak, reason):
+    voices, truth = calls
+    segments = segmented(tmp_path, record(voices, leak))
+    assert_clean(truth, segments.pieces)
+    dropped = segments.dropped[segments.dropped["speaker"] == "agent"]
+    assert dropped["reason"].mode()[0] == reason
+    assert dropped["detail"].mode()[0].startswith("from caller")
+
+
+def test_gain_sample_rate_and_length_do_not_matter(tmp_path, calls):
+    voices, truth = calls
+    tracks = record(voices, room)
+    # The caller is now louder on the agent's track than on the caller's own.
+    tracks = {"agent": tracks["agent"], "caller": tracks["caller"][:-RATE] / 25}
+    assert_clean(truth, segmented(tmp_path, tracks, {"agent": 44100, "caller": 8000}).pieces)
+
+
+def test_noise_gates_are_not_taken_for_speech(tmp_path, calls):
+    voices, truth = calls
+    tracks = record(voices, room)
+    gated = {name: x * maximum_filter1d(uniform_filter1d(x * x, 320) > 1e-4, 3200) for name, x in tracks.items()}
+    assert_clean(truth, segmented(tmp_path, gated).pieces)
+
+
+def test_a_player_who_never_speaks_takes_no_speech_from_the_other(tmp_path, calls):
+    voices, truth = calls
+    segments = segmented(tmp_path, record({**voices, "caller": 0 * voices["caller"]}, room))
+    assert_clean(truth[truth["speaker"] == "agent"], segments.pieces)
+    assert "caller" in segments.notes["note"].item()
+
+
+def test_both_sides_of_an_overlap_are_kept_and_so_is_a_short_yeah(sample):
+    frames = {path.stem: measure_activity(path).frames for path in sorted(sample.glob("*.wav"))}
+    pieces = segment_mission(frames, SegmentSettings()).pieces
+    truth = pd.read_csv(sample.parent / "transcript.csv").sort_values("start")
+    assert (truth["start"] < truth["end"].shift()).sum() == 3
+    for line in truth.itertuples():
+        own = pieces[pieces["speaker"] == line.speaker]
+        own = own[(own["start"] < line.end) & (own["end"] > line.start)]
+        assert (own["start"].min(), own["end"].max()) == pytest.approx((line.start, line.end), abs=0.25), line.text
+
+
+def test_one_track_is_no_mission(sample):
+    with pytest.raises(DataError, match="only medic has a track"):
+        segment_mission({"medic": measure_activity(sample / "medic.wav").frames}, SegmentSettings())

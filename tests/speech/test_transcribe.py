@@ -1,0 +1,111 @@
+"""With real Whisper (tiny)."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile as sf
+from huggingface_hub import hf_hub_download
+
+from benchmarks.score_mission import score
+from speechprep.config import TranscribeSettings
+from speechprep.errors import DataError, SpeechprepError
+from speechprep.speech.transcribe import transcribe_track
+from speechprep.speech.weights import HUB_FILES
+from tests.signals import RATE, spans, spoken, write
+
+GERMAN = (
+    "Ich brauche hier im zweiten Stock deine Hilfe.",
+    "Wir müssen die Verletzten so schnell wie möglich nach draußen bringen.",
+    "Ja, ich bin schon unterwegs.",
+)
+needs_espeak = pytest.mark.skipif(not shutil.which("espeak-ng"), reason="espeak-ng is not installed")
+
+
+def transcribed(track, pieces, **settings):
+    return transcribe_track(track, pieces, TranscribeSettings(**{"model": "tiny", **settings}))
+
+
+@pytest.fixture(scope="module")
+def medic(sample):
+    truth = pd.read_csv(sample.parent / "transcript.csv").query("speaker == 'medic'")
+    return sample / "medic.wav", truth.drop(columns="text").assign(speech=1.0), truth
+
+
+def with_german(path, samples, pieces):
+    """The track and its pieces, with German sentences added at the end."""
+    for sentence in GERMAN:
+        start = len(samples) / RATE + 1.5
+        samples = np.r_[samples, np.zeros(int(1.5 * RATE)), spoken(sentence, "de")]
+        pieces = pd.concat([pieces, spans([(start, len(samples) / RATE)], "medic", speech=1.0)])
+    return write(path, samples), pieces
+
+
+def test_each_word_goes_to_its_own_piece_every_time(medic):
+    track, pieces, truth = medic
+    transcript = transcribed(track, pieces).transcript
+    result = score(truth, transcript)
+    assert result["wer"] < 15
+    assert result["placed_wer"] == result["wer"]
+    assert transcript["confidence"].between(0.1, 1).all()
+    pd.testing.assert_frame_equal(transcribed(track, pieces).transcript, transcript)
+
+
+def test_the_vocabulary_settles_a_spelling(medic):
+    track, pieces, _ = medic
+    plain, helped = (
+        " ".join(transcribed(track, pieces[:6], vocabulary=words).transcript["text"]) for words in ((), ("K-4", "B-2"))
+    )
+    assert "K-4" in helped
+    assert "K-4" not in plain
+
+
+def test_noise_gets_no_text(tmp_path):
+    track = write(tmp_path / "noise.wav", np.random.default_rng(0).normal(0, 0.02, 12 * RATE))
+    result = transcribed(track, spans([(1, 1.4), (4, 5), (8, 8.3)], speech=0.4))
+    assert result.transcript.empty
+    assert len(result.dropped) == 3
+
+
+@needs_espeak
+def test_another_language_is_refused_until_it_is_named(tmp_path):
+    track, pieces = with_german(tmp_path / "a.wav", np.zeros(0), spans([], speech=1.0))
+    with pytest.raises(DataError, match=r"a\.wav: .*sounds like 'de'"):
+        transcribed(track, pieces)
+    assert "hilfe" in " ".join(transcribed(track, pieces, language="de").transcript["text"]).lower()
+
+
+@needs_espeak
+def test_a_late_change_of_language_is_flagged_and_gets_no_english_text(tmp_path, medic):
+    track, pieces, _ = medic
+    pieces = pd.concat([pieces, pieces.assign(start=pieces["start"] + 115, end=pieces["end"] + 115)])
+    samples = np.tile(np.pad(sf.read(track)[0], (0, RATE))[: 115 * RATE], 2)
+    result = transcribed(*with_german(tmp_path / "a.wav", samples, pieces), model="tiny.en")
+    assert result.transcript["flags"][-3:].tolist() == [["other_language"]] * 3
+    assert result.transcript["text"][-3:].tolist() == [""] * 3
+    assert (result.transcript["text"][:-3] != "").all()
+    assert "not English (de)" in result.notes["note"].item()
+
+
+def test_a_folder_of_weights_serves_like_the_hub(tmp_path, medic, monkeypatch):
+    track, pieces, _ = medic
+    expected = transcribed(track, pieces[:3], language="en").transcript
+    (folder := tmp_path / "mine").mkdir()
+    for name in HUB_FILES:
+        shutil.copyfile(hf_hub_download("openai/whisper-tiny", name), folder / name)
+    monkeypatch.setenv("SPEECHPREP_CACHE", str(tmp_path / "cache"))
+    pd.testing.assert_frame_equal(transcribed(track, pieces[:3], model=folder, language="en").transcript, expected)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"language": "xx"}, "no language with the code 'xx'"),
+        ({"model": "tiny.en", "language": "de"}, "knows English only"),
+        ({"vocabulary": tuple(f"K{number}" for number in range(200))}, "has room for"),
+    ],
+)
+def test_settings_that_whisper_cannot_follow_are_named(medic, settings, message):
+    with pytest.raises(SpeechprepError, match=message):
+        transcribed(*medic[:2], **settings)

@@ -1,0 +1,64 @@
+import numpy as np
+import opensmile
+import pandas as pd
+import pytest
+import soundfile as sf
+import soxr
+
+from speechprep.config import VocalicsSettings
+from speechprep.speech.smile import DESCRIPTORS
+from speechprep.speech.vocalics import measure_vocalics
+from speechprep.tables import FEATURES
+from tests.signals import RATE, spans, vowel, write
+
+PAPER = {"broken_jitter_threshold": True, "voiced_only": False, "skip_crosstalk": False, "correct_level": False}
+
+
+def measured(track, pieces, dominated=(), rms=0.05, **settings):
+    levels = pd.DataFrame({"rms": [rms]})
+    return measure_vocalics(track, spans(pieces), spans(list(dominated)), levels, VocalicsSettings(**settings)).vocalics
+
+
+@pytest.mark.parametrize("rate", [16000, 22050, 48000])
+@pytest.mark.parametrize(("feature_set", "broken"), [("IS13", True), ("ComParE_2016", False)])
+def test_means_are_those_of_opensmile_on_the_whole_track(tmp_path, sample, rate, feature_set, broken):
+    samples = soxr.resample(sf.read(sample / "medic.wav", frames=30 * RATE)[0], RATE, rate)
+    track = write(tmp_path / "medic.wav", samples, rate)
+    pieces = [(3.87, 5.63), (11.79, 14.19), (20.22, 21.88), (24.12, 26.0), (26.5, 28.35)]
+    frames = opensmile.Smile(opensmile.FeatureSet[feature_set], "lld").process_file(str(track))[list(DESCRIPTORS)]
+    seconds = frames.index.get_level_values("start").total_seconds()
+    expected = [frames[(seconds > start - 0.005) & (seconds < end - 0.005)].mean() for start, end in pieces]
+    ours = measured(track, pieces, **PAPER | {"broken_jitter_threshold": broken})
+    np.testing.assert_allclose(ours[list(FEATURES)], expected, rtol=0.01)
+
+
+def test_pauses_do_not_lower_the_pitch(tmp_path):
+    track = write(tmp_path / "a.wav", np.r_[vowel(200, 1), np.zeros(RATE), vowel(200, 1)])
+    assert measured(track, [(0, 3)])["pitch"].item() == pytest.approx(200, rel=0.02)
+    assert measured(track, [(0, 3)], voiced_only=False)["pitch"].item() == pytest.approx(200 * 2 / 3, rel=0.05)
+
+
+def test_frames_that_another_speaker_dominates_are_left_out(tmp_path):
+    track = write(tmp_path / "a.wav", np.r_[vowel(120, 1), vowel(180, 1, rms=0.1)])
+    row = measured(track, [(0, 2)], dominated=[(1, 2)]).iloc[0]
+    assert (row["pitch"], row["intensity"]) == pytest.approx((120, 0.05), rel=0.02)
+    assert measured(track, [(0, 2)], dominated=[(1, 2)], skip_crosstalk=False)["pitch"].item() > 140
+
+
+def test_a_quiet_track_is_brought_up_to_level(tmp_path):
+    track = write(tmp_path / "a.wav", vowel(150, 2, rms=0.001))
+    row = measured(track, [(0, 2)], rms=0.001).iloc[0]
+    assert (row["pitch"], row["intensity"]) == pytest.approx((150, 0.05), rel=0.03)
+    assert np.isnan(measured(track, [(0, 2)], correct_level=False)["pitch"].item())
+
+
+def test_full_scale_samples_do_not_wrap_around(tmp_path):
+    track = write(tmp_path / "a.wav", 0.3 + vowel(150, 2, rms=0.02))
+    assert measured(track, [(0, 2)], rms=0.01)["intensity"].item() == pytest.approx(1, rel=0.01)
+
+
+def test_what_cannot_be_measured_is_missing(tmp_path):
+    track = write(tmp_path / "a.wav", np.random.default_rng(0).normal(0, 0.05, 2 * RATE))
+    row = measured(track, [(0.5, 1.5)]).iloc[0]
+    assert row[["pitch", "jitter", "shimmer"]].isna().all()
+    assert row["intensity"] == pytest.approx(0.05, rel=0.05)
