@@ -17,7 +17,7 @@ class Section(BaseModel):
 
 
 class SegmentSettings(Section):
-    vad_threshold: float = Field(default=0.3, gt=0, lt=1)
+    vad_threshold: float = Field(default=0.2, gt=0, lt=1)
     """The speech probability that a piece must reach. Lower finds more faint speech and more noise."""
     crosstalk_margin: float = Field(default=6.0, ge=0, le=30)
     """Decibels by which a sound must exceed the expected cross-talk to count as the player's own."""
