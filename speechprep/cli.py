@@ -4,6 +4,7 @@ import argparse
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import speechprep
@@ -26,7 +27,8 @@ def main(words: Sequence[str] | None = None) -> int:
         print("speechprep: stopped. The same command carries on from here.", file=sys.stderr)
         return 130
     if command == "status":
-        _print_status(result)
+        with suppress(BrokenPipeError):  # as under `| head`
+            _print_status(result)
         return int((result["state"] == "failed").any())
     done = len(result.missions) - len(result.failures)
     print(f"{done} of {len(result.missions)} missions succeeded. The results are in {options['out']}")

@@ -6,9 +6,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 WhisperSize = Literal[
-    "tiny", "tiny.en", "base", "base.en", "small", "small.en", "medium", "medium.en", "large-v2", "large-v3",
-    "large-v3-turbo",
-]  # fmt: skip
+    "tiny", "tiny.en", "base", "base.en", "small", "small.en", "medium", "medium.en", "large-v3-turbo"
+]
 WhisperModel = Annotated[WhisperSize | Path, Field(union_mode="left_to_right")]
 
 
@@ -17,7 +16,7 @@ class Section(BaseModel):
 
 
 class SegmentSettings(Section):
-    vad_threshold: float = Field(default=0.2, gt=0, lt=1)
+    vad_threshold: float = Field(default=0.3, gt=0, lt=1)
     """The speech probability that a piece must reach. Lower finds more faint speech and more noise."""
     crosstalk_margin: float = Field(default=6.0, ge=0, le=30)
     """Decibels by which a sound must exceed the expected cross-talk to count as the player's own."""
@@ -27,7 +26,7 @@ class SegmentSettings(Section):
 
 class TranscribeSettings(Section):
     model: WhisperModel = "small.en"
-    """A Whisper size, as in the hub's `openai/whisper-*`, or a folder with a model."""
+    """`tiny`, `base`, `small` or `medium`, each also with `.en`, or `large-v3-turbo`, or a folder with a model."""
     language: str = Field(default="check", pattern="^([a-z]{2,3}|check)$")
     """The spoken language's code, such as `en` or `de`. Under `check`, speech must pass a check that it is English."""
     language_model: WhisperModel = "tiny"

@@ -17,6 +17,10 @@ class SpeechprepError(Exception):
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}" if self.path else self.cause
 
+    def without_folders(self) -> str:
+        """For files that get shared."""
+        return f"{self.path.name}: {self.cause}" if self.path else self.cause
+
     @classmethod
     def from_os_error(cls, error: OSError) -> Self:
         return cls(error.strerror or str(error), Path(str(error.filename)) if error.filename else None)

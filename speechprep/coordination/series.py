@@ -96,6 +96,13 @@ def _exclusions(utterances: pd.DataFrame, seed: int) -> dict[int, _Exclusion]:
 
 def zscore_series(utterances: pd.DataFrame, pool: pd.DataFrame) -> Zscored:
     """Add `<feature>_z`, from each speaker's mean and standard deviation over the rows of `pool` that have a step."""
+    if "sample_rate" in pool:
+        rates = pool[pool["speaker"].isin(utterances["speaker"])].groupby("speaker")["sample_rate"].nunique()
+        if (rates > 1).any():
+            raise DataError(
+                f"{rates.idxmax()} was recorded at different sample rates, and jitter and shimmer depend on the rate. "
+                "Set zscore.scope=mission, or convert the tracks to one rate."
+            )
     features = list(FEATURES)
     speakers = pool[pool["step"].notna()].groupby("speaker")[features]
     mean = speakers.mean().reindex(utterances["speaker"]).to_numpy("float64")

@@ -10,6 +10,7 @@ from speechprep.config import MergeSettings
 from speechprep.tables import FEATURES, LOW_CONFIDENCE, SPANS, UTTERANCES, make_table, utterance_id
 
 MERGED = {**UTTERANCES, **dict.fromkeys(FEATURES, "float64"), "confidence": "float64", "pieces": "int64"}
+MERGED |= {"sample_rate": "int64"}
 
 
 class Merged(NamedTuple):
@@ -35,17 +36,20 @@ def merge_pieces(
         text=("text", lambda texts: " ".join(filter(None, texts))),
         flags=("flags", "sum"),
         pieces=("start", "size"),
+        sample_rate=("sample_rate", "first"),
     )
     utterances = utterances.assign(
         **{name: weighted(pieces[name], pieces[f"{name}_frames"]) for name in FEATURES},
         confidence=weighted(pieces["confidence"], pieces["text"].str.count(r"\S+")),
         utterance_id=list(map(utterance_id, utterances["speaker"], utterances["start"])),
     )
-    utterances["flags"] = [
-        sorted({*flags, *(["low_confidence"] if confidence < LOW_CONFIDENCE else [])})
-        for flags, confidence in zip(utterances["flags"], utterances["confidence"], strict=True)
-    ]
+    utterances["flags"] = list(map(_flags, utterances["flags"], utterances["text"], utterances["confidence"]))
     return Merged(make_table(MERGED, utterances.sort_values(["end", "start", "speaker"])))
+
+
+def _flags(of_pieces: list[str], text: str, confidence: float) -> list[str]:
+    own = {"no_text": not text, "low_confidence": confidence < LOW_CONFIDENCE}
+    return sorted({*of_pieces, *(flag for flag, applies in own.items() if applies)})
 
 
 def _continues(pieces: pd.DataFrame, settings: MergeSettings) -> pd.Series:

@@ -1,11 +1,13 @@
 """Read a track in blocks, as mono float samples, so that memory does not grow with its length."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
+from typing import cast
 
 import av
+import av.filter
 import numpy as np
 import soxr
 from av.audio.stream import AudioStream
@@ -25,15 +27,12 @@ def native_rate(path: Path) -> int:
 def read_blocks(path: Path, rate: int) -> Iterator[np.ndarray]:
     """The whole track at `rate`. The two sides of a stereo file are averaged."""
     with _opened(path) as (container, stream):
-        to_float = av.AudioResampler(format="fltp", frame_size=BLOCK_SAMPLES)
         to_rate = soxr.ResampleStream(stream.rate, rate, num_channels=1)
-        # The closing None makes the resampler give up the samples that it still holds.
-        for frame in chain(container.decode(stream), [None]):
-            for block in to_float.resample(frame):
-                samples = block.to_ndarray().mean(axis=0)
-                if not np.isfinite(samples).all():
-                    raise DataError("holds samples that are not numbers", path)
-                yield samples if rate == stream.rate else to_rate.resample_chunk(samples)
+        for block in _decoded(container, stream):
+            samples = block.mean(axis=0)
+            if not np.isfinite(samples).all():
+                raise DataError("holds samples that are not numbers", path)
+            yield samples if rate == stream.rate else to_rate.resample_chunk(samples)
         yield to_rate.resample_chunk(np.empty(0, "float32"), last=True)
 
 
@@ -46,6 +45,23 @@ def read_spans(path: Path, rate: int, spans: Iterable[tuple[int, int]]) -> Itera
             spent = min(first - held_from, len(held))
             held, held_from = np.concatenate([held[spent:], block]), held_from + spent
         yield held[first - held_from : stop - held_from].copy()
+
+
+def _decoded(container: InputContainer, stream: AudioStream) -> Iterator[np.ndarray]:
+    """Blocks of channels by samples. A gap in the timestamps becomes silence, so that later speech keeps its time."""
+    graph = av.filter.Graph()
+    graph.link_nodes(
+        graph.add_abuffer(template=stream),
+        graph.add("aresample", "async=1:out_sample_fmt=fltp"),
+        graph.add("asetnsamples", f"n={BLOCK_SAMPLES}:p=0"),
+        graph.add("abuffersink"),
+    ).configure()
+    # The closing None makes the graph give up the samples that it still holds.
+    for frame in chain(container.decode(stream), [None]):
+        graph.push(frame)
+        with suppress(av.BlockingIOError, av.EOFError):
+            while True:
+                yield cast(av.AudioFrame, graph.pull()).to_ndarray()
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """Find the missions in a folder, and each player's track."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
 from speechprep.errors import DataError
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus", ".aif", ".aiff")
+AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus", ".aif", ".aiff", ".aac", ".wma", ".caf", ".w64")
+VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".webm", ".avi")
 MAX_TRACKS = 32
 
 Tracks = dict[str, Path]
@@ -31,19 +33,26 @@ def find_missions(folder: Path, out: Path) -> Found:
                 "mission or several. Move one kind out.",
                 folder,
             )
-        folders, below = {folder.resolve().name: folder}, []
+        folders, below = {Path(os.path.normpath(folder.absolute())).name: folder}, []
     if not folders:
-        raise DataError(f"holds no audio files ({', '.join(AUDIO_SUFFIXES)}), nor do the folders in it.", folder)
+        raise DataError("holds no audio files, such as WAV or FLAC, and nor do the folders directly in it.", folder)
 
-    found = Found(
-        {}, {}, [f"{path}: skipped, as it holds no audio files." for path in below if path.name not in folders]
-    )
+    found = Found({}, {}, [_why_skipped(path) for path in below if path.name not in folders])
     for name, path in folders.items():
+        name = name.encode(errors="replace").decode()
+        videos = [file for file in _visible(path) if file.suffix.lower() in VIDEO_SUFFIXES]
+        found.skipped.extend(f"{file}: skipped. If it is a player's track, save its audio as WAV." for file in videos)
         try:
             found.missions[name] = _tracks(path)
         except DataError as problem:
             found.missions[name], found.problems[name] = {}, problem
     return found
+
+
+def _why_skipped(folder: Path) -> str:
+    if deeper := [path.name for path in _visible(folder) if path.is_dir() and _audio_files(path)]:
+        return f"{folder}: skipped, as its audio lies one folder too deep, in {deeper[0]}."
+    return f"{folder}: skipped, as it holds no audio files."
 
 
 def _tracks(folder: Path) -> Tracks:
@@ -52,6 +61,8 @@ def _tracks(folder: Path) -> Tracks:
         raise DataError(f"holds {len(files)} audio files, and a mission can have {MAX_TRACKS} players.", folder)
     seen: Tracks = {}
     for path in files:
+        if (name := f"{folder.name}/{path.name}") != (readable := name.encode(errors="replace").decode()):
+            raise DataError(f"the name {readable} is not UTF-8 text. Rename it.")
         if (first := seen.setdefault(path.stem.casefold(), path)) != path:
             raise DataError(f"names the same player as {first.name}. Keep one of the two in the folder.", path)
     return {path.stem: path for path in files}

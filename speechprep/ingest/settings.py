@@ -7,26 +7,46 @@ from typing import Any, get_args, get_origin
 import yaml
 from pydantic import ValidationError
 
-from speechprep.config import Section, Settings, WhisperSize
+from speechprep.config import Section, Settings, TranscribeSettings, WhisperSize
 from speechprep.errors import SpeechprepError, did_you_mean
 from speechprep.ingest.yamlfile import Entry, read_yaml
 
 FIELDS = {
     f"{section}.{key}": field for section, values in Settings() for key, field in type(values).model_fields.items()
 }
+PLAINER = {
+    "tuple_type": "it should be a list, and a list of pairs is written [[A, B], [C, D]]",
+    "string_pattern_mismatch": "it should be a code of two or three small letters",
+}
 
 
 def load_settings(config: Path | None = None, overrides: Mapping[str, object] | None = None) -> Settings:
     """`overrides` maps names such as `links.window` to values, or to text as it is typed on the command line."""
     settings = Settings()
+    seen = set()
     for key, name, value in _entries(config) if config else ():
+        if name in seen:
+            raise key.error(f"{name} is set twice.")
+        seen.add(name)
         try:
             settings = _with_value(settings, name, value, key.path.parent)
         except SpeechprepError as error:
             raise key.error(error.cause) from None
     for name, value in (overrides or {}).items():
-        settings = _with_value(settings, name, value, Path())
+        nested = {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, Mapping) else {name: value}
+        for full_name, item in nested.items():
+            settings = _with_value(settings, full_name, item, Path())
+    _check_languages(settings.transcribe)
     return settings
+
+
+def _check_languages(settings: TranscribeSettings) -> None:
+    if settings.language not in ("check", "en") and str(settings.model).endswith(".en"):
+        raise SpeechprepError(
+            f"{settings.model} knows English only. For '{settings.language}', set transcribe.model=small as well."
+        )
+    if str(settings.language_model).endswith(".en"):
+        raise SpeechprepError("transcribe.language_model must be multilingual, such as tiny.")
 
 
 def _entries(config: Path) -> Iterator[tuple[Entry, str, object]]:
@@ -50,12 +70,16 @@ def _with_value(settings: Settings, name: str, value: object, folder: Path) -> S
     try:
         section = section.model_validate({**dict(section), key: typed})
     except ValidationError as error:
-        raise SpeechprepError(f"{name} cannot be {value!r}: {error.errors()[0]['msg'].lower()}.") from None
+        fault = error.errors()[0]
+        cause = PLAINER.get(fault["type"], fault["msg"].lower())
+        raise SpeechprepError(f"{name} cannot be {value!r}: {cause}. {FIELDS[name].description}") from None
     section = section.model_copy(update={key: _anchored(name, getattr(section, key), folder)})
     return settings.model_copy(update={section_name: section})
 
 
 def _as_list(name: str, text: str) -> object:
+    if text.strip().lower() in ("null", "~", "none"):
+        return []
     if not text.lstrip().startswith("["):
         return [item.strip() for item in text.split(",") if item.strip()]
     try:

@@ -1,6 +1,6 @@
 """Lay out one job per stage and mission or track, and find out which are in the store already."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -82,10 +82,12 @@ class Plan:
         jobs_of = {m.name: [Job(GIVEN, m.name, tables=m.given, error=m.problem)] for m in self.missions}
         makers = {m.name: dict.fromkeys(m.given, jobs_of[m.name][:1]) for m in self.missions if not m.problem}
         for stage in self.stages:
-            everyone = [job for tables in makers.values() for job in tables.get("utterances", ())]
+            utterances = {name: tables.get("utterances", []) for name, tables in makers.items()}
             for mission in (mission for mission in self.missions if not mission.problem):
                 latest = makers[mission.name]
-                pool = everyone if self.settings.zscore.scope == "speaker" else latest.get("utterances", [])
+                pool = (
+                    [job for name in self._pool_of(mission) for job in utterances[name]] if POOL in stage.inputs else []
+                )
                 inputs = {name: pool if name == POOL else latest[name] for name in stage.inputs}
                 tracks = mission.tracks.items() if stage.per_track else [(None, None)]
                 jobs = [Job(stage, mission.name, speaker, track, inputs) for speaker, track in tracks]
@@ -93,10 +95,22 @@ class Plan:
                 latest |= dict.fromkeys(stage.outputs, jobs)
         return jobs_of
 
+    def _pool_of(self, mission: Mission) -> list[str]:
+        """The missions that its z-scores draw on. Without tracks, as from a dataset, any may share a speaker."""
+        if self.settings.zscore.scope == "mission":
+            return [mission.name]
+        usable = (other for other in self.missions if not other.problem)
+        return [other.name for other in usable if not mission.tracks or mission.tracks.keys() & other.tracks.keys()]
+
     def look_up(self, job: Job) -> None:
         """Settle the job from the store, if it can be. The jobs that it reads from must be settled."""
         if any(earlier.tables is None for earlier in job.upstream if earlier.mission == job.mission):
             job.blocked = True
+            return
+        if lacking := [earlier.mission for earlier in job.upstream if earlier.tables is None]:
+            job.error = SpeechprepError(
+                f"its z-scores also draw on {lacking[0]}, which failed. Mend or remove that one."
+            )
             return
         try:
             audio = {"the recording": self.hashes.of(job.track)} if job.track else {}
@@ -114,6 +128,8 @@ class Plan:
         """Keep a job's tables, or its verdict on the data. Any other failure may pass, so it is not kept."""
         if job.track and not self.hashes.matches(job.track, job.parts["the recording"]):
             outcome = SpeechprepError("changed during the run. Run again", job.track)
+        elif fingerprint(job.stage, self.settings, self.hashes) != self.fingerprints[job.stage.name]:
+            outcome = SpeechprepError(f"a file in the settings of {job.stage.name} changed during the run. Run again.")
         if isinstance(outcome, SpeechprepError):
             job.error = outcome
             if isinstance(outcome, DataError) and outcome.path == job.track:
@@ -138,9 +154,9 @@ class Plan:
         changed = [part for part, value in job.parts.items() if self.history[job.name].get(part) != value]
         return f"{' and '.join(changed)} changed" if changed else "its result is missing from the store, or damaged"
 
-    def failures(self) -> dict[str, str]:
+    def failures(self, describe: Callable[[SpeechprepError], str] = str) -> dict[str, str]:
         """What went wrong in each mission that failed."""
-        errors = {name: [str(job.error) for job in jobs if job.error] for name, jobs in self.jobs_of.items()}
+        errors = {name: [describe(job.error) for job in jobs if job.error] for name, jobs in self.jobs_of.items()}
         return {name: "\n".join(dict.fromkeys(messages)) for name, messages in errors.items() if messages}
 
     def remember(self) -> None:

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from speechprep.errors import SpeechprepError
 from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.stages import NAMES
 
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 
 FIT_COLUMNS = ("mean_coordination", "peak_coordination", "ess_min", "rhat_max")
 FIRST = ("mission", "utterance_id", "speaker", "start", "end", "text", "labels")
-LAST = ("confidence", "pieces", "step", "flags")
+LAST = ("confidence", "pieces", "sample_rate", "step", "flags")
 COUNTED = ("utterances", "links")
 
 
@@ -25,7 +26,8 @@ class Results:
 
     @cached_property
     def pieces(self) -> "pd.DataFrame":
-        return self._gather("transcript" if "transcribe" in self._stage_names else "pieces")
+        table = self._gather("transcript" if "transcribe" in self._stage_names else "pieces")
+        return table.merge(self._gather("vocalics")) if "vocalics" in self._stage_names else table
 
     @cached_property
     def utterances(self) -> "pd.DataFrame":
@@ -63,7 +65,7 @@ class Results:
     def summary(self) -> "pd.DataFrame":
         import pandas as pd
 
-        rows = []
+        rows, problems = [], self._plan.failures(SpeechprepError.without_folders)
         for name in self._plan.jobs_of:
             fitted = self._of_mission(name, "summary")
             notes = [note for table in self._of_mission(name, "notes") for note in table["note"]]
@@ -74,7 +76,7 @@ class Results:
                     **(fitted[0].to_dict("records")[0] if fitted else {}),
                     **{table: len(t[0]) if (t := self._of_mission(name, table)) else None for table in COUNTED},
                     "status": "failed" if name in self.failures else "ok",
-                    "problem": self.failures.get(name, ""),
+                    "problem": problems.get(name, ""),
                     "notes": "\n".join(dict.fromkeys(notes)),
                 }
             )

@@ -14,6 +14,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
@@ -45,7 +46,9 @@ def prefect_server() -> Iterator[None]:
             try:
                 yield
             finally:
-                EventsWorker.drain_all(at_exit=False)
+                # In a thread of its own, because inside a notebook's event loop it would not wait.
+                with ThreadPoolExecutor(1) as thread:
+                    thread.submit(EventsWorker.drain_all, at_exit=False).result()
 
 
 def _check_lab_server() -> None:

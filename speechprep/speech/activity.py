@@ -24,8 +24,8 @@ SILENT_POWER = 1e-9  # about one step of a 16-bit sample
 MIN_SECONDS = 0.5
 
 VAD_STEP = 512
-VAD_BLOCK = 640 * VAD_STEP
-VAD_LEAD_IN = 30 * VAD_STEP
+VAD_BLOCK = 32 * VAD_STEP
+VAD_LEAD_IN = 8 * VAD_STEP
 VAD_LOUD_RMS = 0.15
 
 
@@ -39,7 +39,7 @@ def measure_activity(track: Path) -> Activity:
     if not len(power):
         raise DataError("holds no samples", track)
     if power.sum(axis=1).max() < SILENT_POWER:
-        raise DataError("is silent. Check that player's microphone, or take the file out of the folder", track)
+        raise DataError("is silent, or its two channels cancel each other. Check that player's microphone", track)
     if len(power) < MIN_SECONDS * FRAME_RATE:
         raise DataError(f"is too short to hold speech ({len(power) / FRAME_RATE} s)", track)
     gain = VAD_LOUD_RMS / np.sqrt(max(loud_power(power), SILENT_POWER))
@@ -69,7 +69,7 @@ def _band_power(track: Path) -> np.ndarray:
 
 
 def _speech_probability(track: Path, gain: float, frames: int) -> np.ndarray:
-    """Silero's verdict. Each block starts afresh after a lead-in, so one stretch cannot dull it for the rest."""
+    """Silero's verdict. It starts afresh each second, because its memory of a long silence hides a short reply."""
     starts = range(0, frames * HOP, VAD_BLOCK)
     spans = [(max(start - VAD_LEAD_IN, 0), start + VAD_BLOCK) for start in starts]
     parts = []

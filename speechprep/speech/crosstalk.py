@@ -15,7 +15,9 @@ from speechprep.speech.delay import SIMULTANEOUS, delayed, find_delays
 from speechprep.speech.frames import FRAME_RATE, to_frames
 from speechprep.speech.track import Track
 
-REVERBERATION_SECONDS = (0.5, 0.8, 1.2)
+REVERBERATION_SECONDS = (0.4, 0.65, 1.0)
+# A predicted tail that is too long costs little. The end of one that is too short passes for speech.
+TAIL_ALLOWANCE = 1.3
 CHUNK = to_frames(0.4)
 GAIN_MEMORY = 15  # chunks of the source's speech
 MIN_LIKENESS = 0.6
@@ -45,7 +47,7 @@ class Leak:
 
     def copy_of(self, source: Track) -> np.ndarray:
         """The power that the target receives. Near a change of delay, either delay may hold."""
-        sound = maximum_filter1d(_in_room(source.sound, self.reverberation), 3, axis=0)
+        sound = maximum_filter1d(_in_room(source.sound, TAIL_ALLOWANCE * self.reverberation), 3, axis=0)
         heard = delayed(sound, self.delays)
         if np.ptp(self.delays):
             around = np.pad(self.delays, 1, mode="edge")
@@ -119,7 +121,7 @@ def _measure_leak(tracks: list[Track], source: int, target: int, speaking: np.nd
 def _in_room(sound: np.ndarray, reverberation: float) -> np.ndarray:
     """As a distant microphone hears it: half direct, and half a tail that falls 60 dB in `reverberation` seconds."""
     left = 10 ** (-6 / (reverberation * FRAME_RATE))
-    return (sound + lfilter(np.float32([1 - left]), np.float32([1, -left]), sound, axis=0)) / 2
+    return (sound + lfilter([1 - left], [1, -left], sound, axis=0).astype("float32")) / 2
 
 
 def _chunks(values: np.ndarray) -> np.ndarray:

@@ -1,11 +1,12 @@
 """Find how late one track's onsets return on another."""
 
 import numpy as np
-from scipy.fft import irfft, rfft
+from scipy.fft import irfft, next_fast_len, rfft
 
 from speechprep.speech.frames import to_frames
 
 MAX_DELAY = to_frames(1.0)
+MAX_OFFSET = to_frames(120)
 SIMULTANEOUS = to_frames(0.06)
 BLOCK = 512 - MAX_DELAY
 DELAYS = np.arange(-MAX_DELAY, MAX_DELAY + 1)
@@ -34,6 +35,19 @@ def find_delays(sent: np.ndarray, received: np.ndarray) -> np.ndarray | None:
         return np.full(len(matches), overall)
     nearest = known[np.searchsorted((known[1:] + known[:-1]) / 2, np.arange(len(matches)))]
     return np.array([local[block] for block in nearest])
+
+
+def find_offset(sent: np.ndarray, received: np.ndarray) -> int | None:
+    """The frames by which two tracks that hold the same sounds are out of step, if by more than `MAX_DELAY`."""
+    size = next_fast_len(len(sent) + MAX_OFFSET)
+    spectrum = sum(
+        rfft(ours, size).conj() * rfft(theirs, size) for ours, theirs in zip(sent.T, received.T, strict=True)
+    )
+    reach = min(MAX_OFFSET, len(sent) // 2)
+    offsets = np.arange(-reach, reach + 1)
+    match = irfft(spectrum, size)[offsets]
+    best = int(offsets[match.argmax()])
+    return best if abs(best) > MAX_DELAY and match.max() > 2 * MIN_PEAK * match.std() else None
 
 
 def delayed(values: np.ndarray, delays: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from speechprep.config import SegmentSettings
 from speechprep.errors import DataError
 from speechprep.speech.activity import BANDS
 from speechprep.speech.crosstalk import MIN_LIKENESS, Leak, expected_copy, find_leaks
+from speechprep.speech.doubts import doubts_about
 from speechprep.speech.frames import FRAME_RATE, mask_of, runs, to_frames
 from speechprep.speech.track import Track
 from speechprep.tables import DROPPED, NOTES, PIECES, SPANS, make_table
@@ -41,18 +42,26 @@ def segment_mission(frames: Mapping[str, pd.DataFrame], settings: SegmentSetting
     speakers = list(frames)
     if len(speakers) < 2:
         raise DataError(f"only {speakers[0]} has a track. A mission needs one audio file per player, and two or more.")
-    length = max(map(len, frames.values()))
+    lengths = {speaker: len(table) for speaker, table in frames.items()}
+    length = max(lengths.values())
     tracks = [Track(_padded(10 ** (table[BANDS].to_numpy("float32") / 10), length)) for table in frames.values()]
     margin, min_pause = 10 ** (settings.crosstalk_margin / 10), to_frames(settings.min_pause)
     leaks = find_leaks(tracks, margin)
 
-    pieces, dominated, levels, dropped, notes = [], [], [], [], []
+    notes = list(doubts_about(dict(zip(speakers, tracks, strict=True)), lengths))
+    pieces, dominated, levels, dropped = [], [], [], []
     for index, (speaker, track) in enumerate(zip(speakers, tracks, strict=True)):
         speech = _padded(frames[speaker]["speech"].to_numpy("float32"), length)
         voice = _voice(speech, settings.vad_threshold)
         copy = expected_copy(tracks, leaks, index)
         own = track.own_frames(copy, margin) & maximum_filter1d(voice, 2 * VAD_SLACK + 1)
-        found = _pieces(track, own, voice, speech, min_pause)
+        found = list(_pieces(track, own, voice, speech, min_pause))
+        for leak in (leak for leak in leaks if leak.target == index):
+            source = speakers[leak.source]
+            lost = [span for span in found if span[1] > lengths[source] and _is_faint(span, leak, tracks, margin)]
+            found, voice = [span for span in found if span not in lost], voice & ~mask_of(np.array(lost), length)
+            detail = f"probably from {source}, whose track has ended"
+            dropped += [(speaker, *np.array(span) / FRAME_RATE, "", "cross-talk", detail) for span in lost]
         spans = np.array([span for span in found if not _is_copy(span, track, tracks, copy, margin)], int).reshape(
             -1, 2
         )
@@ -115,6 +124,12 @@ def _is_copy(span: tuple[int, int], track: Track, tracks: list[Track], copy: np.
     near = track.total[frames].sum() < 1.5 * margin * copy[frames].sum()
     loudest = max(tracks, key=lambda other: other.total[frames].sum() / other.level)
     return bool(near and loudest is not track and track.likeness(track.power[frames], copy[frames]) > MIN_LIKENESS)
+
+
+def _is_faint(span: tuple[int, int], leak: Leak, tracks: list[Track], margin: float) -> bool:
+    """Once the source's track has ended, only their faintness tells its player's words from the target's."""
+    source, target = tracks[leak.source], tracks[leak.target]
+    return target.loudest(*span) < min(margin * leak.typical_gain * source.level, target.level / margin)
 
 
 def _rejected(

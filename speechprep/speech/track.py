@@ -48,6 +48,10 @@ class Track:
         loudness = np.log(self.power + 3 * self.noise)
         return np.pad(loudness[2:] - loudness[:-2], ((1, 1), (0, 0)))
 
+    def loudest(self, first: int, stop: int) -> float:
+        """The power of a stretch's loudest syllable, on the scale of `level`."""
+        return float(uniform_filter1d(self.total[first:stop], 20).max())
+
     def own_frames(self, copy: np.ndarray, margin: float) -> np.ndarray:
         """The frames with sound that neither noise nor the copy, `margin` times as strong, explains."""
         power, copy = uniform_filter1d(self.power, 3, axis=0), uniform_filter1d(copy, 3, axis=0)

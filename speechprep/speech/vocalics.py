@@ -13,6 +13,7 @@ from speechprep.speech.smile import describe, frame_step
 from speechprep.tables import FEATURES, SPANS, make_table
 
 VOCALICS = {**SPANS, **dict.fromkeys(FEATURES, "float64"), **{f"{name}_frames": "int64" for name in FEATURES}}
+VOCALICS |= {"sample_rate": "int64"}
 
 SPEECH_RMS = 0.05
 # With this many frames on each side, the pitch tracker gives what it gives on the whole track.
@@ -51,7 +52,10 @@ def measure_vocalics(
     counts = np.array([np.isfinite(values[first:stop]).sum(axis=0) for first, stop in spans])
     sums = np.array([np.nansum(values[first:stop], axis=0) for first, stop in spans])
     means = sums / np.where(counts > 0, counts, np.nan)
-    rows = [(*span, *mean, *count) for span, mean, count in zip(pieces[list(SPANS)].values, means, counts, strict=True)]
+    rows = [
+        (*span, *mean, *count, rate)
+        for span, mean, count in zip(pieces[list(SPANS)].values, means, counts, strict=True)
+    ]
     return Vocalics(make_table(VOCALICS, rows))
 
 

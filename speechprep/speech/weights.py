@@ -12,6 +12,18 @@ from speechprep.errors import SpeechprepError
 from speechprep.folders import cache_folder
 
 HUB_FILES = ("config.json", "generation_config.json", "tokenizer.json", "model.safetensors")
+# Each size is pinned to one commit of its repository, so that a name always means the same weights.
+REVISIONS = {
+    "tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+    "tiny.en": "87c7102498dcde7456f24cfd30239ca606ed9063",
+    "base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    "base.en": "911407f4214e0e1d82085af863093ec0b66f9cd6",
+    "small": "973afd24965f72e36ca33b3055d56a652f456b4d",
+    "small.en": "e8727524f962ee844a7319d92be39ac1bd25655a",
+    "medium": "abdf7c39ab9d0397620ccaea8974cc764cd0953e",
+    "medium.en": "2e98eb6279edf5095af0c8dedb36bdec0acd172b",
+    "large-v3-turbo": "41f01f3fe87f28c78e2fbf8b568835947dd65ed9",
+}
 
 
 def fetch_models(settings: TranscribeSettings, say: Callable[[str], None]) -> None:
@@ -23,7 +35,9 @@ def converted_model(model: str | Path, say: Callable[[str], None] = lambda messa
     """The CTranslate2 folder for a Whisper size or for a folder. Only a size's first use needs the network."""
     if isinstance(model, Path) and (model / "model.bin").is_file() and (model / "tokenizer.json").is_file():
         return model
-    folder = cache_folder("whisper") / (_folder_name(model) if isinstance(model, Path) else model)
+    folder = cache_folder("whisper") / (
+        _folder_name(model) if isinstance(model, Path) else f"{model}-{REVISIONS[model][:8]}"
+    )
     if not folder.is_dir():
         with FileLock(f"{folder}.lock"):
             if not folder.is_dir():
@@ -49,9 +63,10 @@ def _download(size: str) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return [Path(hf_hub_download(f"openai/whisper-{size}", name)) for name in HUB_FILES][-1].parent
+        files = [hf_hub_download(f"openai/whisper-{size}", name, revision=REVISIONS[size]) for name in HUB_FILES]
     except Exception as error:  # The hub's client passes on its HTTP library's errors as they come.
         raise SpeechprepError(
             f"could not download openai/whisper-{size} ({str(error).strip().partition(chr(10))[0]}). "
             "Check the network, or give a folder that holds the model"
         ) from None
+    return Path(files[0]).parent

@@ -10,7 +10,7 @@ from speechprep.speech.transcribe import TRANSCRIBED
 from speechprep.speech.vocalics import VOCALICS
 from speechprep.tables import FEATURES, make_table
 
-USUAL = {"text": "go", "speech": 1.0, "confidence": 0.9, "flags": []}
+USUAL = {"text": "go", "speech": 1.0, "confidence": 0.9, "flags": [], "sample_rate": 16000}
 USUAL |= dict.fromkeys(FEATURES, 1.0) | {f"{name}_frames": 10 for name in FEATURES}
 
 

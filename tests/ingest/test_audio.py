@@ -1,5 +1,6 @@
 import tracemalloc
 
+import av
 import numpy as np
 import pytest
 import soundfile as sf
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from speechprep.errors import DataError
 from speechprep.ingest.audio import native_rate, read_blocks, read_spans
-from tests.signals import write
+from tests.signals import vowel, write
 
 
 def whole(path, rate):
@@ -62,6 +63,16 @@ def test_broken_and_streamed_headers_give_their_full_length(public_data):
     seconds = {path.stem: len(whole(path, 16000)) / 16000 for path in (public_data / "formats/headers").iterdir()}
     assert seconds.pop("truncated_mid_sample") == pytest.approx(3, abs=0.01)
     assert list(seconds.values()) == [6] * 8
+
+
+def test_a_dropout_in_the_timestamps_becomes_silence(tmp_path):
+    with av.open(str(tmp_path / "gap.m4a"), "w") as container:
+        stream = container.add_stream("aac", 16000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(vowel(150, 10).astype("float32")[None], "fltp", "mono")
+        frame.rate, frame.pts = 16000, 0
+        container.mux([packet for packet in stream.encode(frame) + stream.encode() if not 48000 < packet.pts < 96000])
+    loudness = whole(tmp_path / "gap.m4a", 16000)[:160_000].reshape(10, -1)[:, 4000:12000].std(axis=1)
+    assert (loudness > 0.01).tolist() == [True] * 3 + [False] * 3 + [True] * 4
 
 
 def test_several_players_in_one_file_are_not_mixed(tmp_path):

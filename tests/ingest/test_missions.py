@@ -25,6 +25,13 @@ def test_a_study_lists_what_it_skips_but_not_its_results(tmp_path):
     assert "surveys" in found.skipped[0]
 
 
+def test_what_might_be_a_player_or_a_mission_is_never_passed_over_in_silence(tmp_path):
+    found = lay_out(tmp_path, "m1/a.wav", "m1/b.aac", "m1/c.mp4", "m2/audio/a.wav")
+    assert list(found.missions["m1"]) == ["a", "b"]
+    assert "too deep, in audio" in found.skipped[0]
+    assert "c.mp4: skipped" in found.skipped[1]
+
+
 def test_two_files_for_one_player_stop_only_their_mission(tmp_path):
     found = lay_out(tmp_path, "m1/a.wav", "m1/A.flac", "m2/a.wav")
     assert list(found.problems) == ["m1"]

@@ -19,13 +19,23 @@ def test_an_override_beats_the_file_which_beats_the_default(tmp_path):
 
 
 def test_words_that_yaml_would_convert_stay_text(tmp_path):
-    settings = from_file(tmp_path, "transcribe:\n  language: no\n  vocabulary: [007, yes, 1e3]\n")
+    settings = from_file(tmp_path, "transcribe:\n  model: tiny\n  language: no\n  vocabulary: [007, yes, 1e3]\n")
     assert (settings.transcribe.language, settings.transcribe.vocabulary) == ("no", ("007", "yes", "1e3"))
 
 
 @pytest.mark.parametrize("typed", ["K4, Red Team", "[K4, Red Team]", ["K4", "Red Team"]])
 def test_a_list_can_be_typed_with_or_without_brackets(typed):
     assert load_settings(None, {"transcribe.vocabulary": typed}).transcribe.vocabulary == ("K4", "Red Team")
+
+
+@pytest.mark.parametrize("nothing", ["", "null", "~", "none", "[]"])
+def test_an_empty_list_is_no_word(tmp_path, nothing):
+    assert from_file(tmp_path, f"transcribe:\n  vocabulary: {nothing}\n").transcribe.vocabulary == ()
+
+
+def test_an_english_model_is_refused_for_another_language():
+    with pytest.raises(SpeechprepError, match="knows English only"):
+        load_settings(None, {"transcribe": {"language": "de"}})
 
 
 def test_a_path_is_relative_to_the_file_that_names_it(tmp_path):
@@ -42,6 +52,7 @@ def test_a_path_is_relative_to_the_file_that_names_it(tmp_path):
         ("links:\n  window: 0\n", "links.window cannot be '0'"),
         ("merge:\n  max_pause: nan\n", "finite"),
         ("links:\n  window: 3\n  window: 4\n", "appears twice"),
+        ("links:\n  window: 3\nlinks.window: 4\n", "set twice"),
         ("labels:\n  rules: [absent.yaml]\n", "absent.yaml does not exist"),
     ],
 )

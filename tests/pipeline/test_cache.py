@@ -4,9 +4,11 @@ import sys
 import pandas as pd
 import pytest
 import soundfile as sf
+import soxr
 
 from speechprep.pipeline import fingerprints
 from speechprep.pipeline.stages import NAMES
+from speechprep.pipeline.workers import Workers
 from tests.signals import write
 
 
@@ -74,6 +76,34 @@ def test_speakers_can_be_z_scored_over_all_missions(study):
     for table, groups in ((within, ["mission", "speaker"]), (across, ["speaker"])):
         expected = table.groupby(groups)["pitch"].transform(lambda pitch: (pitch - pitch.mean()) / pitch.std(ddof=0))
         assert table["pitch_z"].tolist() == pytest.approx(expected.tolist())
+
+
+def test_z_scores_over_missions_wait_for_a_mission_that_failed(study):
+    (study.input / "second/medic.wav").write_bytes(b"")
+    results = study.run({"zscore.scope": "speaker"})
+    assert "draw on second, which failed" in results.failures["first"]
+    assert "pitch_z" not in results.utterances
+
+
+def test_z_scores_over_missions_refuse_mixed_sample_rates(study):
+    track = study.input / "second/medic.wav"
+    write(track, soxr.resample(sf.read(track)[0], 16000, 32000), 32000)
+    assert "medic was recorded at different sample rates" in study.run({"zscore.scope": "speaker"}).failures["first"]
+
+
+def test_a_rule_file_that_is_edited_during_a_run_does_not_spoil_the_cache(study, monkeypatch):
+    rules, run_job = study.input.parent / "rules.yaml", Workers.run
+    rules.write_text(original := "labels:\n  Thing:\n    phrases: [rubble]\n")
+
+    def edit_then_run(workers, order):
+        rules.write_text(original.replace("rubble", "library"))
+        return run_job(workers, order)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Workers, "run", edit_then_run)
+        assert "changed during the run" in study.run({"labels.rules": [rules]}).failures["first"]
+    rules.write_text(original)
+    assert study.status({"labels.rules": [rules]}).query("stage == 'label'")["state"].tolist() == ["would run"] * 2
 
 
 def test_the_source_hash_follows_imports_and_data_files(tmp_path, monkeypatch):

@@ -1,5 +1,7 @@
 """Real two-party calls, with short replies and overlap, through simulated microphones."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,9 +66,12 @@ def echo_that_changes_delay(voice, listener, rng):
     return echo * (listener == "agent")
 
 
-def assert_clean(truth, pieces):
+def assert_clean(calls, pieces):
+    """The calls hold breaths and clicks that their transcript lacks, so the clean voices say what is a copy."""
+    voices, truth = calls
+    for piece in pieces.itertuples():
+        assert voices[piece.speaker][int(piece.start * RATE) : int(piece.end * RATE)].std() > 0.001, piece
     result = score(truth, pieces.assign(text=""))
-    assert result["false_pct"] <= 3
     assert result["missed_pct"] <= 5
     assert result["excess_pct"] <= 3
     assert result["end_error_s"] <= 0.15
@@ -83,34 +88,49 @@ def assert_clean(truth, pieces):
     ],
 )
 def test_copies_of_the_other_player_are_dropped_with_the_reason(tmp_path, calls, leak, reason):
-    voices, truth = calls
+    voices, _ = calls
     segments = segmented(tmp_path, record(voices, leak))
-    assert_clean(truth, segments.pieces)
+    assert_clean(calls, segments.pieces)
+    assert segments.notes.empty
     dropped = segments.dropped[segments.dropped["speaker"] == "agent"]
     assert dropped["reason"].mode()[0] == reason
     assert dropped["detail"].mode()[0].startswith("from caller")
 
 
 def test_gain_sample_rate_and_length_do_not_matter(tmp_path, calls):
-    voices, truth = calls
+    voices, _ = calls
     tracks = record(voices, room)
     # The caller is now louder on the agent's track than on the caller's own.
     tracks = {"agent": tracks["agent"], "caller": tracks["caller"][:-RATE] / 25}
-    assert_clean(truth, segmented(tmp_path, tracks, {"agent": 44100, "caller": 8000}).pieces)
+    assert_clean(calls, segmented(tmp_path, tracks, {"agent": 44100, "caller": 8000}).pieces)
 
 
 def test_noise_gates_are_not_taken_for_speech(tmp_path, calls):
-    voices, truth = calls
+    voices, _ = calls
     tracks = record(voices, room)
     gated = {name: x * maximum_filter1d(uniform_filter1d(x * x, 320) > 1e-4, 3200) for name, x in tracks.items()}
-    assert_clean(truth, segmented(tmp_path, gated).pieces)
+    assert_clean(calls, segmented(tmp_path, gated).pieces)
 
 
 def test_a_player_who_never_speaks_takes_no_speech_from_the_other(tmp_path, calls):
     voices, truth = calls
     segments = segmented(tmp_path, record({**voices, "caller": 0 * voices["caller"]}, room))
-    assert_clean(truth[truth["speaker"] == "agent"], segments.pieces)
+    assert_clean((voices, truth[truth["speaker"] == "agent"]), segments.pieces)
     assert "caller" in segments.notes["note"].item()
+
+
+def test_a_track_that_ends_early_is_named_and_its_speech_goes_to_no_one_else(tmp_path, calls):
+    voices, truth = calls
+    tracks = record(voices, room)
+    segments = segmented(tmp_path, {**tracks, "agent": tracks["agent"][: 100 * RATE]})
+    assert "agent ends at 100 s of 215 s" in segments.notes["note"].item()
+    assert_clean((voices, truth.query("speaker == 'caller' or end < 100")), segments.pieces)
+
+
+def test_tracks_that_are_out_of_step_are_named_with_the_offset(tmp_path, calls):
+    tracks = record(calls[0], room)
+    notes = segmented(tmp_path, {**tracks, "agent": np.roll(tracks["agent"], 7 * RATE)}).notes["note"]
+    assert re.search(r"(6\.99|7\.0\d) s later on the track of agent", notes.item())
 
 
 def test_both_sides_of_an_overlap_are_kept_and_so_is_a_short_yeah(sample):
