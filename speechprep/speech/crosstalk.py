@@ -36,6 +36,7 @@ class Leak:
     gain: np.ndarray  # per frame
     colour: np.ndarray  # per band
     typical_gain: float
+    steadiness: float  # near 1 if the target holds all that the source does, as it must when the leak is real
 
     @property
     def delay(self) -> float:
@@ -75,15 +76,18 @@ def _leaks_from(tracks: list[Track], speaking: list[np.ndarray]) -> list[Leak]:
 
 
 def _is_mirror(leak: Leak, reverse: Leak | None, tracks: list[Track]) -> bool:
-    """Whether the leak only takes a copy for the original, as when the source's player never speaks."""
+    """Whether the leak only takes a copy for the original, as when the source is a mix or its player never speaks."""
     source, target = tracks[leak.source], tracks[leak.target]
     if leak.delay < -SIMULTANEOUS:
         # Only recorders that are out of step let a copy come first, and then it is far weaker.
         return leak.typical_gain * source.level / target.level > MAX_ROUND_TRIP
     if leak.late or reverse is None or reverse.late:
         return False
-    noisier = (source.level / source.noise.sum(), leak.source) < (target.level / target.noise.sum(), leak.target)
-    return noisier and leak.typical_gain * reverse.typical_gain > MAX_ROUND_TRIP
+    if leak.typical_gain * reverse.typical_gain < MAX_ROUND_TRIP:
+        return False
+    if min(leak.steadiness, reverse.steadiness) < max(leak.steadiness, reverse.steadiness) / 3:
+        return leak.steadiness < reverse.steadiness
+    return (source.level / source.noise.sum(), leak.source) < (target.level / target.noise.sum(), leak.target)
 
 
 def _measure_leak(tracks: list[Track], source: int, target: int, speaking: np.ndarray) -> Leak | None:
@@ -92,8 +96,9 @@ def _measure_leak(tracks: list[Track], source: int, target: int, speaking: np.nd
     if delays is None:
         return None
     sound, speaking = delayed(sender.sound, delays), delayed(speaking, delays)
-    loud = _chunks(sound).sum(axis=2).mean(axis=1) > max(sender.level / 100, 3 * sender.noise.sum())
-    rows = np.flatnonzero(loud & (_chunks(speaking).mean(axis=1) > 0.7) & _chunks(receiver.live).all(axis=1))
+    strength = _chunks(sound).sum(axis=2).mean(axis=1)
+    loud = (strength > max(sender.level / 100, 3 * sender.noise.sum())) & _chunks(receiver.live).all(axis=1)
+    rows = np.flatnonzero(loud & (_chunks(speaking).mean(axis=1) > 0.7))
     received = _chunks(receiver.power)[rows]
     received_power = np.maximum(received.mean(axis=1) - receiver.noise, 0)
 
@@ -115,7 +120,9 @@ def _measure_leak(tracks: list[Track], source: int, target: int, speaking: np.nd
     gain = np.interp(np.arange(len(speaking)), (rows[telling] + 0.5) * CHUNK, steady).astype("float32")
     floor = receiver.noise / 4
     colour = np.median((received_power[alike] + floor) / (sent_power[alike] * gains[alike, None] + floor), axis=0)
-    return Leak(source, target, delays, reverberation, gain, colour, float(np.median(gains[alike])))
+    typical = float(np.median(gains[alike]))
+    lowest = np.quantile(_chunks(receiver.total).mean(axis=1)[loud] / strength[loud], 0.1)
+    return Leak(source, target, delays, reverberation, gain, colour, typical, min(float(lowest / typical), 1))
 
 
 def _in_room(sound: np.ndarray, reverberation: float) -> np.ndarray:

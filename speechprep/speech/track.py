@@ -7,8 +7,11 @@ import numpy as np
 from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
 from speechprep.speech.activity import SILENT_POWER, loud_power
+from speechprep.speech.frames import runs, to_frames
 
 DIGITAL_SILENCE = 2e-15
+# A gate opens for an utterance. A mute button or a dropout leaves longer stretches.
+LONGEST_GATE = to_frames(30)
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Track:
         """Each band's mean power when nobody speaks, and at least 60 dB under speech."""
         smooth = uniform_filter1d(self.power, 10, axis=0)[minimum_filter1d(self.live, 15)][::5]
         quiet = 2 * np.quantile(smooth, 0.05, axis=0) if len(smooth) else np.zeros(self.power.shape[1])
-        if self.live.mean() < 0.95:
+        if len(openings := runs(self.live)) > 1 and np.median(np.diff(openings)) < LONGEST_GATE:
             # Behind a tight gate even the quietest frames are speech.
             quiet *= min(1, 1e-3 * self.level / (quiet.sum() + DIGITAL_SILENCE))
         return np.maximum(quiet, 1e-6 * self.level / len(quiet)).astype("float32")

@@ -119,6 +119,13 @@ def test_a_player_who_never_speaks_takes_no_speech_from_the_other(tmp_path, call
     assert "caller" in segments.notes["note"].item()
 
 
+def test_a_mix_of_everyone_does_not_silence_the_players(tmp_path, calls):
+    voices, _ = calls
+    segments = segmented(tmp_path, {**record(voices, room), "mix": sum(voices.values())})
+    assert_clean(calls, segments.pieces.query("speaker != 'mix'"))
+    assert (segments.pieces["speaker"] == "mix").sum() <= 2
+
+
 def test_a_track_that_ends_early_is_named_and_its_speech_goes_to_no_one_else(tmp_path, calls):
     voices, truth = calls
     tracks = record(voices, room)
