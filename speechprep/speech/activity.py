@@ -9,18 +9,17 @@ import pandas as pd
 from faster_whisper.vad import get_vad_model
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import rfft
-from scipy.ndimage import uniform_filter1d
 
 from speechprep.errors import DataError
 from speechprep.ingest.audio import read_blocks, read_spans
 from speechprep.speech.frames import FRAME_RATE, MODEL_RATE
+from speechprep.speech.track import SILENT_POWER, Track
 
 HOP = MODEL_RATE // FRAME_RATE
 WINDOW = 512
 # FFT bins from 94 Hz to 3.8 kHz, which even a telephone line carries.
 BAND_EDGES = (3, 7, 11, 15, 19, 23, 28, 34, 41, 49, 58, 68, 80, 93, 107, 122)
 BANDS = [f"band_{low}" for low, _ in pairwise(BAND_EDGES)]
-SILENT_POWER = 1e-9  # about one step of a 16-bit sample
 MIN_SECONDS = 0.5
 
 VAD_STEP = 512
@@ -42,14 +41,8 @@ def measure_activity(track: Path) -> Activity:
         raise DataError("is silent, or its two channels cancel each other. Check that player's microphone", track)
     if len(power) < MIN_SECONDS * FRAME_RATE:
         raise DataError(f"is too short to hold speech ({len(power) / FRAME_RATE} s)", track)
-    gain = VAD_LOUD_RMS / np.sqrt(max(loud_power(power), SILENT_POWER))
     frames = pd.DataFrame(10 * np.log10(power + 1e-15), columns=BANDS)
-    return Activity(frames.assign(speech=_speech_probability(track, gain, len(power))).astype("float16"))
-
-
-def loud_power(power: np.ndarray) -> float:
-    """The power of a track's loud syllables, which is its own player's even if that player seldom speaks."""
-    return float(np.quantile(uniform_filter1d(power.sum(axis=1), 20), 0.995))
+    return Activity(frames.assign(speech=_speech_probability(track, Track(power))).astype("float16"))
 
 
 def _band_power(track: Path) -> np.ndarray:
@@ -68,12 +61,16 @@ def _band_power(track: Path) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def _speech_probability(track: Path, gain: float, frames: int) -> np.ndarray:
+def _speech_probability(track: Path, heard: Track) -> np.ndarray:
     """Silero's verdict. It starts afresh each second, because its memory of a long silence hides a short reply."""
-    starts = range(0, frames * HOP, VAD_BLOCK)
-    spans = [(max(start - VAD_LEAD_IN, 0), start + VAD_BLOCK) for start in starts]
-    parts = []
-    for (first, stop), samples in zip(spans, read_spans(track, MODEL_RATE, spans), strict=True):
-        padded = np.pad(np.clip(samples * np.float32(gain), -1, 1), (0, stop - first - len(samples)))
-        parts.append(get_vad_model()(padded).ravel()[-VAD_BLOCK // VAD_STEP :])
-    return np.concatenate(parts)[(np.arange(frames) * HOP + HOP // 2) // VAD_STEP]
+    gain = np.float32(VAD_LOUD_RMS / np.sqrt(heard.level))
+    centres = np.arange(len(heard.power)) * HOP + HOP // 2
+    # Most of a headset's track is only its noise, and needs no verdict.
+    audible = np.bincount(centres // VAD_BLOCK, heard.own_frames(np.zeros_like(heard.power), 0))
+    blocks = np.flatnonzero(audible >= 2).tolist()
+    spans = [(max(block * VAD_BLOCK - VAD_LEAD_IN, 0), (block + 1) * VAD_BLOCK) for block in blocks]
+    verdicts = np.zeros((len(audible), VAD_BLOCK // VAD_STEP), "float32")
+    for block, (first, stop), samples in zip(blocks, spans, read_spans(track, MODEL_RATE, spans), strict=True):
+        padded = np.pad(np.clip(samples * gain, -1, 1), (0, stop - first - len(samples)))
+        verdicts[block] = get_vad_model()(padded).ravel()[-verdicts.shape[1] :]
+    return verdicts.ravel()[centres // VAD_STEP]

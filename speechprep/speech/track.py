@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
-from speechprep.speech.activity import SILENT_POWER, loud_power
 from speechprep.speech.frames import runs, to_frames
 
+SILENT_POWER = 1e-9  # about one step of a 16-bit sample
 DIGITAL_SILENCE = 2e-15
 # A gate opens for an utterance. A mute button or a dropout leaves longer stretches.
 LONGEST_GATE = to_frames(30)
@@ -24,7 +24,8 @@ class Track:
 
     @cached_property
     def level(self) -> float:
-        return max(loud_power(self.power), SILENT_POWER)
+        """The power of the loud syllables, which are its own player's even if that player seldom speaks."""
+        return max(float(np.quantile(uniform_filter1d(self.total, 20), 0.995)), SILENT_POWER)
 
     @cached_property
     def live(self) -> np.ndarray:

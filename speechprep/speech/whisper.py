@@ -55,35 +55,38 @@ class Whisper:
         prompt = [*self._vocabulary_prompt(tokenizer, vocabulary), *tokenizer.sot_sequence, tokenizer.no_timestamps]
         encoded = self._encode(windows)
         results = self.model.generate(
-            encoded,
+            _batch(encoded),
             [prompt] * len(windows),
             beam_size=BEAM,
             max_length=2 * MAX_TOKENS,  # CTranslate2 keeps half for the prompt
             suppress_tokens=get_suppressed_tokens(tokenizer, [-1]),
         )
-        texts = [[token for token in result.sequences_ids[0] if token < tokenizer.eot] for result in results]
-        frames = [len(window) // MEL_HOP for window in windows]
-        alignments = self.model.align(encoded, tokenizer.sot_sequence, texts, frames)
-        return [
-            Decoded(_timed_words(tokenizer, text, alignment), len(text) < MAX_TOKENS)
-            for text, alignment in zip(texts, alignments, strict=True)
-        ]
+        decoded = []
+        for window, encoding, result in zip(windows, encoded, results, strict=True):
+            text = [token for token in result.sequences_ids[0] if token < tokenizer.eot]
+            words = self._align(tokenizer, text, encoding, len(window) // MEL_HOP) if text else []
+            decoded.append(Decoded(words, len(text) < MAX_TOKENS))
+        return decoded
+
+    def _align(self, tokenizer: Tokenizer, text: list[int], encoding: np.ndarray, frames: int) -> list[Word]:
+        # A batch would be padded to its longest text, and a wider filter takes longer to place the words the same.
+        found = self.model.align(_batch([encoding]), tokenizer.sot_sequence, [text], frames, median_filter_width=3)
+        return _timed_words(tokenizer, text, found[0])
 
     def languages(self, windows: Sequence[np.ndarray]) -> list[dict[str, float]]:
         """For each window, the probability of each language."""
         if not self.model.is_multilingual:
             raise SpeechprepError(f"transcribe.language_model must be multilingual, and {self.name} knows English only")
-        results = self.model.detect_language(self._encode(windows))
+        results = self.model.detect_language(_batch(self._encode(windows)))
         return [{token.strip("<|>"): probability for token, probability in result} for result in results]
 
-    def _encode(self, windows: Sequence[np.ndarray]) -> ctranslate2.StorageView:
+    def _encode(self, windows: Sequence[np.ndarray]) -> list[np.ndarray]:
         """One window at a time: on a CPU a batch is no quicker here, and takes far more memory."""
         encoded = []
         for window in windows:
             mel = self.mel(np.pad(window, (0, WINDOW_SECONDS * MODEL_RATE - len(window))), padding=0)
-            features = ctranslate2.StorageView.from_array(np.ascontiguousarray(mel[None], "float32"))
-            encoded.append(np.array(self.model.encode(features)))
-        return ctranslate2.StorageView.from_array(np.concatenate(encoded))
+            encoded.append(np.array(self.model.encode(_batch([mel])))[0])
+        return encoded
 
     def _tokenizer_for(self, language: str) -> Tokenizer:
         if language != "en" and not self.model.is_multilingual:
@@ -111,10 +114,12 @@ def load_whisper(model: str | Path) -> Whisper:
     return Whisper(model)
 
 
+def _batch(arrays: Sequence[np.ndarray]) -> ctranslate2.StorageView:
+    return ctranslate2.StorageView.from_array(np.ascontiguousarray(arrays, "float32"))
+
+
 def _timed_words(tokenizer: Tokenizer, text: list[int], alignment: Any) -> list[Word]:
     """A word ends with its last letter or digit: punctuation is aligned with the silence that follows."""
-    if not text:
-        return []
     token_of, time_of = np.array(alignment.alignments).T
     ends = time_of[np.searchsorted(token_of, np.arange(len(text)), side="right") - 1] / ALIGNMENT_RATE
     log_probabilities = np.log(np.maximum(alignment.text_token_probs, 1e-9))
