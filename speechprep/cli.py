@@ -1,6 +1,8 @@
 """The command line. Each command parses its words and calls the function of the same name."""
 
 import argparse
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -18,6 +20,9 @@ def main(words: Sequence[str] | None = None) -> int:
     command = options.pop("command")
     options["settings"] = dict(options.get("settings", ()))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Searching Prefect's many objects for garbage, during its import and again at exit, takes over a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         result = getattr(speechprep, command)(**options)
     except SpeechprepError as error:
