@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from speechprep.errors import DataError, SpeechprepError
 
 if TYPE_CHECKING:
-    from speechprep.api import Results, fit, label, run, status
+    from speechprep.api import Results, evaluate, fit, label, run, simulate, status
 
-__all__ = ["DataError", "Results", "SpeechprepError", "fit", "label", "run", "status"]
+__all__ = ["DataError", "Results", "SpeechprepError", "evaluate", "fit", "label", "run", "simulate", "status"]
 
 # Recordings are human-subjects data, so no library may report to its maker. Each reads its switch as it loads.
 os.environ.update(

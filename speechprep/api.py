@@ -16,11 +16,15 @@ from speechprep.pipeline.plan import Mission, Plan
 from speechprep.pipeline.progress import say
 from speechprep.pipeline.provenance import provenance
 from speechprep.pipeline.results import Results
-from speechprep.pipeline.stages import DEFAULT_OUT, NAMES, Stage, stages_between
+from speechprep.pipeline.stages import DEFAULT_OUT, EVALUATIONS, NAMES, Stage, stages_between
 from speechprep.pipeline.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from speechprep.export.simulation import SimulatedStudy
+    from speechprep.ingest.dataset import MissionSeries
+    from speechprep.pipeline.evaluation import Evaluation
 
 AnyPath = str | os.PathLike[str]
 Overrides = Mapping[str, object] | None
@@ -93,18 +97,87 @@ def fit(
     drop_missions: bool = False,
 ) -> Results:
     """Fit the coordination model to the missions of a dataset in the authors' format: all, or those named."""
-    from speechprep.ingest.dataset import read_dataset
-
     with _plain_errors():
-        shortcuts = {name: value for name, value in {"fit.model": model, "fit.seed": seed}.items() if value is not None}
-        chosen = _settings(config, {**(settings or {}), **shortcuts})
-        found = read_dataset(_path(dataset))
-        wanted = [_known(name, list(found), "mission in the dataset") for name in _several(missions)] or list(found)
-        if chosen.zscore.scope == "speaker" and set(wanted) != set(found):
-            raise SpeechprepError("zscore.scope=speaker draws on every mission, so fit the whole dataset.")
-        tables = {name: found[name]._asdict() for name in wanted}
+        chosen = _model_settings(config, settings, model, seed)
+        tables = {name: series._asdict() for name, series in _dataset_missions(dataset, missions, chosen).items()}
         stages = stages_between("series", "fit")
         return _carry_out("fit", dataset, out, _stored(tables), stages, chosen, workers, drop_missions)
+
+
+def evaluate(
+    dataset: AnyPath,
+    out: AnyPath = "evaluation",
+    *,
+    only: str | Sequence[str] = (),
+    by: str | Sequence[str] = (),
+    team: str | None = None,
+    model: str | None = None,
+    missions: str | Sequence[str] = (),
+    seed: int | None = None,
+    config: AnyPath | None = None,
+    settings: Overrides = None,
+    workers: int | None = None,
+) -> "Evaluation":
+    """Evaluate the model on a dataset, and pool its influence. `by` and `team` name columns of the dataset."""
+    from speechprep.pipeline.evaluation import Study
+
+    with _plain_errors():
+        chosen = _model_settings(config, settings, model, seed)
+        kinds = [_known(kind, EVALUATIONS, "evaluation") for kind in _several(only)]
+        study = Study(_dataset_missions(dataset, missions, chosen), chosen, _several(by), team, _path(dataset))
+        folder = OutputFolder(_path(out))
+        with folder.claimed():
+            evaluation = study.evaluate(kinds, _worker_count(workers))
+            folder.write_alone("evaluate", study.files(evaluation))
+        return evaluation
+
+
+def simulate(
+    out: AnyPath = "simulation",
+    *,
+    model: str | None = None,
+    level: float | None = None,
+    seed: int | None = None,
+    config: AnyPath | None = None,
+    settings: Overrides = None,
+    **size: int,
+) -> "SimulatedStudy":
+    """Draw a dataset from the model. `size` may give `missions`, `seconds`, `utterances`, `speakers` and `links`."""
+    from speechprep.export.simulation import StudySize, simulate_study
+    from speechprep.export.spreadsheet import csv_bytes
+
+    with _plain_errors():
+        study = simulate_study(StudySize(**size), _model_settings(config, settings, model, seed), level)
+        folder = OutputFolder(_path(out))
+        with folder.claimed():
+            files = {"simulated.csv": csv_bytes(study.dataset), "truth.csv": csv_bytes(study.truth)}
+            folder.write_alone("simulate", files)
+        return study
+
+
+def _model_settings(config: AnyPath | None, overrides: Overrides, model: str | None, seed: int | None) -> Settings:
+    shortcuts = {name: value for name, value in {"fit.model": model, "fit.seed": seed}.items() if value is not None}
+    return _settings(config, {**(overrides or {}), **shortcuts})
+
+
+def _dataset_missions(dataset: AnyPath, names: str | Sequence[str], settings: Settings) -> "dict[str, MissionSeries]":
+    from speechprep.ingest.dataset import read_dataset
+
+    found = read_dataset(_path(dataset), settings.zscore.features, needs_links="link" in settings.fit.model)
+    wanted = [_known(name, list(found), "mission in the dataset") for name in _several(names)] or list(found)
+    if settings.zscore.scope == "speaker" and set(wanted) != set(found):
+        raise SpeechprepError("zscore.scope=speaker draws on every mission, so fit the whole dataset.")
+    return {name: found[name] for name in wanted}
+
+
+def _worker_count(workers: int | None) -> int:
+    if workers is None:
+        from loky import cpu_count
+
+        return min(cpu_count(), MAX_DEFAULT_WORKERS)
+    if workers < 1:
+        raise SpeechprepError(f"workers must be 1 or more, not {workers}.")
+    return workers
 
 
 def _carry_out(
@@ -118,8 +191,7 @@ def _carry_out(
     drop_missions: bool,
     force: Sequence[str] = (),
 ) -> Results:
-    if workers is not None and workers < 1:
-        raise SpeechprepError(f"workers must be 1 or more, not {workers}.")
+    workers = None if workers is None else _worker_count(workers)
     folder = OutputFolder(_path(out))
     with folder.claimed(_path(source)):
         missions = gather(folder.store)
@@ -140,11 +212,9 @@ def _carry_out(
 
 def _work_through(plan: Plan, workers: int | None, *, as_flow: bool) -> None:
     """`label` and `fit` take less time than a temporary server does to start, so they are flows only on a lab's."""
-    from loky import cpu_count
-
     from speechprep.pipeline.schedule import Scheduler
 
-    scheduler = Scheduler(plan, workers or min(cpu_count(), MAX_DEFAULT_WORKERS))
+    scheduler = Scheduler(plan, _worker_count(workers))
     if as_flow:
         from speechprep.pipeline.flow import run_as_flow
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import speechprep
 from speechprep.errors import SpeechprepError
-from speechprep.pipeline.stages import DEFAULT_OUT, NAMES
+from speechprep.pipeline.stages import DEFAULT_OUT, EVALUATIONS, NAMES
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -35,6 +35,14 @@ def main(words: Sequence[str] | None = None) -> int:
         with suppress(BrokenPipeError):  # as under `| head`
             _print_status(result)
         return int((result["state"] == "failed").any())
+    if command == "simulate":
+        print(f"The results are in {options['out']}. Fit simulated.csv with --set zscore.scope=none")
+        return 0
+    if command == "evaluate":
+        for name, table in result.tables.items():
+            print(f"{name}\n{table.to_string(index=False, float_format='{:.3f}'.format)}\n")
+        print(f"The results are in {options['out']}")
+        return int(bool(result.failures))
     done = len(result.missions) - len(result.failures)
     print(f"{done} of {len(result.missions)} missions succeeded. The results are in {options['out']}")
     return int(bool(result.failures))
@@ -55,10 +63,13 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="speechprep", description=speechprep.__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
 
-    def command(name: str, summary: str, source: str, about_source: str) -> argparse.ArgumentParser:
+    def command(
+        name: str, summary: str, source: str = "", about_source: str = "", out: str = DEFAULT_OUT
+    ) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
-        sub.add_argument(source, metavar=source.upper(), help=about_source)
-        sub.add_argument("-o", "--out", default=DEFAULT_OUT, help="the folder for results (default: %(default)s)")
+        if source:
+            sub.add_argument(source, metavar=source.upper(), help=about_source)
+        sub.add_argument("-o", "--out", default=out, help="the folder for results (default: %(default)s)")
         sub.add_argument("-c", "--config", help="a YAML file of settings")
         sub.add_argument(
             "--set", dest="settings", action="append", type=_setting, metavar="SECTION.KEY=VALUE", help="one setting"
@@ -70,12 +81,24 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--until", metavar="STAGE", help=f"the last stage to run: {', '.join(NAMES)}")
     run.add_argument("--force", metavar="STAGE", action="append", help="run this stage even if it is cached")
     command("status", "show what is cached, what would run and why", "input", recordings)
-    fit = command("fit", "fit the coordination model to a dataset", "dataset", "a CSV file with one row per mission")
-    fit.add_argument("--model", metavar="NAME", help="voc or voclink (default)")
-    fit.add_argument("--mission", dest="missions", metavar="ID", action="append", help="fit only this mission")
-    fit.add_argument("--seed", metavar="N", type=int, help="the sampler's seed")
+    dataset = ("dataset", "a CSV file with one row per mission")
+    fit = command("fit", "fit the coordination model to a dataset", *dataset)
+    evaluate = command("evaluate", "evaluate the model on a dataset, and pool its influence", *dataset, "evaluation")
+    evaluate.add_argument("--only", metavar="NAME", action="append", help=f"one of {', '.join(EVALUATIONS)}")
+    evaluate.add_argument("--by", metavar="COLUMN", action="append", help="also give score and influence per group")
+    evaluate.add_argument("--team", metavar="COLUMN", help="the column that names each mission's team (default: team)")
+    simulate = command("simulate", "draw a dataset from the coordination model", out="simulation")
+    simulate.add_argument("--level", type=float, help="a constant level of coordination (default: drawn by the model)")
+    simulate.add_argument("--missions", metavar="N", type=int, help="how many missions")
+    for name in ("seconds", "utterances", "speakers", "links"):
+        simulate.add_argument(f"--{name}", metavar="N", type=int, help=f"{name} in each mission")
+    for sub in (fit, evaluate, simulate):
+        sub.add_argument("--model", metavar="NAME", help="none, voc, link or voclink (default)")
+        sub.add_argument("--seed", metavar="N", type=int, help="seeds the sampler and simulations")
+    for sub in (fit, evaluate):
+        sub.add_argument("--mission", dest="missions", metavar="ID", action="append", help="use only this mission")
     label = command("label", "label and link a transcript", "transcript", "a CSV file: speaker, start, end, text")
-    for sub in (run, fit):
+    for sub in (run, fit, evaluate):
         sub.add_argument("--workers", metavar="N", type=int, help="processes to use (default: one per core, up to 8)")
     for sub in (run, fit, label):
         sub.add_argument("--drop-missions", action="store_true", help="go on although OUT holds other missions")

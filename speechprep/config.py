@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from speechprep.tables import FEATURES
+
 WhisperSize = Literal[
     "tiny", "tiny.en", "base", "base.en", "small", "small.en", "medium", "medium.en", "large-v3-turbo"
 ]
@@ -78,19 +80,48 @@ class OrderSettings(Section):
 
 
 class ZscoreSettings(Section):
-    scope: Literal["mission", "speaker"] = "mission"
-    """Z-score a speaker within each mission, or over all missions that have a speaker of that name."""
+    scope: Literal["mission", "speaker", "everyone", "none"] = "mission"
+    """Z-score a speaker within each `mission`, or over all missions that have a `speaker` of that name. For simulated
+    values, `everyone` gives a mission's speakers one mean and standard deviation, and `none` keeps the raw values."""
+    features: tuple[str, ...] = Field(default=FEATURES, min_length=1)
+    """The features that are z-scored, and so modelled. In a dataset, any columns with one number per utterance."""
+
+
+class EntrainmentSettings(Section):
+    permutations: int = Field(default=999, ge=99, le=100_000)
+    """Shuffles in the test of proximity, convergence and synchrony."""
+    seed: int = Field(default=0, ge=0)
+    """Seeds those shuffles."""
+
+
+Noise = Annotated[float, Field(ge=1e-4, le=1e4)] | Literal["infer"]
 
 
 class FitSettings(Section):
-    model: Literal["voc", "voclink"] = "voclink"
-    """The evidence for coordination: vocalics, or vocalics and semantic links."""
+    model: Literal["none", "voc", "link", "voclink"] = "voclink"
+    """The evidence for coordination: vocalics, semantic links or both. `none` has vocalics without coordination."""
+    discrete: bool = False
+    """Coordination is 0 or 1, with nothing between."""
+    constant: bool = False
+    """Coordination has one level for the whole mission."""
+    switch_probability: float = Field(default=0.01, gt=0, le=0.5)
+    """The chance that discrete coordination switches in any one second."""
+    walk_noise: Noise = 0.5
+    """The standard deviation of each second's change in the logit of continuous coordination, or `infer`."""
+    state_noise: Noise = "infer"
+    """The standard deviation of a latent state around its blend, or `infer` for one per feature."""
+    observation_noise: Noise = 0.1
+    """The standard deviation of a value around its latent state, or `infer`."""
     link_noise: float = Field(default=5.0, gt=0)
     """The standard deviation of a link's observation. Smaller values give links more weight."""
     draws: int = Field(default=600, ge=100, le=100_000)
-    """Draws kept from each of the sampler's eight chains."""
+    """Draws from each of the sampler's eight chains. A fit that has not converged draws more."""
+    min_ess: int = Field(default=1000, ge=1)
+    """The bulk effective sample size that every parameter must reach."""
+    max_rhat: float = Field(default=1.01, gt=1)
+    """The R-hat that no parameter may exceed."""
     seed: int = Field(default=0, ge=0)
-    """Seeds the sampler."""
+    """Seeds the sampler, the shuffles and simulations."""
 
 
 class Settings(Section):
@@ -102,4 +133,5 @@ class Settings(Section):
     links: LinkSettings = LinkSettings()
     order: OrderSettings = OrderSettings()
     zscore: ZscoreSettings = ZscoreSettings()
+    entrainment: EntrainmentSettings = EntrainmentSettings()
     fit: FitSettings = FitSettings()

@@ -1,69 +1,96 @@
 """Continuous coordination: the sigmoid of a random walk, sampled only at the seconds that have evidence."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from speechprep.config import FitSettings
+from speechprep.config import FitSettings, Noise
 from speechprep.coordination.evidence import Evidence
-from speechprep.coordination.hmc import Target
-from speechprep.coordination.kalman import Filter
+from speechprep.coordination.hmc import Sampler, Target
 from speechprep.coordination.lanes import CHAINS
+from speechprep.coordination.model import Density, Model
 
 START_SD = 5.0
-WALK_NOISE = 0.5
-OBSERVATION_NOISE = 0.1
+TYPICAL_CURVATURE = 0.1  # of one utterance's log likelihood, by the logit
 
 
 def sigmoid(logit: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(0.5 * logit)
 
 
-class ContinuousModel:
-    """A position holds the walk at each knot, then the logarithm of each feature's state noise."""
+class ContinuousModel(Model):
+    """A draw holds the logit of coordination at each knot.
+
+    Where the walk's noise is inferred, the sampler moves a walk of unit noise, which is then stretched about its mean.
+    Sampled directly, the walk would pin its noise down and neither would move.
+    """
 
     def __init__(self, evidence: Evidence, settings: FitSettings) -> None:
-        self.evidence, self.settings = evidence, settings
-        (self.group,) = evidence.groups
-        self.knots = np.unique(np.concatenate([[0, evidence.seconds - 1], self.group.second, evidence.links]))
-        self.filter = Filter(self.group, self.knots.searchsorted(self.group.second))
-        self.link_knots = self.knots.searchsorted(evidence.links)
-        noises = len(self.group.features)
-        self.target = Target(
+        self.walk_noise = 0.0 if settings.constant else settings.walk_noise
+        super().__init__(evidence, settings)
+
+    def _noise_rows(self) -> Iterator[tuple[str, Noise]]:
+        yield from super()._noise_rows()
+        yield "walk_noise", self.walk_noise
+
+    def _walk_sd(self, log_noise: np.ndarray) -> np.ndarray | float:
+        return np.exp(log_noise[-1]) if self.walk_noise == "infer" else self.walk_noise
+
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        step_variance = 1.0 if self.walk_noise == "infer" else self.walk_noise**2
+        events = np.ones(len(self.knots))
+        for run in self.filters:
+            events += np.bincount(run.knots, minlength=len(events))
+        target = Target(
             self.log_density,
-            coupling=np.concatenate([1 / (WALK_NOISE**2 * np.diff(self.knots)), np.zeros(noises)]),
-            curvature=np.concatenate([np.full(len(self.knots), 0.15), np.full(noises, 2.0 * len(self.group.second))]),
+            coupling=np.concatenate([1 / (step_variance * np.diff(self.knots)), np.zeros(len(self.inferred))]),
+            curvature=np.concatenate([TYPICAL_CURVATURE * events, self.noise_target(np.empty(0)).curvature]),
         )
+        logit = np.tile(rng.uniform(-1, 1, CHAINS), (len(self.knots), 1))
+        return Sampler(target, np.vstack([logit, self.noise_start(rng)]), rng)
 
-    def start(self, rng: np.random.Generator) -> np.ndarray:
-        walk = np.tile(rng.uniform(-1, 1, CHAINS), (len(self.knots), 1))
-        return np.vstack([walk, rng.uniform(-0.2, 0.4, (len(self.group.features), CHAINS))])
+    def parameters(self, positions: np.ndarray) -> np.ndarray:
+        if self.walk_noise != "infer":
+            return positions
+        walk, log_noise = self.split(positions)
+        centre = walk.mean(axis=0)
+        return np.concatenate([centre + self._walk_sd(log_noise) * (walk - centre), log_noise])
 
-    def log_density(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def log_density(self, position: np.ndarray) -> Density:
         """All but the walk's increments, which the sampler handles."""
-        walk, log_noise = position[: len(self.knots)], position[len(self.knots) :]
-        level, noise = sigmoid(walk), np.exp(log_noise)
-        voices = self.filter(level, noise**2, np.full(noise.shape, OBSERVATION_NOISE**2))
-        miss = (1 - level[self.link_knots]) / self.settings.link_noise
-        start_variance = START_SD**2 + WALK_NOISE**2
-        value = (voices.value + log_noise - noise**2 / 2).sum(axis=0)
-        value -= ((miss**2).sum(axis=0) + walk[0] ** 2 / start_variance) / 2
+        logit, log_noise = self.split(self.parameters(position))
+        level, sd = sigmoid(logit), self._walk_sd(log_noise)
+        value, by_logit, by_noise = self.log_likelihood(level, log_noise)
+        by_logit *= level - level * level
 
-        by_level = voices.by_level
-        by_level[self.link_knots] += miss / self.settings.link_noise
-        by_walk = by_level * level * (1 - level)
-        by_walk[0] -= walk[0] / start_variance
-        return value, np.concatenate([by_walk, 1 + noise**2 * (2 * voices.by_state_variance - 1)])
+        start_variance = START_SD**2 + sd**2
+        pull = logit[0] / start_variance
+        value -= 0.5 * pull * logit[0]
+        by_logit[0] -= pull
+        if self.walk_noise == "infer":
+            value -= 0.5 * np.log(start_variance)
+            by_noise[-1] += sd**2 * (pull**2 - 1 / start_variance) + (by_logit * (logit - logit.mean(axis=0))).sum(
+                axis=0
+            )
+            by_logit = sd * by_logit + (1 - sd) * by_logit.mean(axis=0)
+        return value, np.concatenate([by_logit, by_noise])
 
     def coordination(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Coordination by second, chain and draw. Between knots the walk is a Brownian bridge."""
-        walk = draws[0].astype("float32")
-        levels = np.empty((self.evidence.seconds, *walk.shape), dtype="float32")
-        levels[0] = sigmoid(walk)
-        for knot in range(1, len(self.knots)):
-            end, goal = int(self.knots[knot]), draws[knot].astype("float32")
-            for left in range(end - self.knots[knot - 1], 1, -1):
-                shake = WALK_NOISE * (1 - 1 / left) ** 0.5 * rng.standard_normal(walk.shape, dtype="float32")
+        """Between knots the walk is a Brownian bridge."""
+        logits, log_noise = self.split(draws.astype("float32"))
+        sd = self._walk_sd(log_noise)
+        levels = np.empty((self.evidence.seconds, *draws.shape[1:]), dtype="float32")
+        levels[self.knots[-1] :] = sigmoid(logits[-1])
+        for walk, goal, start, end in zip(
+            logits, logits[1:], self.knots.tolist(), self.knots[1:].tolist(), strict=False
+        ):
+            levels[start] = sigmoid(walk)
+            for left in range(end - start, 1, -1):
+                shake = sd * (1 - 1 / left) ** 0.5 * rng.standard_normal(walk.shape, dtype="float32")
                 walk = walk + (goal - walk) / left + shake
                 levels[end - left + 1] = sigmoid(walk)
-            walk = goal
-            levels[end] = sigmoid(walk)
         return levels
+
+    def prior_coordination(self, log_noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        changes = self._walk_sd(log_noise) * rng.standard_normal(self.evidence.seconds)
+        return sigmoid(rng.normal(0, START_SD) + changes.cumsum())

@@ -51,7 +51,7 @@ class Sampler:
             positions, gradients, step_sizes = [], [], []
             for iteration in range(round(share * iterations)):
                 # The harmonic mean leaves no chain behind in a region where the step is too long for it.
-                acceptance = 1 / np.mean(1 / (self._move() + 0.3)) - 0.3
+                acceptance = 1 / np.mean(1 / (self.move() + 0.3)) - 0.3
                 self.step_size *= np.exp((acceptance - TARGET_ACCEPTANCE) / np.sqrt(iteration + 1))
                 self.step_size = min(self.step_size, MAX_STEP_SIZE)
                 positions.append(self.position)
@@ -63,14 +63,18 @@ class Sampler:
                 self._learn(np.hstack(positions[settled]), np.hstack(gradients[settled]))
 
     def draw(self, draws: int, thin: int = 1) -> np.ndarray:
-        """Positions by parameter, chain and draw."""
-        kept = np.empty((draws, *self.position.shape))
+        """States by parameter, chain and draw."""
+        kept = np.empty((draws, *self.state().shape))
         for index in range(draws * thin):
-            self._move()
-            kept[index // thin] = self.position
+            self.move()
+            kept[index // thin] = self.state()
         return np.ascontiguousarray(kept.transpose(1, 2, 0))
 
-    def _move(self) -> np.ndarray:
+    def state(self) -> np.ndarray:
+        """What a draw records."""
+        return self.position
+
+    def move(self) -> np.ndarray:
         """One transition of every chain. Returns their probabilities of acceptance."""
         coupling, gaussian = self.target.coupling, tuple(self.gaussian)
         # Random lengths avoid resonance; random step sizes let a chain through a narrow region.
@@ -102,10 +106,10 @@ class Sampler:
         curvature = CURVATURE_SHARE * gradients.std(axis=1) / spread + 1e-9
         self.gaussian = self._approximate(positions.mean(axis=1), curvature)
         # A trajectory must be long enough to cross the direction in which the Gaussian is furthest too narrow.
-        self.duration = DURATION_PER_SPREAD * float((spread / _spread(tuple(self.gaussian))).max())
+        self.duration = DURATION_PER_SPREAD * float((spread / _spread(tuple(self.gaussian))).max(initial=0))
 
     def _approximate(self, centre: np.ndarray, curvature: np.ndarray) -> _Gaussian:
-        coupling = np.append(self.target.coupling, 0.0)
+        coupling = np.append(self.target.coupling, 0.0)[: len(centre)]
         factor = cholesky_banded([curvature + coupling + np.roll(coupling, 1), -coupling], lower=True)
         return _Gaussian(centre, *np.ascontiguousarray(factor))
 

@@ -29,9 +29,9 @@ class Filter:
 
     def __init__(self, group: Group, knots: np.ndarray) -> None:
         events, features = group.values.shape[:2]
-        states = int(group.own.max()) + 1
+        self.group, self.knots, states = group, knots, group.states
         self.values = zeros(events, features)
-        self.values[:] = group.values
+        self.values[:] = group.observations
         # A tuple's length is known when compiling, so the loops over states unroll.
         self._events = (knots, group.own, group.other, group.release, group.pull, (0,) * states)
         # What the forward pass leaves for the backward pass.

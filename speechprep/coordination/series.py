@@ -6,9 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from speechprep.config import OrderSettings
+from speechprep.config import OrderSettings, ZscoreSettings
 from speechprep.errors import DataError
 from speechprep.tables import DROPPED, FEATURES, make_table
+
+MIN_UTTERANCES = 10
+MIN_SPEAKERS = 2
 
 # Each flag that takes an utterance out of the series, with the reason that `dropped` gives for it.
 REASONS = {
@@ -94,7 +97,7 @@ def _exclusions(utterances: pd.DataFrame, seed: int) -> dict[int, _Exclusion]:
     return excluded
 
 
-def zscore_series(utterances: pd.DataFrame, pool: pd.DataFrame) -> Zscored:
+def zscore_series(utterances: pd.DataFrame, pool: pd.DataFrame, settings: ZscoreSettings) -> Zscored:
     """Add `<feature>_z`, from each speaker's mean and standard deviation over the rows of `pool` that have a step."""
     if "sample_rate" in pool:
         rates = pool[pool["speaker"].isin(utterances["speaker"])].groupby("speaker")["sample_rate"].nunique()
@@ -103,17 +106,62 @@ def zscore_series(utterances: pd.DataFrame, pool: pd.DataFrame) -> Zscored:
                 f"{rates.idxmax()} was recorded at different sample rates, and jitter and shimmer depend on the rate. "
                 "Set zscore.scope=mission, or convert the tracks to one rate."
             )
-    features = list(FEATURES)
-    speakers = pool[pool["step"].notna()].groupby("speaker")[features]
-    mean = speakers.mean().reindex(utterances["speaker"]).to_numpy("float64")
-    sd = speakers.std(ddof=0).where(speakers.nunique() > 1).reindex(utterances["speaker"]).to_numpy("float64")
-    scores = (utterances[features].to_numpy("float64") - mean) / sd
+    features = list(dict.fromkeys(settings.features))
+    if missing := [name for name in features if name not in utterances]:
+        raise DataError(f"zscore.features names {missing[0]}, which the utterances do not have.")
+    scores, known = utterances[features].to_numpy("float64"), in_series(pool)
+    if settings.scope != "none":
+        own, owners = (
+            np.zeros(len(table)) if settings.scope == "everyone" else table["speaker"].to_numpy(str)
+            for table in (utterances, known)
+        )
+        scores = standardise(scores, own, known[features].to_numpy("float64"), owners)
     return Zscored(utterances.assign(**{f"{name}_z": scores[:, column] for column, name in enumerate(features)}))
+
+
+def standardise(values: np.ndarray, speakers: np.ndarray, known: np.ndarray, known_speakers: np.ndarray) -> np.ndarray:
+    """Z-scores by each speaker's known values. They are missing where those do not vary."""
+    scores = np.full(values.shape, np.nan)
+    for speaker in np.unique(known_speakers):
+        own, rows = known[known_speakers == speaker], speakers == speaker
+        scores[rows] = (values[rows] - own.mean(axis=0)) / np.where(np.ptp(own, axis=0) > 0, own.std(axis=0), np.nan)
+    return scores
 
 
 def in_series(utterances: pd.DataFrame) -> pd.DataFrame:
     """The rows that have a step, in its order."""
     return utterances[utterances["step"].notna()].sort_values("step")
+
+
+class Series(NamedTuple):
+    """One mission's series as arrays, with one entry for each utterance."""
+
+    steps: np.ndarray
+    speakers: np.ndarray
+    scores: pd.DataFrame  # a column of z-scores for each feature
+
+    def standard(self) -> np.ndarray:
+        """The values z-scored per speaker within this series, whatever scope the scores have."""
+        values = self.scores.to_numpy("float64")
+        standard = standardise(values, self.speakers, values, self.speakers)
+        if len(flat := np.argwhere(np.isnan(standard))):
+            raise DataError(f"{self.scores.columns[flat[0, 1]]} is constant for speaker {self.speakers[flat[0, 0]]}.")
+        return standard
+
+
+def to_series(utterances: pd.DataFrame) -> Series:
+    """The z-scored series, if it is enough to measure anything on."""
+    rows = in_series(utterances)
+    speakers = rows["speaker"].to_numpy(str)
+    if len(rows) < MIN_UTTERANCES or len(set(speakers)) < MIN_SPEAKERS:
+        raise DataError(
+            f"too little speech to fit: the series has {len(rows)} utterances by {len(set(speakers))} speakers, "
+            f"and the model needs at least {MIN_UTTERANCES} by {MIN_SPEAKERS}."
+        )
+    scores = rows.filter(regex="_z$").rename(columns=lambda name: name.removesuffix("_z")).reset_index(drop=True)
+    if scores.empty or not np.isfinite(scores.to_numpy("float64")).all():
+        raise DataError("an utterance in the series has no z-score.")
+    return Series(rows["step"].to_numpy("int64"), speakers, scores)
 
 
 def link_steps(links: pd.DataFrame) -> np.ndarray:
@@ -131,3 +179,11 @@ def previous_turns(speakers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             other[index] = other[index - 1] if speakers[index - 1] == speaker else index - 1
         latest[speaker] = index
     return own, other
+
+
+def shuffled_turns(speakers: np.ndarray, versions: int, rng: np.random.Generator) -> np.ndarray:
+    """Indices, by version and utterance, that put each speaker's utterances in random order among their own."""
+    order = np.tile(np.arange(len(speakers)), (versions, 1))
+    for speaker in np.unique(speakers):
+        order[:, speakers == speaker] = rng.permuted(order[:, speakers == speaker], axis=1)
+    return order

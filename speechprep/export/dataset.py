@@ -1,5 +1,6 @@
 """One mission as a row of the dataset that the paper's own fitter reads."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,18 @@ SPEAKERS = "speakers"  # our addition: the name of each subject
 
 
 def dataset_row(
-    name: str, number: int, utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataFrame
+    name: str,
+    number: int,
+    utterances: pd.DataFrame,
+    links: pd.DataFrame,
+    mission: pd.DataFrame,
+    features: Sequence[str] = FEATURES,
 ) -> dict[str, Any]:
     """Lists are Python literals, feature values are raw, and what recordings cannot tell is None."""
     series = in_series(utterances)
     subjects, speakers = pd.factorize(series["speaker"], sort=True)
     own, other = previous_turns(subjects)
-    values = series[list(FEATURES)]
+    values = series[list(features)]
     return {
         "number": number,
         NAME: name,

@@ -34,14 +34,19 @@ class MissionSeries(NamedTuple):
     mission: pd.DataFrame  # seconds, and as text each cell of the row that is not a list
 
 
-def read_dataset(path: Path, features: Sequence[str] = FEATURES) -> dict[str, MissionSeries]:
+def read_dataset(
+    path: Path, features: Sequence[str] = FEATURES, *, needs_links: bool = True
+) -> dict[str, MissionSeries]:
     """Each mission by name, in the file's order."""
-    table = read_table(path, [NAME, SECONDS, STEPS, SUBJECTS, *features, LINKS])
+    features = list(dict.fromkeys(features))
+    if taken := {"speaker", "step"}.intersection(features) or [name for name in features if name.endswith("_z")]:
+        raise DataError(f"a feature cannot be called {min(taken)}. Rename its column.", path)
+    table = read_table(path, [NAME, SECONDS, STEPS, SUBJECTS, *features, *([LINKS] if needs_links else [])])
     if table.empty:
         raise DataError("holds no mission.", path)
     missions: dict[str, MissionSeries] = {}
     for line, cells in table.iterrows():
-        row = {column: cell.strip() for column, cell in cells.items()}
+        row = {LINKS: "[]"} | {column: cell.strip() for column, cell in cells.items()}
         if not row[NAME]:
             raise DataError(f"line {line}: {NAME} is empty.", path)
         try:
@@ -65,7 +70,9 @@ def _read_mission(row: dict[str, str], features: Sequence[str]) -> MissionSeries
             raise DataError(f"{column} has {len(cells)} values, but {STEPS} has {len(steps)}.")
     for column, times in {STEPS: steps, LINKS: links}.items():
         if outside := [time for time in times if not 0 <= time < seconds]:
-            raise DataError(f"{column} holds {outside[0]}, but the mission's seconds run from 0 to {seconds - 1:.0f}.")
+            raise DataError(
+                f"{column} holds {outside[0]}, but by {SECONDS} the seconds run from 0 to {seconds - 1:.0f}."
+            )
         for earlier, later in pairwise(times):
             if later <= earlier:
                 raise DataError(f"{column} is out of order: {later} follows {earlier}. Steps must strictly increase.")

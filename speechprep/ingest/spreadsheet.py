@@ -56,7 +56,7 @@ def _find_header(lines: list[str], required: Collection[str], path: Path) -> _He
             # A title, or a line split at the wrong delimiter, need not be valid CSV.
             with suppress(DataError, StopIteration):
                 line, cells = next(_rows(lines, number, delimiter, path))
-                candidates.append(_Header(line, delimiter, [_column_name(cell) for cell in cells]))
+                candidates.append(_Header(line, delimiter, [column_name(cell) for cell in cells]))
     if not candidates:
         raise DataError(f"holds no table. It needs a header with the columns {', '.join(required)}.", path)
 
@@ -103,7 +103,7 @@ def _check_widths(rows: dict[int, list[str]], header: _Header, path: Path) -> No
             )
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
     return re.sub(r"[\s_-]+", "_", _unescape(cell).strip()).lower()
 
 

@@ -25,6 +25,8 @@ MADE_BY = {
     "links.csv": ("link",),
     "dropped.csv": ("segment",),
     "dataset.csv": ("series",),
+    "influence.csv": ("influence",),
+    "entrainment.csv": ("entrainment",),
     "coordination.csv": ("fit",),
 }
 ALWAYS = ("summary.csv", "provenance.json")
@@ -35,11 +37,12 @@ class OutputFolder:
         self.path, self.store = path, Store(path)
 
     @contextmanager
-    def claimed(self, source: Path) -> Iterator[None]:
+    def claimed(self, source: Path | None = None) -> Iterator[None]:
         """Hold the folder for one run."""
         if self.path.exists() and not self.path.is_dir():
             raise SpeechprepError("is a file. Give a folder for the results.", self.path)
-        if any((self.path / name).exists() and (self.path / name).samefile(source) for name in (*MADE_BY, *ALWAYS)):
+        outputs = [self.path / name for name in (*MADE_BY, *ALWAYS)]
+        if source and any(output.exists() and output.samefile(source) for output in outputs):
             raise SpeechprepError(
                 "is the input, and the results would replace it. Give another folder with -o.", source
             )
@@ -88,6 +91,19 @@ class OutputFolder:
         notes = [f"{row.mission}: {note}" for row in results.summary.itertuples() for note in row.notes.splitlines()]
         self.store.put_record("outputs", {"key": key, "files": files, "missions": missions, "notes": notes})
         return notes
+
+    def write_alone(self, command: str, contents: dict[str, bytes]) -> None:
+        """The files of a command that has no stages. Those of its last call that are not made again are moved aside."""
+        earlier = self.store.get_record(command) or []
+        reasons = {
+            name: "this call replaces it" if name in contents else "this call does not make it"
+            for name in dict.fromkeys([*earlier, *contents])
+            if (self.path / name).exists() and (self.path / name).read_bytes() != contents.get(name)
+        }
+        self._move_aside(reasons)
+        for name, content in contents.items():
+            write_atomically(self.path / name, content)
+        self.store.put_record(command, list(contents))
 
     def _last_run(self) -> dict[str, Any]:
         return self.store.get_record("outputs") or {"key": None, "files": {}, "missions": {}}

@@ -45,13 +45,18 @@ STAGES = (
     Stage("link", "dialogue.links:find_links", ("utterances",), ("links",), "links", light=True),
     Stage("order", "coordination.series:order_series", ("utterances", "links"), ("utterances", "links", "dropped"),
           "order", light=True),
-    Stage("series", "coordination.series:zscore_series", ("utterances", POOL), ("utterances",), light=True),
+    Stage("series", "coordination.series:zscore_series", ("utterances", POOL), ("utterances",), "zscore", light=True),
+    Stage("influence", "coordination.influence:measure_influence", ("utterances",), ("influence", "summary"),
+          libraries=("numba", "scipy")),
+    Stage("entrainment", "coordination.entrainment:measure_entrainment", ("utterances",), ("entrainment",),
+          "entrainment", light=True),
     Stage("fit", "coordination.fit:fit_mission", ("utterances", "links", "mission"), ("coordination", "summary"),
           "fit", ("numba", "scipy")),
 )
 # fmt: on
 NAMES = [stage.name for stage in STAGES]
 DEFAULT_OUT = "out"
+EVALUATIONS = ("recovery", "prediction", "score", "influence")
 
 
 def stages_between(first: str, last: str) -> tuple[Stage, ...]:

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from speechprep.config import FitSettings
-from speechprep.coordination.continuous import ContinuousModel
-from speechprep.coordination.fit import fit_mission, mission_evidence, peak_coordination
+from speechprep.config import FitSettings, ZscoreSettings
+from speechprep.coordination.fit import fit_mission
+from speechprep.coordination.posterior import peak_coordination
 from speechprep.coordination.series import zscore_series
 from speechprep.errors import DataError
 from speechprep.ingest.dataset import read_dataset
@@ -23,7 +23,8 @@ def noise_mission(turns=40, speakers="abc", links=(), seconds=130):
 def test_the_curve_matches_the_authors_code(public_data, model):
     utterances, links, mission = read_dataset(public_data / "coordination/asist_data.csv")["T000613"]
     reference = pd.read_csv(public_data / f"coordination/reference_T000613_{model}.csv")
-    curve, summary = fit_mission(*zscore_series(utterances, utterances), links, mission, FitSettings(model=model))
+    (scored,) = zscore_series(utterances, utterances, ZscoreSettings())
+    curve, summary = fit_mission(scored, links, mission, FitSettings(model=model))
     np.testing.assert_allclose(curve[["second", "mean", "sd"]], reference[["second", "mean", "sd"]], atol=0.03)
     assert summary["ess_min"].item() > 1000
 
@@ -49,22 +50,13 @@ def test_a_seed_fixes_the_result_and_a_step_counts_one_link():
     assert once.eval("0 <= lower < mean < upper <= 1").all()
 
 
-def test_the_gradient_matches_finite_differences():
-    settings, rng = FitSettings(link_noise=0.5), np.random.default_rng(0)
-    model = ContinuousModel(mission_evidence(*noise_mission(links=[3, 10, 60]), settings), settings)
-    position = model.start(rng) + rng.normal(0, 0.3, model.start(rng).shape)
-    nudges = 1e-6 * np.eye(len(position))[:, :, None]
-    expected = [(model.log_density(position + d)[0] - model.log_density(position - d)[0]) / 2e-6 for d in nudges]
-    np.testing.assert_allclose(model.log_density(position)[1], expected, atol=1e-5)
-
-
 @pytest.mark.parametrize(
     ("tables", "message"),
     [
         (noise_mission(turns=9), "too little speech.* 9 utterances by 3 speakers.*at least 10 by 2"),
         (noise_mission(speakers="a"), "too little speech.* 40 utterances by 1 speaker"),
         (noise_mission(turns=0), "too little speech"),
-        (noise_mission(seconds=120), "ends in second 120, but the mission's last second is 119"),
+        (noise_mission(seconds=120), "second 120 has evidence, but the mission's last second is 119"),
     ],
 )
 def test_a_series_that_cannot_be_fitted_says_why(tables, message):
@@ -76,3 +68,19 @@ def test_peak_coordination_averages_wide_peaks_only():
     curve = np.interp(np.arange(100), [0, 20, 40, 49, 50, 51, 60, 80, 99], [0, 0.8, 0, 0, 1, 0, 0, 0.4, 0])
     assert peak_coordination(curve) == pytest.approx(0.6)
     assert peak_coordination(np.linspace(0, 0.5, 50)) == pytest.approx(0.25)
+
+
+def test_a_fit_draws_more_until_it_has_converged():
+    summary = fit_mission(*noise_mission(), FitSettings(draws=100, min_ess=2500)).summary
+    assert summary.eval("ess_min >= 2500 and rhat_max <= 1.01").item()
+
+
+def test_a_fit_that_does_not_converge_fails(monkeypatch):
+    monkeypatch.setattr("speechprep.coordination.posterior.EFFORTS", (1, 2))
+    with pytest.raises(DataError, match=r"not converged after 400 draws a chain: its lowest ESS is \d+"):
+        fit_mission(*noise_mission(), FitSettings(draws=100, min_ess=10**6))
+
+
+def test_the_peak_moves_between_seeds_about_as_much_as_its_error_says():
+    fits = pd.concat(fit_mission(*noise_mission(), FitSettings(seed=seed)).summary for seed in range(12))
+    assert 1 / 3 < fits["peak_coordination"].std() / fits["peak_mcse"].mean() < 3

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import zscore
 
-from speechprep.config import OrderSettings
+from speechprep.config import OrderSettings, ZscoreSettings
 from speechprep.coordination.series import order_series, previous_turns, zscore_series
 from speechprep.errors import DataError
 from speechprep.tables import DROPPED, FEATURES, UTTERANCES, make_table
@@ -22,6 +22,10 @@ def talk(*turns):
 def order(utterances, *targets, seed=0):
     links = make_table({"source_id": "str", "target_id": "str", "pair": "str"}, [("a1", to, "x") for to in targets])
     return order_series(utterances, links, OrderSettings(seed=seed))
+
+
+def scores(utterances, pool, **settings):
+    return zscore_series(utterances, pool, ZscoreSettings(**settings)).utterances
 
 
 OPENING = [("a", 1), ("b", 2), ("a", 3), ("b", 4)]
@@ -77,7 +81,7 @@ def test_no_speech_gives_empty_tables():
     ordered = order(talk())
     assert ordered.utterances["step"].dtype == ordered.links["step"].dtype == "Int64"
     assert list(ordered.dropped) == list(DROPPED)
-    assert zscore_series(ordered.utterances, ordered.utterances).utterances[SCORES].empty
+    assert scores(ordered.utterances, ordered.utterances)[SCORES].empty
 
 
 def test_a_link_to_nothing_is_refused():
@@ -88,7 +92,7 @@ def test_a_link_to_nothing_is_refused():
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 60)), unique=True, max_size=25))
 def test_any_talk_gives_rising_steps_with_standard_scores(turns):
     ordered = order(talk(*sorted(((speaker, end / 4) for speaker, end in turns), key=lambda turn: turn[1])))
-    scored = zscore_series(ordered.utterances, ordered.utterances).utterances
+    scored = scores(ordered.utterances, ordered.utterances)
     series = scored.dropna(subset="step")
     assert (np.diff(series["step"].to_numpy("int64")) > 0).all()
     assert len(series) + len(ordered.dropped) == len(turns)
@@ -101,9 +105,18 @@ def test_zscores_come_from_the_pool_rows_in_the_series():
         return pd.DataFrame({"speaker": "a", "step": pd.array(step, dtype="Int64"), **dict.fromkeys(FEATURES, pitch)})
 
     here, elsewhere = table([1.0, 3.0, 9.0], [0, 1, None]), table([5.0, 7.0], [0, 1])
-    assert zscore_series(here, here).utterances["pitch_z"].tolist() == [-1, 1, 7]
-    pooled = zscore_series(here, pd.concat([here, elsewhere])).utterances
+    assert scores(here, here)["pitch_z"].tolist() == [-1, 1, 7]
+    pooled = scores(here, pd.concat([here, elsewhere]))
     np.testing.assert_allclose(pooled["pitch_z"], np.array([-3, -1, 5]) / 5**0.5)
+
+
+def test_any_features_can_be_scored_together_or_left_raw():
+    table = pd.DataFrame({"speaker": list("aabb"), "step": range(4), "pulse": [1.0, 3, 5, 7]})
+    together = scores(table, table, features=["pulse"], scope="everyone")
+    np.testing.assert_allclose(together["pulse_z"], zscore(table["pulse"]))
+    assert scores(table, table, features=["pulse"], scope="none")["pulse_z"].tolist() == [1, 3, 5, 7]
+    with pytest.raises(DataError, match="names pitch, which the utterances do not have"):
+        scores(table, table)
 
 
 def test_previous_turns_look_past_a_speaker_who_goes_on():

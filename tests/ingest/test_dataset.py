@@ -28,7 +28,7 @@ def test_subjects_without_names_are_never_the_same_person_across_missions(tmp_pa
         ({"pitch": "[1, 2, 3]"}, "pitch has 3 values, but .* has 4"),
         ({STEPS: "[1, 4, 3, 9]"}, "out of order: 3 follows 4"),
         ({STEPS: "[1, 3, 3, 9]"}, "out of order: 3 follows 3"),
-        ({STEPS: "[1, 3, 4, 10]"}, "holds 10, but the mission's seconds run from 0 to 9"),
+        ({STEPS: "[1, 3, 4, 10]"}, "holds 10, but by .* the seconds run from 0 to 9"),
         ({STEPS: "[1, 3.5, 4, 9]"}, "value 2 of .* must be a whole number, not 3.5"),
         ({LINKS: "[-1]"}, "holds -1"),
         ({LINKS: ""}, "must be a list"),

@@ -1,0 +1,121 @@
+"""How often the interval of `influence` is right, in single missions and pooled over studies.
+
+    python benchmarks/influence.py missions     shuffled ASIST missions, and simulated ones with and without drift
+    python benchmarks/influence.py studies      coverage and power of the pooled interval
+
+The simulation is not the regression that `influence` fits: drift and noise are laid over the speakers' own dynamics.
+"""
+
+import argparse
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from speechprep.config import ZscoreSettings
+from speechprep.coordination.influence import measure_influence
+from speechprep.coordination.pooling import pool_influence
+from speechprep.coordination.series import zscore_series
+from speechprep.ingest.dataset import read_dataset
+from speechprep.tables import FEATURES
+
+SECONDS = 1020
+
+
+def wander(steps, rng, size, seconds):
+    """An Ornstein-Uhlenbeck process for each feature."""
+    drift = rng.normal(size=(len(steps), len(FEATURES)))
+    for turn, kept in enumerate(np.exp(-np.diff(steps) / seconds), 1):
+        drift[turn] = kept * drift[turn - 1] + (1 - kept**2) ** 0.5 * drift[turn]
+    return size * drift
+
+
+# In standard deviations of an utterance's own noise.
+DRIFTS = {
+    "none": lambda steps, rng: 0,
+    "wander, sd 0.5, 200 s": lambda steps, rng: wander(steps, rng, 0.5, 200),
+    "wander, sd 1, 200 s": lambda steps, rng: wander(steps, rng, 1, 200),
+    "wander, sd 0.5, 60 s": lambda steps, rng: wander(steps, rng, 0.5, 60),
+    "all rise by 2": lambda steps, rng: 2 * steps[:, None] / SECONDS,
+    "louder by 1.5 near the end": lambda steps, rng: np.outer(np.clip((steps - 800) / 100, 0, 1), [0, 1.5, 0, 0]),
+    "wave, sd 0.5, 500 s": lambda steps, rng: 0.7 * np.sin(2 * np.pi * (steps[:, None] / 500 + rng.random(4))),
+}
+
+
+def simulated(rng, utterances=150, weight=0.0, drift="none", persistence=0.2, noise=0.0, correlation=0.3):
+    """One z-scored mission of three speakers. `weight` is one number, one per feature, or a function of the pair."""
+    steps = np.sort(rng.choice(SECONDS, utterances, replace=False))
+    speakers = rng.choice(3, utterances, p=[0.08, 0.46, 0.46]).cumsum() % 3
+    values = (1 - correlation) ** 0.5 * rng.normal(size=(utterances, len(FEATURES)))
+    values += correlation**0.5 * rng.normal(size=(utterances, 1))
+    latest, partner = np.zeros((3, len(FEATURES))), None
+    for turn, speaker in enumerate(speakers):
+        if turn and speakers[turn - 1] != speaker:
+            partner = speakers[turn - 1]
+        values[turn] += persistence * latest[speaker]
+        if partner is not None:
+            values[turn] += (weight(speaker, partner) if callable(weight) else weight) * latest[partner]
+        latest[speaker] = values[turn]
+    values += DRIFTS[drift](steps, rng) + noise * rng.normal(size=values.shape)
+    return scored(pd.DataFrame(values, columns=FEATURES).assign(speaker=speakers.astype(str), step=steps))
+
+
+def scored(utterances):
+    return zscore_series(utterances, utterances, ZscoreSettings()).utterances
+
+
+def shuffled(utterances, rng):
+    order = utterances.index.to_series().groupby(utterances["speaker"]).transform(rng.permutation)
+    return scored(utterances.assign(**{name: utterances[name].to_numpy()[order] for name in FEATURES}))
+
+
+def overall(missions):
+    return pd.DataFrame([measure_influence(mission).influence.iloc[0] for mission in missions]).reset_index(drop=True)
+
+
+def excludes(table, value=0.0):
+    return ((table["lower"] > value) | (table["upper"] < value)).mean()
+
+
+def single_missions(rng, count):
+    real = list(read_dataset(Path(os.environ["SPEECHPREP_PUBLIC_DATA"]) / "coordination/asist_data.csv").values())
+    cases = {
+        "ASIST, shuffled": lambda index: shuffled(real[index % len(real)].utterances, rng),
+        **{f"drift: {drift}": lambda _, drift=drift: simulated(rng, drift=drift) for drift in DRIFTS},
+        "persistence 0.8 under noise 1": lambda _: simulated(rng, persistence=0.8, noise=1),
+        "features correlated 0.8": lambda _: simulated(rng, correlation=0.8),
+        "weight 0.15, 200 utterances": lambda _: simulated(rng, 200, 0.15),
+        "the same, with a wander of sd 0.5": lambda _: simulated(rng, 200, 0.15, "wander, sd 0.5, 200 s"),
+    }
+    for name, make in cases.items():
+        found = overall(map(make, range(count)))
+        print(f"{name:36} mean {found['influence'].mean():+.3f}, excludes 0 in {excludes(found):.1%}", flush=True)
+
+
+def studies(rng, count, weight, drift):
+    """The same missions are dealt into studies of each size."""
+    found = overall(simulated(rng, weight=weight, drift=drift) for _ in range(60 * count))
+    found["team"] = found.index // 2
+    for teams in (10, 20, 30, 60):
+        pooled = pd.DataFrame([pool_influence(study) for _, study in found.groupby(found["team"] // teams)])
+        print(
+            f"weight {weight}, drift {drift}, {len(pooled)} studies of {teams} teams: "
+            f"mean {pooled['influence'].mean():+.4f}, covers {1 - excludes(pooled, weight):.1%}, "
+            f"excludes 0 in {excludes(pooled):.1%}"
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("what", choices=["missions", "studies"])
+    parser.add_argument("--count", type=int, help="missions of each kind (1000), or studies of 30 teams (200)")
+    parser.add_argument("--weight", type=float, default=0.0, help="for studies")
+    parser.add_argument("--drift", choices=DRIFTS, default="none", help="for studies")
+    parser.add_argument("--seed", type=int, default=100)
+    args = parser.parse_args()
+    generator = np.random.default_rng([args.seed, round(1000 * abs(args.weight))])
+    if args.what == "missions":
+        single_missions(generator, args.count or 1000)
+    else:
+        studies(generator, args.count or 200, args.weight, args.drift)

@@ -1,0 +1,56 @@
+"""The turn-level measures of Levitan and Hirschberg (2011), each with a permutation test. Positive means entrained."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from speechprep.config import EntrainmentSettings
+from speechprep.coordination.series import shuffled_turns, to_series
+
+
+class Entrainment(NamedTuple):
+    entrainment: pd.DataFrame
+
+
+def measure_entrainment(utterances: pd.DataFrame, settings: EntrainmentSettings) -> Entrainment:
+    """One row for each feature and measure, over the exchanges: the utterances that follow another speaker's."""
+    series = to_series(utterances)
+    speakers, rng = series.speakers, np.random.default_rng(settings.seed)
+    exchanges = np.flatnonzero(speakers[1:] != speakers[:-1]) + 1
+    versions = np.vstack([np.arange(len(speakers)), shuffled_turns(speakers, settings.permutations, rng)])
+    answers, prompts = versions[:, exchanges], versions[:, exchanges - 1]
+
+    rows = []
+    for feature, values in zip(series.scores, series.standard().T, strict=True):
+        answer, prompt = values[answers], values[prompts]
+        distance = abs(answer - prompt)
+        measures = {
+            "proximity": _usual_distance(values, speakers, exchanges) - distance.mean(axis=1),
+            "convergence": -_correlation(distance, series.steps[exchanges]),
+            "synchrony": _correlation(answer, prompt),
+        }
+        for measure, found in measures.items():
+            rows.append({"feature": feature, "measure": measure, "value": found[0], "p": _two_sided_p(found)})
+    return Entrainment(pd.DataFrame(rows).assign(exchanges=len(exchanges)))
+
+
+def _usual_distance(values: np.ndarray, speakers: np.ndarray, exchanges: np.ndarray) -> float:
+    """The mean distance between any two utterances of an exchange's two speakers."""
+    pairs, counts = np.unique([speakers[exchanges], speakers[exchanges - 1]], axis=1, return_counts=True)
+    distances = [abs(values[speakers == one, None] - values[speakers == other]).mean() for one, other in pairs.T]
+    return float(np.average(distances, weights=counts))
+
+
+def _correlation(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    left, right = (array - array.mean(axis=-1, keepdims=True) for array in (left, right))
+    with np.errstate(invalid="ignore"):
+        return np.vecdot(left, right) / np.sqrt(np.vecdot(left, left) * np.vecdot(right, right))
+
+
+def _two_sided_p(found: np.ndarray) -> float:
+    """The first value is the real one, and counts among the permutations."""
+    if np.isnan(found[0]):
+        return np.nan
+    defined = found[~np.isnan(found)]
+    return min(1.0, 2 * min((defined >= found[0] - 1e-12).mean(), (defined <= found[0] + 1e-12).mean()))

@@ -1,0 +1,170 @@
+"""How much a speaker's voice follows the previous speaker's.
+
+Each utterance is regressed on four things from its past: the partner's last value, whose weight is the influence; the
+speaker's own last value; the speaker's recent mean; and the others' recent mean. The means take up slow drift, one's
+own and the team's. How far back they reach is not known, so the result is averaged over memories by their evidence.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from speechprep.coordination.lanes import compiled
+from speechprep.coordination.series import Series, previous_turns, standardise, to_series
+from speechprep.errors import DataError
+
+MEMORIES = np.array([10.0, 15, 25, 40, 70, 120, 240, 600])  # seconds
+EMPTY_MEMORY = 0.5  # a recent mean starts as this many utterances of 0
+MIN_FREEDOM = 3  # utterances beyond one for each speaker's intercept
+Z_95 = 1.959964
+# The last axis of a design. With several pairs of speakers, each has its own copy of the first, at the end.
+PARTNER, OWN, OWN_MEAN, OTHERS_MEAN = range(4)
+
+
+class Influence(NamedTuple):
+    influence: pd.DataFrame
+    summary: pd.DataFrame
+
+
+class _Regression(NamedTuple):
+    weights: np.ndarray  # memory, regressor
+    variances: np.ndarray
+    probability: np.ndarray  # of each memory
+
+    def estimate(self, regressor: int) -> tuple[float, float]:
+        """The weight and its standard error, which includes the doubt about the memory."""
+        weights = self.weights[:, regressor]
+        mean = self.probability @ weights
+        return mean, np.sqrt(self.probability @ (self.variances[:, regressor] + (weights - mean) ** 2))
+
+
+def measure_influence(utterances: pd.DataFrame) -> Influence:
+    """One row over all, one for each feature, and one for each speaker after each partner."""
+    series = to_series(utterances)
+    values = series.standard()
+    design, turns, partners = _design(series, values)
+    if len(turns) - len(set(series.speakers[turns])) < MIN_FREEDOM:
+        raise DataError(
+            f"too little speech to measure influence: only {len(turns)} utterances follow both an earlier one of "
+            "their speaker and one of another."
+        )
+    values, speakers = values[turns], series.speakers[turns]
+    design, values = _centred(design, speakers), _centred(values, speakers)
+
+    def row(fit: _Regression, regressor: int, count: int = len(values), **about: str) -> dict[str, object]:
+        weight, error = fit.estimate(regressor)
+        interval = {"influence": weight, "lower": weight - Z_95 * error, "upper": weight + Z_95 * error, "se": error}
+        everything = dict.fromkeys(("feature", "speaker", "partner"), "")
+        return {**everything, **about, **interval, "drift": fit.estimate(OTHERS_MEAN)[0], "utterances": count}
+
+    means = len(set(speakers))
+    white_design, white_values = _whitened(design, values)
+    rows = [row(_regress(white_design, white_values, means), PARTNER)]
+    for column, name in enumerate(series.scores):
+        rows.append(row(_regress(design[:, :, [column]], values[:, [column]], means), PARTNER, feature=name))
+
+    pairs = sorted(set(zip(speakers.tolist(), partners.tolist(), strict=True)))
+    member = np.array([(speakers == speaker) & (partners == partner) for speaker, partner in pairs]).T
+    by_pair = _centred(white_design[..., [PARTNER]] * member[:, None, None, :], speakers)
+    fit = _regress(np.concatenate([white_design * (np.arange(4) != PARTNER), by_pair], axis=-1), white_values, means)
+    for index, (speaker, partner) in enumerate(pairs):
+        rows.append(row(fit, 4 + index, member[:, index].sum(), speaker=speaker, partner=partner))
+
+    table = pd.DataFrame(rows)
+    overall = table.loc[[0], ["influence", "lower", "upper"]]
+    return Influence(table, overall.rename(columns={"lower": "influence_lower", "upper": "influence_upper"}))
+
+
+def forecast_last(series: Series) -> np.ndarray:
+    """The last utterance's scores, as forecast from the earlier utterances alone.
+
+    Half a mission fixes the weights so loosely that a forecast from them is worse than none. So this takes their
+    posterior mean under a sceptical prior: most weights are small, and persistence and drift are never negative.
+    """
+    scores, speakers = series.scores.to_numpy("float64"), series.speakers
+    values = standardise(scores, speakers, scores[:-1], speakers[:-1])
+    design, turns, _ = _design(series, values)
+    earlier = turns[:-1]
+    centred = (_centred(array, speakers[earlier]) for array in (design[:-1], values[earlier]))
+    gram, products, total = _moments(*_whitened(*centred))
+
+    weights, log_prior = _sceptical_prior()
+    residual = total - 2 * products @ weights.T + np.vecdot(weights @ gram, weights)
+    probability = softmax(log_prior - values[earlier].size / 2 * np.log(residual))
+    own = scores[:-1][speakers[:-1] == speakers[-1]]
+    return own.mean(axis=0) + own.std(axis=0) * np.einsum("mr,mfr->f", probability @ weights, design[-1])
+
+
+@cache
+def _sceptical_prior() -> tuple[np.ndarray, np.ndarray]:
+    """A grid of the four weights, with one for both recent means, and its heavy-tailed log prior."""
+    sizes = np.array([0, 0.03, 0.08, 0.15, 0.25, 0.4, 0.6, 0.9])
+    axes = {"partner": (np.union1d(-sizes, sizes), 0.01), "own": (sizes, 0.01), "drift": (sizes, 0.1)}
+    partner, own, drift = np.meshgrid(*(values for values, _ in axes.values()))
+    masses = np.meshgrid(*(np.gradient(values) / (typical + abs(values)) ** 2 for values, typical in axes.values()))
+    return np.stack([partner, own, drift, drift], axis=-1).reshape(-1, 4), np.log(masses).sum(axis=0).ravel()
+
+
+def _design(series: Series, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Regressors by utterance, memory, feature and regressor; the utterances that have them; and their partners."""
+    own, other = previous_turns(series.speakers)
+    turns = np.flatnonzero((own >= 0) & (other >= 0))
+    # A memory fades half by the clock and half by the turn, as drift grows with time and each turn renews the evidence.
+    gaps = np.diff(series.steps)
+    fading = np.exp(-np.append(0, gaps + gaps.mean())[:, None] / (2 * MEMORIES))
+    means = _recent_means(np.unique(series.speakers, return_inverse=True)[1], np.ascontiguousarray(values), fading)
+    latest = np.broadcast_to(np.stack([values[other], values[own]], axis=-1)[:, None], means.shape)
+    return np.concatenate([latest, means], axis=-1)[turns], turns, series.speakers[other[turns]]
+
+
+@compiled
+def _recent_means(speakers: np.ndarray, values: np.ndarray, fading: np.ndarray) -> np.ndarray:
+    """The fading mean of all earlier values, as the speaker's own part and the others' part."""
+    means = np.empty((len(values), fading.shape[1], values.shape[1], 2))
+    for memory, feature in np.ndindex(means.shape[1:3]):
+        sums, count = np.zeros(speakers.max() + 1), 0.0
+        for turn, speaker in enumerate(speakers):
+            sums *= fading[turn, memory]
+            count *= fading[turn, memory]
+            means[turn, memory, feature, 0] = sums[speaker] / (count + EMPTY_MEMORY)
+            means[turn, memory, feature, 1] = (sums.sum() - sums[speaker]) / (count + EMPTY_MEMORY)
+            sums[speaker] += values[turn, feature]
+            count += 1
+    return means
+
+
+def _centred(array: np.ndarray, speakers: np.ndarray) -> np.ndarray:
+    """An intercept for each speaker. With it, z-scoring cannot bias the weight on another speaker's values."""
+    centred = array.copy()
+    for speaker in np.unique(speakers):
+        centred[speakers == speaker] -= array[speakers == speaker].mean(axis=0)
+    return centred
+
+
+def _whitened(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Uncorrelated mixtures of the features, so that two features that say the same do not count twice."""
+    variances, axes = np.linalg.eigh(values.T @ values / len(values))
+    real = variances > 1e-8
+    mixing = axes[:, real] / np.sqrt(variances[real])
+    return mixing.T @ design, values @ mixing
+
+
+def _moments(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """For each memory, over all features: the regressors' products with each other and with the values."""
+    regressors = design.transpose(1, 0, 2, 3).reshape(design.shape[1], values.size, -1)
+    return regressors.mT @ regressors, values.ravel() @ regressors, (values**2).sum()
+
+
+def _regress(design: np.ndarray, values: np.ndarray, speakers: int) -> _Regression:
+    """Bayesian linear regression for each memory, with the same standard normal weights for all features."""
+    gram, products, total = _moments(design, values)
+    covariance = np.linalg.inv(gram + np.eye(design.shape[-1]))
+    weights = np.matvec(covariance, products)
+    residual = total - np.vecdot(weights, products)
+    freedom = values.size - speakers * values.shape[1]
+    evidence = (np.linalg.slogdet(covariance)[1] - freedom * np.log(residual)) / 2
+    variances = covariance.diagonal(axis1=1, axis2=2) * (residual / (freedom - 2))[:, None]
+    return _Regression(weights, variances, softmax(evidence))

@@ -1,0 +1,118 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import speechprep
+from benchmarks.paper_tables import first_fifty_steps
+from speechprep.cli import main
+from speechprep.config import Settings
+from speechprep.coordination.prediction import prediction_errors
+from speechprep.coordination.score import score_errors
+from speechprep.ingest.dataset import read_dataset
+from speechprep.tables import FEATURES
+
+QUICK = {"fit.draws": 200, "fit.min_ess": 200, "fit.max_rhat": 1.05}
+
+
+def test_the_score_baselines_are_those_of_the_papers_table_3(public_data):
+    missions = read_dataset(public_data / "coordination/asist_data.csv")
+    facts = pd.concat(series.mission for series in missions.values()).set_index("experiment_id")
+    predictors = {
+        name: {"avg": [], "hyp": series.utterances[list(FEATURES)].mean()} for name, series in missions.items()
+    }
+    groups = facts["final_team_score"].astype(float).groupby([facts["mission_order"], facts["advisor_condition"]])
+    found = [score_errors(scores, predictors)[["mae", "se"]].to_numpy() for _, scores in groups]
+    paper = [[[142, 30], [168, 18]], [[106, 18], [147, 40]], [[113, 19], [151, 29]], [[179, 25], [147, 28]]]
+    np.testing.assert_allclose(found, paper, atol=0.55)
+
+
+def test_coordination_improves_the_forecast_on_the_papers_synthetic_data(public_data, tmp_path):
+    features = ("pitch", "intensity")
+    path = first_fifty_steps(public_data / "coordination/synthetic/c_data_low.csv", tmp_path)
+    mission = read_dataset(path, features, needs_links=False)["exp0"]
+    fit = {"model": "voc", "constant": True, "observation_noise": "infer"}
+    errors = prediction_errors(*mission, Settings(zscore={"features": features, "scope": "everyone"}, fit=fit))
+    rmse = errors.query("ahead == 5").set_index("forecast")["rmse"]
+    assert rmse["voc"] == pytest.approx(0.11, abs=0.03)
+    assert rmse["none"] > rmse["voc"]
+
+
+def test_a_simulated_dataset_is_fitted_back_to_its_level(tmp_path):
+    simulation, out = tmp_path / "simulation", tmp_path / "out"
+    size = ["--missions", "2", "--seconds", "300", "--speakers", "4", "--set", "zscore.features=pulse,breath"]
+    assert main(["simulate", "-o", str(simulation), "--level", "0.15", "--set", "fit.state_noise=1", *size]) == 0
+    assert pd.read_csv(simulation / "truth.csv")["coordination"].tolist() == [0.15] * 600
+
+    settings = {"zscore.scope": "none", "zscore.features": "pulse,breath", "fit.constant": True}
+    results = speechprep.fit(simulation / "simulated.csv", out, settings=settings, workers=1)
+    summary = pd.read_csv(out / "summary.csv")
+    np.testing.assert_allclose(summary["mean_coordination"], 0.15, atol=0.06)
+    assert summary.eval("mean_coordination < shuffled_min and influence_lower < influence < influence_upper").all()
+    assert set(pd.read_csv(out / "influence.csv")["feature"].dropna()) == {"pulse", "breath"}
+    assert len(pd.read_csv(out / "entrainment.csv")) == 2 * 2 * 3
+    draws = results.to_arviz("sim2").posterior["coordination"]
+    assert float(draws.astype(float).mean()) == pytest.approx(summary["mean_coordination"][1])
+
+
+@pytest.mark.parametrize("model", ["none", "voc", "link", "voclink"])
+@pytest.mark.parametrize("discrete", [False, True])
+def test_each_model_simulates_a_dataset_that_can_be_read(tmp_path, model, discrete):
+    truth = speechprep.simulate(tmp_path, model=model, settings={"fit.discrete": discrete}, missions=3).truth
+    assert [len(mission.utterances) for mission in read_dataset(tmp_path / "simulated.csv").values()] == [150] * 3
+    assert min(truth["coordination"].nunique(), 3) == (1 if model == "none" else 2 if discrete else 3)
+
+
+@pytest.fixture
+def study(tmp_path):
+    size = {"missions": 6, "seconds": 80, "utterances": 40}
+    dataset = speechprep.simulate(tmp_path, level=0.3, settings={"fit.state_noise": 1}, **size).dataset
+    dataset = dataset.assign(final_team_score=[100, 200, 600, 50, 50, None], Crew=list("aabbcc"), arm=list("xxxyyy"))
+    dataset.to_csv(tmp_path / "study.csv", index=False)
+    return tmp_path / "study.csv"
+
+
+def test_evaluate_gives_score_and_influence_per_group(study, tmp_path, capsys):
+    out = tmp_path / "out"
+    options = {"by": "arm", "team": "Crew", "model": "voc", "settings": QUICK, "workers": 1}
+    speechprep.evaluate(study, out, only=["score", "influence"], **options)
+    assert "1 of 6 missions have no final_team_score" in capsys.readouterr().err
+    mae = pd.read_csv(out / "score.csv").set_index(["arm", "model"])["mae"]
+    assert mae["x", "avg"] == pytest.approx((300 + 150 + 450) / 3)
+    assert mae["x", "voc"] > 0
+    assert np.isnan(mae["x", "hyp"])
+    pooled = pd.read_csv(out / "pooled_influence.csv").query("feature == '(all)'")
+    assert pooled[["arm", "missions", "teams"]].to_numpy().tolist() == [["(all)", 6, 3], ["x", 3, 2], ["y", 3, 2]]
+
+    tables = speechprep.evaluate(study, out, only=["recovery", "prediction"], missions="sim1", **options).tables
+    np.testing.assert_allclose(tables["recovery"]["mean_coordination"], [0.2, 0.5, 0.8], atol=0.15)
+    assert tables["prediction"]["forecast"].tolist() == ["zero", "none", "voc", "zero", "influence"]
+    assert (out / "recovery.png").read_bytes().startswith(b"\x89PNG")
+    assert json.loads((out / "evaluation.json").read_text())["missions"] == ["sim1"]
+    assert [path.parent.parent.name for path in out.rglob("score.csv")] == ["set-aside"]
+
+
+def test_a_mission_that_cannot_be_evaluated_is_named_and_fails_the_command(tmp_path, capsys):
+    speechprep.simulate(tmp_path, missions=1, utterances=9)
+    assert main(["evaluate", str(tmp_path / "simulated.csv"), "-o", str(tmp_path), "--only", "influence"]) == 1
+    assert "sim1 is left out of influence: too little speech" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--by", "arms"], "no column 'arms' with one value per mission. Did you mean 'arm'?"),
+        (["--by", "mission_order"], "mission sim1 has no mission_order"),
+        (["--only", "scores"], "Did you mean 'score'?"),
+        (["--only", "score", "--mission", "sim6"], "no mission has a final_team_score"),
+    ],
+)
+def test_evaluate_names_what_it_lacks(study, tmp_path, capsys, words, message):
+    assert main(["evaluate", str(study), "-o", str(tmp_path / "out"), *words]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_simulate_refuses_more_utterances_than_seconds(tmp_path, capsys):
+    assert main(["simulate", "-o", str(tmp_path), "--seconds", "100"]) == 2
+    assert "utterances must be from 6 to 100 here, not 150" in capsys.readouterr().err
