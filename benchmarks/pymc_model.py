@@ -20,14 +20,16 @@ import pytensor.tensor as pt
 FEATURES = ["pitch", "intensity", "jitter", "shimmer"]
 
 
-def build(row, name, link_noise):
+def build(row, name, link_noise, increments):
     def cell(column):
         return np.array(ast.literal_eval(row[column]))
 
     with pm.Model() as model:
-        start = pm.Normal.dist(pm.Normal("mu", 0, 5), 0.5)
-        seconds = int(row["num_time_steps_in_coordination_scale"])
-        walk = pm.GaussianRandomWalk("u", sigma=0.5, init_dist=start, shape=seconds)
+        mu, seconds = pm.Normal("mu", 0, 5), int(row["num_time_steps_in_coordination_scale"])
+        if increments:
+            walk = mu + pm.Normal("increments", 0, 0.5, shape=seconds).cumsum()
+        else:
+            walk = pm.GaussianRandomWalk("u", sigma=0.5, init_dist=pm.Normal.dist(mu, 0.5), shape=seconds)
         coordination = pm.Deterministic("coordination", pm.math.sigmoid(walk))
         if "link" in name:
             links = cell("conversational_semantic_link_time_steps_in_coordination_scale")
@@ -55,15 +57,22 @@ if __name__ == "__main__":
         parser.add_argument(argument)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--draws", type=int, default=1000)
+    parser.add_argument("--target-accept", type=float, default=0.9, help="the paper's, and faster than PyMC's 0.8")
     parser.add_argument("--link-noise", type=float, default=5.0)
+    parser.add_argument("--increments", action="store_true", help="sample the walk's increments, as `link` needs")
     args = parser.parse_args()
 
     mission = pd.read_csv(args.dataset).set_index("experiment_id").loc[args.mission]
-    with build(mission, args.model, args.link_noise):
+    with build(mission, args.model, args.link_noise, args.increments):
         pm.NUTS()  # fills the cache of compiled code, so that the clock leaves compiling out
         started = time.process_time()
         trace = pm.sample(
-            args.draws, chains=1, random_seed=args.seed, progressbar=False, compute_convergence_checks=False
+            args.draws,
+            chains=1,
+            target_accept=args.target_accept,
+            random_seed=args.seed,
+            progressbar=False,
+            compute_convergence_checks=False,
         )
     np.savez(
         args.output,

@@ -1,6 +1,6 @@
 """The sampler against the PyMC transcription of the model: does it agree, and how much faster is it?
 
-    python benchmarks/sampler.py WORK agree --pymc pymc-env/bin/python --model link
+    python benchmarks/sampler.py WORK agree --pymc pymc-env/bin/python --model link --increments
     python benchmarks/sampler.py WORK speed --pymc pymc-env/bin/python
     python benchmarks/sampler.py WORK scaling
 
@@ -40,18 +40,19 @@ def scored_missions():
 
 
 def baseline(args, folder):
-    """PyMC's chains, with PyMC's defaults. Those already in the folder are used again."""
+    """PyMC's chains. Those already in the folder are used again."""
     paths = [Path(folder) / f"{args.model}-{seed}.npz" for seed in range(args.chains)]
     for seed, path in enumerate(paths):
         if not path.exists():
             script = Path(__file__).with_name("pymc_model.py")
-            subprocess.run([args.pymc, script, DATASET, MISSION, args.model, path, f"--seed={seed}"], check=True)
+            options = [f"--seed={seed}", *["--increments"] * args.increments]
+            subprocess.run([args.pymc, script, DATASET, MISSION, args.model, path, *options], check=True)
     chains = [np.load(path) for path in paths]
     return {name: np.array([chain[name] for chain in chains]) for name in chains[0]}
 
 
-def by_parameter(statistic, draws, **options):
-    return statistic(arviz.convert_to_dataset(draws.astype("float64")), **options)["x"].to_numpy()
+def by_parameter(statistic, draws):
+    return statistic(arviz.convert_to_dataset(draws.astype("float64")))["x"].to_numpy()
 
 
 def agree(args):
@@ -62,9 +63,10 @@ def agree(args):
         pairs["state noise"] = (np.stack(list(ours.noise.values()), axis=-1), theirs["state_noise"])
     print(f"PyMC: {theirs['divergences'].sum()} divergences")
     for name, pair in pairs.items():
-        for method, statistic in {"mean": np.mean, "sd": np.std}.items():
-            gap = np.subtract(*(statistic(draws, axis=(0, 1), dtype="float64") for draws in pair))
-            errors = gap / np.hypot(*(by_parameter(arviz.mcse, draws, method=method) for draws in pair))
+        squares = [(draws - draws.mean(axis=(0, 1))) ** 2 for draws in pair]
+        for method, both in {"mean": pair, "variance": squares}.items():
+            gap = np.subtract(*(draws.mean(axis=(0, 1), dtype="float64") for draws in both))
+            errors = gap / np.hypot(*(by_parameter(arviz.mcse, draws) for draws in both))
             print(
                 f"{name}, {method}: largest gap {abs(gap).max():.4f}; in Monte Carlo errors, "
                 f"{np.sqrt(np.mean(errors**2)):.2f} root mean square and {abs(errors).max():.2f} at most"
@@ -131,6 +133,7 @@ if __name__ == "__main__":
     parser.add_argument("--pymc", default=sys.executable, help="a Python that has PyMC")
     parser.add_argument("--model", choices=["voc", "link", "voclink"], default="voc")
     parser.add_argument("--chains", type=int, default=4)
+    parser.add_argument("--increments", action="store_true", help="see pymc_model.py")
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
     {"agree": agree, "speed": speed, "scaling": scaling}[arguments.what](arguments)

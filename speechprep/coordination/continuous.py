@@ -7,7 +7,7 @@ import numpy as np
 from speechprep.config import FitSettings, Noise
 from speechprep.coordination.evidence import Evidence
 from speechprep.coordination.hmc import Sampler, Target
-from speechprep.coordination.lanes import CHAINS
+from speechprep.coordination.lanes import CHAINS, compiled, lanes
 from speechprep.coordination.model import Density, Model
 
 START_SD = 5.0
@@ -60,20 +60,20 @@ class ContinuousModel(Model):
         """All but the walk's increments, which the sampler handles."""
         logit, log_noise = self.split(self.parameters(position))
         level, sd = sigmoid(logit), self._walk_sd(log_noise)
-        value, by_logit, by_noise = self.log_likelihood(level, log_noise)
-        by_logit *= level - level * level
-
+        value, by_level, by_noise = self.log_likelihood(level, log_noise)
         start_variance = START_SD**2 + sd**2
         pull = logit[0] / start_variance
         value -= 0.5 * pull * logit[0]
-        by_logit[0] -= pull
+        gradient = _through_sigmoid(level, by_level, by_noise)
+        gradient[0] -= pull
         if self.walk_noise == "infer":
+            by_logit, _ = self.split(gradient)
             value -= 0.5 * np.log(start_variance)
-            by_noise[-1] += sd**2 * (pull**2 - 1 / start_variance) + (by_logit * (logit - logit.mean(axis=0))).sum(
+            gradient[-1] += sd**2 * (pull**2 - 1 / start_variance) + (by_logit * (logit - logit.mean(axis=0))).sum(
                 axis=0
             )
-            by_logit = sd * by_logit + (1 - sd) * by_logit.mean(axis=0)
-        return value, np.concatenate([by_logit, by_noise])
+            by_logit[:] = sd * by_logit + (1 - sd) * by_logit.mean(axis=0)
+        return value, gradient
 
     def coordination(self, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Between knots the walk is a Brownian bridge."""
@@ -94,3 +94,13 @@ class ContinuousModel(Model):
     def prior_coordination(self, log_noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         changes = self._walk_sd(log_noise) * rng.standard_normal(self.evidence.seconds)
         return sigmoid(rng.normal(0, START_SD) + changes.cumsum())
+
+
+@compiled
+def _through_sigmoid(level: np.ndarray, by_level: np.ndarray, by_noise: np.ndarray) -> np.ndarray:
+    """The gradient by the logits and the noise levels."""
+    gradient = np.concatenate((by_level, by_noise))
+    levels, slopes = lanes(level), lanes(gradient)
+    for knot in range(len(levels)):
+        slopes[knot] *= levels[knot] * (1 - levels[knot])
+    return gradient

@@ -8,7 +8,7 @@ from speechprep.coordination.evidence import Group
 from speechprep.coordination.lanes import CHAINS, compiled, lanes, zeros
 
 # A logarithm costs more than a whole step of the filter, so this many precisions are multiplied first.
-EVENTS_PER_LOGARITHM = 16
+EVENTS_PER_LOGARITHM = 24
 
 Arrays = tuple[np.ndarray, ...]
 
@@ -39,8 +39,16 @@ class Filter:
 
     def __call__(self, level: np.ndarray, state_variance: np.ndarray, observation_variance: np.ndarray) -> Likelihood:
         """The variances are by feature and chain."""
-        squares, products = _forward(self._events, self._tape, level, self.values, state_variance, observation_variance)
-        return Likelihood((np.log(products).sum(axis=0) - squares) / 2, *_backward(self._events, self._tape, level))
+        return Likelihood(*_run(self._events, self._tape, level, self.values, state_variance, observation_variance))
+
+
+@compiled
+def _run(events: tuple, tape: Arrays, level: np.ndarray, values: np.ndarray, q: np.ndarray, r: np.ndarray) -> Arrays:
+    squares, products = _forward(events, tape, level, values, q, r)
+    value = -0.5 * squares
+    for block, f, chain in np.ndindex(products.shape):
+        value[f, chain] += 0.5 * np.log(products[block, f, chain])
+    return (value, *_backward(events, tape, level))
 
 
 @compiled

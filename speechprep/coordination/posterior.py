@@ -42,11 +42,13 @@ class Posterior:
         """Coordination at each second, with its central 95 % interval and the chance level."""
         levels = np.sort(self.coordination.reshape(len(self.coordination), -1))  # far faster than numpy's quantile
         tail = round(0.025 * levels.shape[1])
+        mean, (lower, upper) = levels.mean(axis=1, dtype="float64"), levels[:, [tail, -1 - tail]].T
+        levels -= mean[:, None].astype("float32")
         columns = {
-            "mean": levels.mean(axis=1, dtype="float64"),
-            "sd": levels.std(axis=1),
-            "lower": levels[:, tail],
-            "upper": levels[:, -1 - tail],
+            "mean": mean,
+            "sd": np.sqrt(np.vecdot(levels, levels) / levels.shape[1]),
+            "lower": lower,
+            "upper": upper,
             "shuffled_coordination": self.shuffled.mean(),
         }
         return pd.DataFrame(columns, dtype="float64").rename_axis("second").reset_index()
