@@ -10,9 +10,12 @@ import ast
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import speechprep
+from speechprep.coordination.series import shuffled_turns
+from speechprep.tables import FEATURES
 
 # The paper infers every noise level on synthetic data. Its errors fit values scaled over all speakers together.
 SYNTHETIC = {
@@ -38,6 +41,17 @@ def with_teams(path, folder):
     return folder / path.name
 
 
+def with_shuffled_values(path, seed):
+    """Each speaker's values in random order. Times, links and scores stay."""
+    rng, table = np.random.default_rng(seed), pd.read_csv(path, dtype=str)
+    for row, cells in table.iterrows():
+        (order,) = shuffled_turns(np.array(ast.literal_eval(cells["vocalic_subjects"])), 1, rng)
+        for name in FEATURES:
+            table.loc[row, name] = repr(np.array(ast.literal_eval(cells[name]))[order].tolist())
+    table.to_csv(copy := path.with_stem(f"shuffled{seed}"), index=False)
+    return copy
+
+
 def evaluated(dataset, kind, seeds, **options):
     tables = []
     for seed in seeds:
@@ -55,19 +69,26 @@ def show(table, keys, values):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("table", choices=["x_data", "c_data_low", "random_data", "2", "3", "recovery", "influence"])
+    parser.add_argument(
+        "table", choices=["x_data", "c_data_low", "random_data", "2", "3", "3-shuffled", "recovery", "influence"]
+    )
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     data = Path(os.environ["SPEECHPREP_PUBLIC_DATA"]) / "coordination"
     asist = with_teams(data / "asist_data.csv", args.folder)
+    by = ["mission_order", "advisor_condition"]
 
     if args.table == "2":
         found = evaluated(asist, "prediction", args.seeds)
         show(found, ["forecast", "ahead"], ["rmse", "excess_over_zero", "excess_se", "beats_zero", "missions"])
     elif args.table == "3":
-        by = ["mission_order", "advisor_condition"]
         show(evaluated(asist, "score", args.seeds, by=by), [*by, "model"], ["mae"])
+    elif args.table == "3-shuffled":
+        tables = [
+            evaluated(with_shuffled_values(asist, seed), "score", [seed], by=by, model="voc") for seed in args.seeds
+        ]
+        show(pd.concat(tables).query("model == 'voc'"), by, ["mae"])
     elif args.table in ("recovery", "influence"):
         print(evaluated(asist, args.table, args.seeds[:1]).round(3).to_string(index=False))
     else:  # a column of Table 1
