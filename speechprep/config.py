@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from speechprep.tables import FEATURES
+FEATURES = ("pitch", "intensity", "jitter", "shimmer")
 
 WhisperSize = Literal[
     "tiny", "tiny.en", "base", "base.en", "small", "small.en", "medium", "medium.en", "large-v3-turbo"

@@ -5,9 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from speechprep.config import FEATURES as FEATURES  # defined there, so that planning need not load pandas
+
 Schema = Mapping[str, str]
 
-FEATURES = ("pitch", "intensity", "jitter", "shimmer")
 # Under this, Whisper found the words of an utterance less likely than not.
 LOW_CONFIDENCE = 0.5
 

@@ -21,11 +21,11 @@ def test_a_changed_output_is_moved_aside_and_made_again(study, capsys):
 
 
 def test_no_file_is_left_over_from_a_longer_run(study):
-    curve = study.files()["coordination.csv"]
+    later = {name: study.files()[name] for name in ("coordination.csv", "influence.csv", "entrainment.csv")}
     study.run(until="series")
     assert "coordination.csv" not in study.files()
     assert "mean_coordination" not in pd.read_csv(study.out / "summary.csv")
-    assert study.set_aside() == {"coordination.csv": curve}
+    assert study.set_aside() == later
 
 
 def test_missions_are_dropped_only_on_request(study):
