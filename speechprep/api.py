@@ -119,14 +119,14 @@ def evaluate(
     workers: int | None = None,
 ) -> "Evaluation":
     """Evaluate the model on a dataset, and pool its influence. `by` and `team` name columns of the dataset."""
-    from speechprep.pipeline.evaluation import Study
+    from speechprep.pipeline.evaluation import FILES, Study
 
     with _plain_errors():
         chosen = _model_settings(config, settings, model, seed)
         kinds = [_known(kind, EVALUATIONS, "evaluation") for kind in _several(only)]
         study = Study(_dataset_missions(dataset, missions, chosen), chosen, _several(by), team, _path(dataset))
         folder = OutputFolder(_path(out))
-        with folder.claimed():
+        with folder.claimed(_path(dataset), FILES):
             evaluation = study.evaluate(kinds, _worker_count(workers))
             folder.write_alone("evaluate", study.files(evaluation))
         return evaluation

@@ -29,7 +29,8 @@ def main(words: Sequence[str] | None = None) -> int:
         print(f"speechprep: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("speechprep: stopped. The same command carries on from here.", file=sys.stderr)
+        resumes = "" if command in ("evaluate", "simulate") else " The same command carries on from here."
+        print(f"speechprep: stopped.{resumes}", file=sys.stderr)
         return 130
     if command == "status":
         with suppress(BrokenPipeError):  # as under `| head`

@@ -24,9 +24,23 @@ LINKS: Schema = {
     **{f"{side}_{column}": "str" for column in ("id", "label") for side in ("source", "target")},
     **{f"{side}_{column}": UTTERANCES[column] for side in ("source", "target") for column in LINK_DETAILS},
 }
-COORDINATION: Schema = {"second": "int64", **dict.fromkeys(("mean", "sd", "lower", "upper"), "float64")}
+CURVE = ("mean", "sd", "lower", "upper", "shuffled_coordination")
+COORDINATION: Schema = {"second": "int64", **dict.fromkeys(CURVE, "float64")}
+INFLUENCE: Schema = {
+    **dict.fromkeys(("feature", "speaker", "partner"), "str"),
+    **dict.fromkeys(("influence", "lower", "upper", "se", "drift"), "float64"),
+    "utterances": "int64",
+}
+ENTRAINMENT: Schema = {"feature": "str", "measure": "str", "value": "float64", "p": "float64", "exchanges": "int64"}
 # The header of a result that no mission reached.
-SCHEMAS = {"utterances": UTTERANCES, "links": LINKS, "dropped": DROPPED, "coordination": COORDINATION}
+SCHEMAS = {
+    "utterances": UTTERANCES,
+    "links": LINKS,
+    "dropped": DROPPED,
+    "coordination": COORDINATION,
+    "influence": INFLUENCE,
+    "entrainment": ENTRAINMENT,
+}
 
 
 def make_table(schema: Schema, rows: Iterable[Any] | pd.DataFrame = ()) -> pd.DataFrame:

@@ -72,6 +72,8 @@ def measure_influence(utterances: pd.DataFrame) -> Influence:
     fit = _regress(np.concatenate([white_design * (np.arange(4) != PARTNER), by_pair], axis=-1), white_values, means)
     for index, (speaker, partner) in enumerate(pairs):
         rows.append(row(fit, 4 + index, member[:, index].sum(), speaker=speaker, partner=partner))
+        if (speakers == speaker).sum() == 1:  # The intercept explains a lone utterance, which leaves only the prior.
+            rows[-1] |= dict.fromkeys(("influence", "lower", "upper", "se"), np.nan)
 
     table = pd.DataFrame(rows)
     overall = table.loc[[0], ["influence", "lower", "upper"]]

@@ -30,6 +30,7 @@ from speechprep.pipeline.store import digest
 from speechprep.pipeline.workers import ONE_THREAD
 
 EVERY_GROUP = "(all)"
+FILES = ("recovery.csv", "recovery.png", "prediction.csv", "score.csv", "pooled_influence.csv", "evaluation.json")
 
 
 @dataclass
@@ -154,6 +155,8 @@ class Study:
         for values, part in groups():
             table = table_of(part.index)
             labels = dict.fromkeys(self.by, EVERY_GROUP) | dict(zip(self.by, values, strict=False))
+            # A dataset's column may have the name of one of the table's own.
+            labels = {f"by_{name}" if name in table else name: value for name, value in labels.items()}
             tables.append(pd.concat([pd.DataFrame(labels, index=table.index), table], axis=1))
         return pd.concat(tables, ignore_index=True)
 

@@ -37,11 +37,11 @@ class OutputFolder:
         self.path, self.store = path, Store(path)
 
     @contextmanager
-    def claimed(self, source: Path | None = None) -> Iterator[None]:
-        """Hold the folder for one run."""
+    def claimed(self, source: Path | None = None, names: Sequence[str] = (*MADE_BY, *ALWAYS)) -> Iterator[None]:
+        """Hold the folder for one run, which reads `source` and may write the files in `names`."""
         if self.path.exists() and not self.path.is_dir():
             raise SpeechprepError("is a file. Give a folder for the results.", self.path)
-        outputs = [self.path / name for name in (*MADE_BY, *ALWAYS)]
+        outputs = [self.path / name for name in names]
         if source and any(output.exists() and output.samefile(source) for output in outputs):
             raise SpeechprepError(
                 "is the input, and the results would replace it. Give another folder with -o.", source

@@ -97,7 +97,7 @@ class Plan:
 
     def _pool_of(self, mission: Mission) -> list[str]:
         """The missions that its z-scores draw on. Without tracks, as from a dataset, any may share a speaker."""
-        if self.settings.zscore.scope == "mission":
+        if self.settings.zscore.scope != "speaker":
             return [mission.name]
         usable = (other for other in self.missions if not other.problem)
         return [other.name for other in usable if not mission.tracks or mission.tracks.keys() & other.tracks.keys()]

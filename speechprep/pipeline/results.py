@@ -81,9 +81,14 @@ class Results:
         import pandas as pd
 
         from speechprep.export.dataset import NAME, dataset_row
+        from speechprep.tables import FEATURES
 
         ready = [job.mission for job in self._plan.jobs if job.stage.name == "series" and job.tables]
-        rows = [dataset_row(name, number, *self._series(name)) for number, name in enumerate(ready)]
+        features, rows = dict.fromkeys([*FEATURES, *self._plan.settings.zscore.features]), []
+        for number, name in enumerate(ready):
+            utterances, links, mission = self._series(name)
+            # Of a dataset, only the features in use were read.
+            rows.append(dataset_row(name, number, utterances, links, mission, [f for f in features if f in utterances]))
         return pd.DataFrame(rows or {NAME: []})
 
     @cached_property

@@ -50,8 +50,8 @@ STAGES = (
           libraries=("numba", "scipy")),
     Stage("entrainment", "coordination.entrainment:measure_entrainment", ("utterances",), ("entrainment",),
           "entrainment", light=True),
-    Stage("fit", "coordination.fit:fit_mission", ("utterances", "links", "mission"), ("coordination", "summary"),
-          "fit", ("numba", "scipy")),
+    Stage("fit", "coordination.fit:fit_mission", ("utterances", "links", "mission"),
+          ("coordination", "summary", "notes"), "fit", ("numba", "scipy")),
 )
 # fmt: on
 NAMES = [stage.name for stage in STAGES]

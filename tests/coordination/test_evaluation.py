@@ -52,6 +52,7 @@ def test_a_simulated_dataset_is_fitted_back_to_its_level(tmp_path):
     assert summary.eval("mean_coordination < shuffled_min and influence_lower < influence < influence_upper").all()
     assert set(pd.read_csv(out / "influence.csv")["feature"].dropna()) == {"pulse", "breath"}
     assert len(pd.read_csv(out / "entrainment.csv")) == 2 * 2 * 3
+    assert results.dataset["pulse"].tolist() == pd.read_csv(simulation / "simulated.csv")["pulse"].tolist()
     draws = results.to_arviz("sim2").posterior["coordination"]
     assert float(draws.astype(float).mean()) == pytest.approx(summary["mean_coordination"][1])
 
@@ -116,3 +117,60 @@ def test_evaluate_names_what_it_lacks(study, tmp_path, capsys, words, message):
 def test_simulate_refuses_more_utterances_than_seconds(tmp_path, capsys):
     assert main(["simulate", "-o", str(tmp_path), "--seconds", "100"]) == 2
     assert "utterances must be from 6 to 100 here, not 150" in capsys.readouterr().err
+
+
+def test_the_scope_everyone_keeps_to_one_mission(study, tmp_path):
+    settings = {**QUICK, "zscore.scope": "everyone"}
+    results = speechprep.fit(study, tmp_path / "out", missions=["sim1", "sim2"], settings=settings, workers=1)
+    scores = results.utterances.groupby("mission")["pitch_z"]
+    np.testing.assert_allclose([scores.mean(), scores.std(ddof=0)], [[0, 0], [1, 1]], atol=1e-9)
+
+
+def test_evaluate_does_not_replace_its_input(study, tmp_path, capsys):
+    dataset = study.rename(tmp_path / "score.csv")
+    assert main(["evaluate", str(dataset), "-o", str(tmp_path), "--only", "score"]) == 2
+    assert "is the input" in capsys.readouterr().err
+
+
+def test_a_group_may_be_named_like_a_column_of_the_table(study, tmp_path):
+    pd.read_csv(study).rename(columns={"arm": "influence"}).to_csv(study, index=False)
+    table = speechprep.evaluate(study, tmp_path, only="influence", by="influence", workers=1).tables["pooled_influence"]
+    assert set(table["by_influence"]) == {"(all)", "x", "y"}
+    assert table["influence"].between(-1, 1).all()
+
+
+def test_a_mission_too_thin_for_influence_keeps_its_curve(study, tmp_path):
+    derived = ["vocalic_previous_time_same_subject", "vocalic_previous_time_diff_subject"]
+    monologue = pd.read_csv(study)[:1].drop(columns=derived).assign(vocalic_subjects=str([0] * 38 + [1] * 2))
+    monologue.to_csv(study, index=False)
+    results = speechprep.fit(study, tmp_path / "out", settings=QUICK, workers=1)
+    assert "too little speech to measure influence" in results.failures["sim1"]
+    assert len(pd.read_csv(tmp_path / "out/coordination.csv")) == 80
+    assert results.summary[["influence", "mean_coordination"]].isna().to_numpy().tolist() == [[True, False]]
+
+
+@pytest.mark.parametrize("links", [0, 1])
+def test_a_curve_without_evidence_gets_a_note(tmp_path, links):
+    speechprep.simulate(tmp_path, missions=1, seconds=80, utterances=40, links=links)
+    results = speechprep.fit(tmp_path / "simulated.csv", tmp_path, model="link", settings=QUICK, workers=1)
+    assert ("is the prior" in results.summary["notes"].item()) == (links == 0)
+
+
+def test_a_stopped_evaluation_does_not_promise_to_carry_on(monkeypatch, capsys):
+    def stop(**_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(speechprep, "evaluate", stop)
+    assert main(["evaluate", "study.csv"]) == 130
+    assert capsys.readouterr().err == "speechprep: stopped.\n"
+
+
+def test_a_table_that_no_mission_reached_has_its_usual_columns(tmp_path):
+    headers = []
+    for utterances in (9, 40):
+        speechprep.simulate(tmp_path, missions=1, seconds=80, utterances=utterances)
+        speechprep.fit(tmp_path / "simulated.csv", tmp_path, settings=QUICK, workers=1)
+        headers.append(
+            [list(pd.read_csv(tmp_path / f"{name}.csv")) for name in ("coordination", "influence", "entrainment")]
+        )
+    assert headers[0] == headers[1]

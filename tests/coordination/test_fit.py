@@ -24,7 +24,7 @@ def test_the_curve_matches_the_authors_code(public_data, model):
     utterances, links, mission = read_dataset(public_data / "coordination/asist_data.csv")["T000613"]
     reference = pd.read_csv(public_data / f"coordination/reference_T000613_{model}.csv")
     (scored,) = zscore_series(utterances, utterances, ZscoreSettings())
-    curve, summary = fit_mission(scored, links, mission, FitSettings(model=model))
+    curve, summary, _ = fit_mission(scored, links, mission, FitSettings(model=model))
     np.testing.assert_allclose(curve[["second", "mean", "sd"]], reference[["second", "mean", "sd"]], atol=0.03)
     assert summary["ess_min"].item() > 1000
 

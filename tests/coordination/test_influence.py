@@ -89,3 +89,11 @@ def test_pooling_equal_teams_is_a_t_interval_on_their_means(rng):
 def test_pooling_is_no_surer_than_drift_allows_and_one_team_has_no_interval():
     assert pool_influence(study([0.01] * 500, range(500), drift=0.5))["lower"] < 0
     assert np.isnan(pool_influence(study([0.1, 0.2], "red"))["lower"])
+
+
+def test_a_speaker_with_one_answer_gets_no_weight_of_their_own():
+    speakers = [*"ab" * 10, "c", *"ab" * 10, "c"]
+    values = np.random.default_rng(0).normal(size=len(speakers))
+    table = measure_influence(pd.DataFrame({"speaker": speakers, "step": range(len(speakers)), "pitch_z": values}))
+    empty = table.influence[table.influence["influence"].isna()]
+    assert empty[["speaker", "partner", "utterances"]].to_numpy().tolist() == [["c", "b", 1]]
