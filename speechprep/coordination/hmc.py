@@ -14,13 +14,38 @@ from scipy.linalg import cholesky_banded
 
 from speechprep.coordination.lanes import CHAINS, compiled, lanes, zeros
 
-TARGET_ACCEPTANCE = 0.8
 MAX_STEPS = 256
 MAX_STEP_SIZE = 1.0
-# The likelihood flattens where coordination nears 0 or 1. Only a Gaussian that is too wide reaches those tails.
-CURVATURE_SHARE = 0.3
-DURATION_PER_SPREAD = 1.85
 WARMUP_WINDOWS = (0.15, 0.2, 0.4, 0.25)  # the last one tunes only the step size
+
+
+class Tuning(NamedTuple):
+    # The lengths, in steps, of the kicks and orbits that alternate in a round. Symmetric ones keep the draws exact.
+    kicks: tuple[float, ...]
+    orbits: tuple[float, ...]
+    acceptance: float
+    # The likelihood flattens where coordination nears 0 or 1. Only a Gaussian that is too wide reaches those tails.
+    curvature_share: float
+    duration_per_spread: float
+    duration_jitter: float
+    batches: tuple[float, ...]  # the shares of its draws after each of which a fit is checked
+
+
+SMALL = Tuning(
+    (1.0,), (1.0,), acceptance=0.8, curvature_share=0.3, duration_per_spread=1.85, duration_jitter=0.5, batches=(1, 1)
+)
+# With many parameters, leapfrog's energy error adds up, so this takes a three-stage integrator. And the worst folded
+# R-hat rises by chance. Trajectories near a quarter turn, seldom rejected, renew the spreads that it compares.
+LARGE = Tuning(
+    kicks=(0.71328, 1.14336, 1.14336),
+    orbits=(0.888585, 1.22283, 0.888585),
+    acceptance=0.92,
+    curvature_share=0.15,
+    duration_per_spread=1.4,
+    duration_jitter=0.2,
+    batches=(1, 1 / 3, 2 / 3),  # a chance miss is a narrow one
+)
+MAX_SMALL = 300  # parameters
 
 
 class Target(NamedTuple):
@@ -44,6 +69,7 @@ class Sampler:
         self.target, self.rng, self.position = target, rng, start
         self.value, self.gradient = target.rest(start)
         self.step_size, self.duration = 0.4, 1.5
+        self.tuning = SMALL if len(start) <= MAX_SMALL else LARGE
         self.gaussian = self._approximate(start.mean(axis=1), target.curvature)
 
     def warm_up(self, iterations: int) -> None:
@@ -52,7 +78,7 @@ class Sampler:
             for iteration in range(round(share * iterations)):
                 # The harmonic mean leaves no chain behind in a region where the step is too long for it.
                 acceptance = 1 / np.mean(1 / (self.move() + 0.3)) - 0.3
-                self.step_size *= np.exp((acceptance - TARGET_ACCEPTANCE) / np.sqrt(iteration + 1))
+                self.step_size *= np.exp((acceptance - self.tuning.acceptance) / np.sqrt(iteration + 1))
                 self.step_size = min(self.step_size, MAX_STEP_SIZE)
                 positions.append(self.position)
                 gradients.append(self.gradient)
@@ -77,17 +103,20 @@ class Sampler:
     def move(self) -> np.ndarray:
         """One transition of every chain. Returns their probabilities of acceptance."""
         coupling, gaussian = self.target.coupling, tuple(self.gaussian)
+        kicks, orbits, jitter = self.tuning.kicks, self.tuning.orbits, self.tuning.duration_jitter
         # Random lengths avoid resonance; random step sizes let a chain through a narrow region.
-        steps = max(1, round(min(self.duration / self.step_size, MAX_STEPS) * self.rng.uniform(0.5, 1.5)))
+        steps = min(self.duration / self.step_size, MAX_STEPS) * self.rng.uniform(1 - jitter, 1 + jitter)
+        rounds = max(1, round(steps / len(orbits)))
         step_size = self.rng.uniform(0.7, 1.3, size=(CHAINS,)) * self.step_size
-        half, turn = step_size / 2, np.array([np.cos(step_size), np.sin(step_size)])
+        times, half = [kick * step_size for kick in kicks], kicks[0] * step_size / 2
+        turns = [np.array([np.cos(orbit * step_size), np.sin(orbit * step_size)]) for orbit in orbits]
         position, gradient = self.position.copy(), self.gradient
         whitened, momentum = _whiten(gaussian, position), self.rng.standard_normal(position.shape)
         before = _energy(position, momentum, coupling) - self.value
 
         with np.errstate(all="ignore"):  # a trajectory that diverges is simply rejected
-            for step in range(steps):
-                _kick(gaussian, coupling, momentum, position, whitened, gradient, step_size if step else half)
+            for step, (time, turn) in enumerate(zip(times * rounds, turns * rounds, strict=True)):
+                _kick(gaussian, coupling, momentum, position, whitened, gradient, time if step else half)
                 _orbit(gaussian, momentum, position, whitened, turn)
                 value, gradient = self.target.rest(position)
             _kick(gaussian, coupling, momentum, position, whitened, gradient, half)
@@ -103,10 +132,11 @@ class Sampler:
     def _learn(self, positions: np.ndarray, gradients: np.ndarray) -> None:
         spread = positions.std(axis=1) + 1e-9
         # For a Gaussian likelihood, the ratio of these spreads is its curvature.
-        curvature = CURVATURE_SHARE * gradients.std(axis=1) / spread + 1e-9
+        curvature = self.tuning.curvature_share * gradients.std(axis=1) / spread + 1e-9
         self.gaussian = self._approximate(positions.mean(axis=1), curvature)
         # A trajectory must be long enough to cross the direction in which the Gaussian is furthest too narrow.
-        self.duration = DURATION_PER_SPREAD * float((spread / _spread(tuple(self.gaussian))).max(initial=0))
+        widest = float((spread / _spread(tuple(self.gaussian))).max(initial=0))
+        self.duration = self.tuning.duration_per_spread * widest
 
     def _approximate(self, centre: np.ndarray, curvature: np.ndarray) -> _Gaussian:
         coupling = np.append(self.target.coupling, 0.0)[: len(centre)]

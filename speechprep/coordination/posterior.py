@@ -20,6 +20,7 @@ WARMUP = 100
 EFFORTS = (1, 4, 16, 64)  # each attempt's multiple of the warm-up and the draws
 KEPT_DRAWS = 1000  # longer runs are thinned to this many, or to `draws`, so that memory stays bounded
 SHUFFLE_WARMUP, SHUFFLE_DRAWS = 60, 100
+CURVE_BLOCK = 64  # seconds sorted at once, so that a long mission's draws are not copied whole
 PEAK_WIDTH = 5
 PEAK_RESAMPLES = 50
 
@@ -40,18 +41,10 @@ class Posterior:
 
     def curve(self) -> pd.DataFrame:
         """Coordination at each second, with its central 95 % interval and the chance level."""
-        levels = np.sort(self.coordination.reshape(len(self.coordination), -1))  # far faster than numpy's quantile
-        tail = round(0.025 * levels.shape[1])
-        mean, (lower, upper) = levels.mean(axis=1, dtype="float64"), levels[:, [tail, -1 - tail]].T
-        levels -= mean[:, None].astype("float32")
-        columns = {
-            "mean": mean,
-            "sd": np.sqrt(np.vecdot(levels, levels) / levels.shape[1]),
-            "lower": lower,
-            "upper": upper,
-            "shuffled_coordination": self.shuffled.mean(),
-        }
-        return pd.DataFrame(columns, dtype="float64").rename_axis("second").reset_index()
+        levels = self.coordination.reshape(len(self.coordination), -1)
+        blocks = [_describe(levels[start : start + CURVE_BLOCK]) for start in range(0, len(levels), CURVE_BLOCK)]
+        curve = pd.DataFrame(np.vstack(blocks), columns=["mean", "sd", "lower", "upper"])
+        return curve.assign(shuffled_coordination=self.shuffled.mean()).rename_axis("second").reset_index()
 
     def summary(self) -> dict[str, float]:
         by_chain = self.coordination.mean(axis=2, dtype="float64")
@@ -80,6 +73,15 @@ class Posterior:
         )
 
 
+def _describe(levels: np.ndarray) -> np.ndarray:
+    """Each row's mean, standard deviation and central 95 % interval."""
+    levels = np.sort(levels)  # far faster than numpy's quantile
+    tail = round(0.025 * levels.shape[1])
+    mean, interval = levels.mean(axis=1, dtype="float64"), levels[:, [tail, -1 - tail]]
+    levels -= mean[:, None].astype("float32")
+    return np.column_stack([mean, np.sqrt(np.vecdot(levels, levels) / levels.shape[1]), interval])
+
+
 def make_model(evidence: Evidence, settings: FitSettings) -> Model:
     form = Model if settings.model == "none" else DiscreteModel if settings.discrete else ContinuousModel
     return form(evidence, settings)
@@ -94,14 +96,14 @@ def sample_posterior(evidence: Evidence, settings: FitSettings) -> Posterior:
 
 
 def converge(model: Model, rng: np.random.Generator) -> Converged:
-    """Draw. If that is not enough draw as much again, and if that is not either, tune again for a longer run."""
+    """Draw. If that is not enough draw up to as much again, and if that is not either, tune again for a longer run."""
     settings, sampler = model.settings, model.sampler(rng)
     for effort in EFFORTS:
         sampler.warm_up(WARMUP * effort)
         thin = -(-settings.draws * effort // max(settings.draws, KEPT_DRAWS))
         batches = []
-        for _ in range(2):
-            batches.append(model.parameters(sampler.draw(settings.draws * effort // thin, thin)))
+        for share in sampler.tuning.batches:
+            batches.append(model.parameters(sampler.draw(round(share * (settings.draws * effort // thin)), thin)))
             draws = np.concatenate(batches, axis=2)
             ess, rhat = diagnose(draws)
             result = Converged(draws, float(ess.min(initial=np.inf)), float(rhat.max(initial=1.0)))

@@ -1,10 +1,13 @@
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from speechprep.config import FitSettings, ZscoreSettings
-from speechprep.coordination.fit import fit_mission
-from speechprep.coordination.posterior import peak_coordination
+from speechprep.coordination.continuous import ContinuousModel
+from speechprep.coordination.fit import fit_mission, mission_evidence
+from speechprep.coordination.posterior import converge, make_model, peak_coordination
 from speechprep.coordination.series import zscore_series
 from speechprep.errors import DataError
 from speechprep.ingest.dataset import read_dataset
@@ -20,7 +23,10 @@ def noise_mission(turns=40, speakers="abc", links=(), seconds=130):
 
 
 @pytest.mark.parametrize("model", ["voc", "voclink"])
-def test_the_curve_matches_the_authors_code(public_data, model):
+@pytest.mark.parametrize("tuned_as_long", [False, True])
+def test_the_curve_matches_the_authors_code(public_data, monkeypatch, model, tuned_as_long):
+    if tuned_as_long:
+        monkeypatch.setattr("speechprep.coordination.hmc.MAX_SMALL", 0)
     utterances, links, mission = read_dataset(public_data / "coordination/asist_data.csv")["T000613"]
     reference = pd.read_csv(public_data / f"coordination/reference_T000613_{model}.csv")
     (scored,) = zscore_series(utterances, utterances, ZscoreSettings())
@@ -84,3 +90,18 @@ def test_a_fit_that_does_not_converge_fails(monkeypatch):
 def test_the_peak_moves_between_seeds_about_as_much_as_its_error_says():
     fits = pd.concat(fit_mission(*noise_mission(), FitSettings(seed=seed)).summary for seed in range(12))
     assert 1 / 3 < fits["peak_coordination"].std() / fits["peak_mcse"].mean() < 3
+
+
+def test_a_long_mission_needs_few_more_gradients_than_a_short_one(monkeypatch):
+    """Each gradient's cost is linear, so their number decides how the whole cost grows."""
+    calls, log_density = Counter(), ContinuousModel.log_density
+
+    def counted(model, position):
+        calls[model.evidence.seconds] += 1
+        return log_density(model, position)
+
+    monkeypatch.setattr(ContinuousModel, "log_density", counted)
+    for turns in (150, 1650):
+        evidence = mission_evidence(*noise_mission(turns=turns, seconds=4 * turns))
+        converge(make_model(evidence, FitSettings()), np.random.default_rng(0))
+    assert calls[6600] < 2.5 * calls[600]

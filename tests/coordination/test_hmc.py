@@ -1,8 +1,14 @@
 import numpy as np
+import pytest
 from scipy.special import digamma, polygamma
 
 from speechprep.coordination.hmc import Sampler, Target
 from speechprep.coordination.lanes import CHAINS
+
+
+@pytest.fixture(autouse=True, params=[100, 0], ids=["small", "large"])
+def tuning(request, monkeypatch):
+    monkeypatch.setattr("speechprep.coordination.hmc.MAX_SMALL", request.param)
 
 
 def sample(target, size):
