@@ -92,7 +92,10 @@ def sample_posterior(evidence: Evidence, settings: FitSettings) -> Posterior:
     model = make_model(evidence, settings)
     draws, ess_min, rhat_max = converge(model, rng)
     noise = dict(zip(model.inferred, np.exp(model.split(draws)[1]), strict=True))
-    return Posterior(model.coordination(draws, rng), noise, _chance_levels(model, shuffle_rng), ess_min, rhat_max)
+    levels = model.coordination(draws, rng)
+    # A model that reads no values is its own chance level. A second fit would add a gap that is only Monte Carlo error.
+    shuffled = _chance_levels(model, shuffle_rng) if model.filters else levels.mean(axis=(0, 2), dtype="float64")
+    return Posterior(levels, noise, shuffled, ess_min, rhat_max)
 
 
 def converge(model: Model, rng: np.random.Generator) -> Converged:

@@ -105,3 +105,8 @@ def test_a_long_mission_needs_few_more_gradients_than_a_short_one(monkeypatch):
         evidence = mission_evidence(*noise_mission(turns=turns, seconds=4 * turns))
         converge(make_model(evidence, FitSettings()), np.random.default_rng(0))
     assert calls[6600] < 2.5 * calls[600]
+
+
+def test_under_the_link_model_the_chance_level_is_the_level_itself():
+    summary = fit_mission(*noise_mission(links=[9, 30]), FitSettings(model="link")).summary
+    assert summary["shuffled_coordination"].item() == pytest.approx(summary["mean_coordination"].item())
