@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import arviz
@@ -108,7 +109,7 @@ def scaling(_):
     missions = list(scored_missions().values())
     for parts in (1, 1, 2, 4, 7, 11):
         costs = []
-        for first in range(0, 44, 11):
+        for first, seed in product(range(0, 44, 11), range(2)):
             utterances, links = (
                 pd.concat(
                     mission[table].assign(step=mission[table]["step"] + 1025 * index)
@@ -120,7 +121,7 @@ def scaling(_):
             started = time.process_time()
             measure_influence(utterances)
             measure_entrainment(utterances, EntrainmentSettings())
-            fit = fit_mission(utterances, links, pd.DataFrame({"seconds": [1025 * parts]}), FitSettings())
+            fit = fit_mission(utterances, links, pd.DataFrame({"seconds": [1025 * parts]}), FitSettings(seed=seed))
             costs.append((time.process_time() - started, len(utterances), fit.summary["ess_min"].item()))
         seconds, count, ess = np.mean(costs, axis=0)
         print(f"{parts * 17} minutes: {seconds:.2f} s, {1000 * seconds / count:.1f} ms an utterance, ESS {ess:.0f}")
