@@ -27,7 +27,7 @@ def foreign_pieces(track: Path, pieces: pd.DataFrame, doubtful: pd.Series, liste
     opening = seconds.cumsum().shift(fill_value=0) < WINDOW / 2
     if not any(_foreign(track, pieces[suspects], listener) for suspects in (opening, doubtful)):
         return {}
-    found = _foreign(track, pieces, listener) | _foreign(track, pieces[doubtful], listener)
+    found = _foreign(track, pieces, listener) | _foreign(track, pieces[doubtful & (seconds >= MIN_SECONDS)], listener)
     by_language = seconds.groupby(pd.Series(found, dtype="str")).sum()
     if (share := by_language.sum() / seconds.sum()) > MAX_FOREIGN_SHARE:
         code = by_language.idxmax()

@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import opensmile
 import pandas as pd
@@ -14,6 +17,14 @@ from tests.signals import RATE, spans, vowel, write
 PAPER = {"broken_jitter_threshold": True, "voiced_only": False, "skip_crosstalk": False, "correct_level": False}
 
 
+@pytest.fixture
+def stock_opensmile(tmp_path, monkeypatch):
+    """Its wrapper cannot read its own settings from a path that is not ASCII, as a clone's may be."""
+    configs = shutil.copytree(Path(opensmile.__file__).parent / "core/config", tmp_path / "config")
+    monkeypatch.setattr(opensmile.Smile, "default_config_root", str(configs))
+    return lambda feature_set: opensmile.Smile(opensmile.FeatureSet[feature_set], "lld")
+
+
 def measured(track, pieces, dominated=(), rms=0.05, **settings):
     levels = pd.DataFrame({"rms": [rms]})
     return measure_vocalics(track, spans(pieces), spans(list(dominated)), levels, VocalicsSettings(**settings)).vocalics
@@ -21,11 +32,11 @@ def measured(track, pieces, dominated=(), rms=0.05, **settings):
 
 @pytest.mark.parametrize("rate", [16000, 22050, 48000])
 @pytest.mark.parametrize(("feature_set", "broken"), [("IS13", True), ("ComParE_2016", False)])
-def test_means_are_those_of_opensmile_on_the_whole_track(tmp_path, sample, rate, feature_set, broken):
+def test_means_are_those_of_opensmile_on_the_whole_track(tmp_path, sample, stock_opensmile, rate, feature_set, broken):
     samples = soxr.resample(sf.read(sample / "medic.wav", frames=30 * RATE)[0], RATE, rate)
     track = write(tmp_path / "medic.wav", samples, rate)
     pieces = [(3.87, 5.63), (11.79, 14.19), (20.22, 21.88), (24.12, 26.0), (26.5, 28.35)]
-    frames = opensmile.Smile(opensmile.FeatureSet[feature_set], "lld").process_file(str(track))[list(DESCRIPTORS)]
+    frames = stock_opensmile(feature_set).process_file(str(track))[list(DESCRIPTORS)]
     seconds = frames.index.get_level_values("start").total_seconds()
     expected = [frames[(seconds > start - 0.005) & (seconds < end - 0.005)].mean() for start, end in pieces]
     ours = measured(track, pieces, **PAPER | {"broken_jitter_threshold": broken})
