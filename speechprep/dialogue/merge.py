@@ -9,8 +9,13 @@ import pandas as pd
 from speechprep.config import MergeSettings
 from speechprep.tables import FEATURES, LOW_CONFIDENCE, SPANS, UTTERANCES, make_table, utterance_id
 
-MERGED = {**UTTERANCES, **dict.fromkeys(FEATURES, "float64"), "confidence": "float64", "pieces": "int64"}
-MERGED |= {"sample_rate": "int64"}
+MERGED = {
+    **UTTERANCES,
+    **dict.fromkeys(FEATURES, "float64"),
+    "confidence": "float64",
+    "pieces": "int64",
+    "sample_rate": "int64",
+}
 
 
 class Merged(NamedTuple):

@@ -51,8 +51,7 @@ class Results:
 
     @cached_property
     def dropped(self) -> "pd.DataFrame":
-        table = self._gather("dropped")
-        return table.sort_values(["mission", "start"], kind="stable", ignore_index=True) if len(table) else table
+        return self._gather("dropped").sort_values(["mission", "start"], kind="stable", ignore_index=True)
 
     @cached_property
     def coordination(self) -> "pd.DataFrame":

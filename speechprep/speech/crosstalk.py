@@ -56,17 +56,26 @@ class Leak:
         return heard * self.gain[:, None] * self.colour
 
 
+Copies = list[tuple[Leak, np.ndarray]]
+
+
 def find_leaks(tracks: list[Track], margin: float) -> list[Leak]:
     """First take the loudest track as the speaker's, then measure again on what that leaves unexplained."""
     loudness = np.array([uniform_filter1d(track.sound.sum(axis=1), 30) / track.level for track in tracks])
     leaks = _leaks_from(tracks, list(loudness >= loudness.max(axis=0)))
-    speaking = [track.own_frames(expected_copy(tracks, leaks, index), margin) for index, track in enumerate(tracks)]
+    speaking = [
+        track.own_frames(total_copy(track, arriving_copies(tracks, leaks, index)), margin)
+        for index, track in enumerate(tracks)
+    ]
     return _leaks_from(tracks, [maximum_filter1d(mask, 15) for mask in speaking])
 
 
-def expected_copy(tracks: list[Track], leaks: list[Leak], target: int) -> np.ndarray:
-    copies = (leak.copy_of(tracks[leak.source]) for leak in leaks if leak.target == target)
-    return sum(copies, np.zeros_like(tracks[target].power))
+def arriving_copies(tracks: list[Track], leaks: list[Leak], target: int) -> Copies:
+    return [(leak, leak.copy_of(tracks[leak.source])) for leak in leaks if leak.target == target]
+
+
+def total_copy(track: Track, arriving: Copies) -> np.ndarray:
+    return sum((copy for _, copy in arriving), np.zeros_like(track.power))
 
 
 def _leaks_from(tracks: list[Track], speaking: list[np.ndarray]) -> list[Leak]:

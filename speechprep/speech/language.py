@@ -54,6 +54,6 @@ def _foreign(track: Path, pieces: pd.DataFrame, listener: Whisper) -> dict[int, 
 def _listen(
     track: Path, pieces: pd.DataFrame, seconds: float, listener: Whisper
 ) -> Iterator[tuple[list[Slot], dict[str, float]]]:
-    for batch in batches_of_windows(track, pieces, seconds) if len(pieces) else ():
+    for batch in batches_of_windows(track, pieces, seconds):
         odds = listener.languages([window.samples for window in batch])
         yield from zip((window.slots for window in batch), odds, strict=True)

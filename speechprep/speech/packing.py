@@ -40,6 +40,8 @@ def batches_of_windows(track: Path, pieces: pd.DataFrame, seconds: float) -> Ite
 
 
 def _windows(track: Path, pieces: pd.DataFrame, seconds: float) -> Iterator[Window]:
+    if pieces.empty:
+        return
     start, end = pieces["start"].to_numpy(), pieces["end"].to_numpy()
     # Where two margins would overlap they meet halfway, so that no word is heard twice.
     halfway = (end[:-1] + start[1:]) / 2
@@ -58,5 +60,4 @@ def _windows(track: Path, pieces: pd.DataFrame, seconds: float) -> Iterator[Wind
         shift = (len(samples) + gap) / MODEL_RATE - first[at]
         slots.append(Slot(piece, start[at] + shift, end[at] + shift))
         samples = np.concatenate([np.pad(samples, (0, gap)), clip])
-    if slots:
-        yield Window(samples, slots)
+    yield Window(samples, slots)

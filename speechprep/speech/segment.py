@@ -10,7 +10,7 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from speechprep.config import SegmentSettings
 from speechprep.errors import DataError
 from speechprep.speech.activity import BANDS
-from speechprep.speech.crosstalk import MIN_LIKENESS, Leak, expected_copy, find_leaks
+from speechprep.speech.crosstalk import MIN_LIKENESS, Copies, Leak, arriving_copies, find_leaks, total_copy
 from speechprep.speech.doubts import doubts_about
 from speechprep.speech.frames import FRAME_RATE, mask_of, runs, to_frames
 from speechprep.speech.track import Track
@@ -53,18 +53,18 @@ def segment_mission(frames: Mapping[str, pd.DataFrame], settings: SegmentSetting
     for index, (speaker, track) in enumerate(zip(speakers, tracks, strict=True)):
         speech = _padded(frames[speaker]["speech"].to_numpy("float32"), length)
         voice = _voice(speech, settings.vad_threshold)
-        copy = expected_copy(tracks, leaks, index)
+        arriving = arriving_copies(tracks, leaks, index)
+        copy = total_copy(track, arriving)
         own = track.own_frames(copy, margin) & maximum_filter1d(voice, 2 * VAD_SLACK + 1)
         found = list(_pieces(track, own, voice, speech, min_pause))
-        for leak in (leak for leak in leaks if leak.target == index):
+        for leak, _ in arriving:
             source = speakers[leak.source]
             lost = [span for span in found if span[1] > lengths[source] and _is_faint(span, leak, tracks, margin)]
             found, voice = [span for span in found if span not in lost], voice & ~mask_of(np.array(lost), length)
             detail = f"probably from {source}, whose track has ended"
             dropped += [(speaker, *np.array(span) / FRAME_RATE, "", "cross-talk", detail) for span in lost]
-        spans = np.array([span for span in found if not _is_copy(span, track, tracks, copy, margin)], int).reshape(
-            -1, 2
-        )
+        found = [span for span in found if not _is_copy(span, track, tracks, copy, margin)]
+        spans = np.array(found, int).reshape(-1, 2)
         kept = mask_of(spans, length)
 
         pieces += [(speaker, *span / FRAME_RATE, speech[slice(*span)].max()) for span in spans]
@@ -74,7 +74,6 @@ def segment_mission(frames: Mapping[str, pd.DataFrame], settings: SegmentSetting
             levels.append((speaker, np.sqrt(track.total[own & kept].mean())))
         else:
             notes.append(f"the track of {speaker} holds none of that player's own speech.")
-        arriving = [(leak, leak.copy_of(tracks[leak.source]).sum(axis=1)) for leak in leaks if leak.target == index]
         for span, reason, detail in _rejected(track, voice, kept, arriving, speakers):
             dropped.append((speaker, *span / FRAME_RATE, "", reason, detail))
     return Segments(
@@ -133,7 +132,7 @@ def _is_faint(span: tuple[int, int], leak: Leak, tracks: list[Track], margin: fl
 
 
 def _rejected(
-    track: Track, voice: np.ndarray, kept: np.ndarray, arriving: list[tuple[Leak, np.ndarray]], speakers: list[str]
+    track: Track, voice: np.ndarray, kept: np.ndarray, arriving: Copies, speakers: list[str]
 ) -> Iterator[tuple[np.ndarray, str, str]]:
     """Each stretch that sounds like speech and was left out, with the reason."""
     beside_kept = maximum_filter1d(kept, 4 * VAD_SLACK + 1)

@@ -12,8 +12,12 @@ from speechprep.speech.frames import mask_of
 from speechprep.speech.smile import describe, frame_step
 from speechprep.tables import FEATURES, SPANS, make_table
 
-VOCALICS = {**SPANS, **dict.fromkeys(FEATURES, "float64"), **{f"{name}_frames": "int64" for name in FEATURES}}
-VOCALICS |= {"sample_rate": "int64"}
+VOCALICS = {
+    **SPANS,
+    **dict.fromkeys(FEATURES, "float64"),
+    **{f"{name}_frames": "int64" for name in FEATURES},
+    "sample_rate": "int64",
+}
 
 SPEECH_RMS = 0.05
 # With this many frames on each side, the pitch tracker gives what it gives on the whole track.
