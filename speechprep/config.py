@@ -35,9 +35,22 @@ class TranscribeSettings(Section):
     """The multilingual Whisper size or folder that makes this check."""
     vocabulary: tuple[str, ...] = ()
     """The study's own words, such as call signs and room names."""
+    engine: Literal["ctranslate2", "openai"] = "ctranslate2"
+    """What runs Whisper. `openai` is the slower reference, and needs the extra `torch`."""
+
+
+class AlignSettings(Section):
+    transcript: Path | None = None
+    """A transcript, or a folder of them, whose words take the place of Whisper's. Its times may be wrong or absent."""
+    words: bool = False
+    """Write each word's times to `words.csv`."""
+    weights: Path | None = None
+    """A folder that holds `facebook/wav2vec2-base-960h`, for a machine with no network."""
 
 
 class VocalicsSettings(Section):
+    backend: Literal["opensmile", "praat"] = "opensmile"
+    """What measures the four features. `praat` needs the extra `praat`."""
     broken_jitter_threshold: bool = False
     """Keep IS13's faulty threshold, under which jitter and shimmer change with the recording level."""
     voiced_only: bool = True
@@ -53,6 +66,28 @@ class MergeSettings(Section):
     """A speaker's pieces are joined across pauses shorter than this many seconds."""
     whole_turns: bool = False
     """Join them across a pause of any length, until another player speaks."""
+
+
+class CorrectionSettings(Section):
+    folder: Path | None = None
+    """Where corrected TextGrids, EAF files and sheets lie, if not in `OUT/corrections`."""
+
+
+class IpuSettings(Section):
+    min_pause: float = Field(default=0.05, ge=0.02, le=5)
+    """Seconds of silence that end an inter-pausal unit."""
+
+
+class FunctionalSettings(Section):
+    set: Literal["none", "egemaps", "is13"] = "none"
+    """openSMILE's functionals to write for each utterance, in `functionals.csv`."""
+
+
+class WindowSettings(Section):
+    start: int = Field(default=0, ge=0)
+    """The second of the mission from which speech is analysed."""
+    end: int | None = Field(default=None, ge=1)
+    """The second of the mission up to which speech is analysed, if not to its end."""
 
 
 class LabelSettings(Section):
@@ -124,14 +159,25 @@ class FitSettings(Section):
     """Seeds the sampler, the shuffles and simulations."""
 
 
+class ExportSettings(Section):
+    formats: tuple[Literal["eaf", "sheet", "clips"], ...] = ()
+    """What to write besides TextGrids: `eaf` for ELAN, a correction `sheet`, and audio `clips` of the utterances."""
+
+
 class Settings(Section):
     segment: SegmentSettings = SegmentSettings()
     transcribe: TranscribeSettings = TranscribeSettings()
+    align: AlignSettings = AlignSettings()
     vocalics: VocalicsSettings = VocalicsSettings()
     merge: MergeSettings = MergeSettings()
+    corrections: CorrectionSettings = CorrectionSettings()
+    ipus: IpuSettings = IpuSettings()
+    functionals: FunctionalSettings = FunctionalSettings()
+    window: WindowSettings = WindowSettings()
     labels: LabelSettings = LabelSettings()
     links: LinkSettings = LinkSettings()
     order: OrderSettings = OrderSettings()
     zscore: ZscoreSettings = ZscoreSettings()
     entrainment: EntrainmentSettings = EntrainmentSettings()
     fit: FitSettings = FitSettings()
+    export: ExportSettings = ExportSettings()

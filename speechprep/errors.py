@@ -1,5 +1,6 @@
 """The errors that a user can act on. The command line prints them without a traceback."""
 
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import Self
 class SpeechprepError(Exception):
     """Something stands in the way of the work, such as a setting, a missing model or a folder in use."""
 
-    def __init__(self, cause: str, path: Path | None = None) -> None:
-        super().__init__(cause, path)
+    def __init__(self, cause: str, path: os.PathLike[str] | None = None) -> None:
         self.cause = cause
-        self.path = path
+        self.path = Path(path) if path else None
+        super().__init__(cause, self.path)
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}" if self.path else self.cause

@@ -1,4 +1,7 @@
-"""The columns and types of the tables that pass between stages. Times are seconds on the mission clock."""
+"""The columns and types of the tables that pass between stages.
+
+Times are seconds: of the recording up to the stage `clock`, and of the mission from there on.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -18,6 +21,10 @@ PIECES: Schema = {**SPANS, "speech": "float64"}
 # Each cell of `flags` and `labels` is a list of names.
 UTTERANCES: Schema = {"utterance_id": "str", **SPANS, "text": "str", "flags": "object"}
 DROPPED: Schema = {**SPANS, "text": "str", "reason": "str", "detail": "str"}
+# The stretches in which a track cannot hold its player's speech. The last of each track never ends.
+GAPS: Schema = {**SPANS, "cause": "str"}
+# The features of each frame of speech, and the power of its samples. `time` is the frame's start.
+CONTOURS: Schema = {"speaker": "str", "time": "float64", **dict.fromkeys((*FEATURES, "power"), "float32")}
 NOTES: Schema = {"note": "str"}
 LINK_DETAILS = ("speaker", "start", "end", "text")
 LINKS: Schema = {

@@ -14,31 +14,49 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer
 
 from speechprep.errors import DataError
+from speechprep.ingest.source import Audio, Part, as_source
 
 BLOCK_SAMPLES = 1 << 17
 MAX_HOURS = 24
 
 
-def native_rate(path: Path) -> int:
-    with _opened(path) as (_, stream):
+def list_streams(path: Path) -> list[tuple[str, int]]:
+    """The title and the number of channels of each audio stream."""
+    with _container(path) as container:
+        return [(stream.metadata.get("title", ""), stream.channels) for stream in _streams(container, path)]
+
+
+def native_rate(track: Audio) -> int:
+    with _opened(as_source(track).parts[0]) as (_, stream, _):
         return stream.rate
 
 
-def read_blocks(path: Path, rate: int) -> Iterator[np.ndarray]:
-    """The whole track at `rate`. The two sides of a stereo file are averaged."""
-    with _opened(path) as (container, stream):
+def read_blocks(track: Audio, rate: int) -> Iterator[np.ndarray]:
+    """The whole track at `rate`, on the recording's clock: each part follows silence up to its offset."""
+    position = 0
+    for part in as_source(track).parts:
+        if (gap := round(part.offset * rate) - position) < -rate // 100:
+            raise DataError(f"starts {-gap / rate:.2f} s before that player's earlier file ends", part.path)
+        silence = (np.zeros(min(BLOCK_SAMPLES, gap - at), "float32") for at in range(0, gap, BLOCK_SAMPLES))
+        for block in chain(silence, _part_blocks(part, rate)):
+            position += len(block)
+            yield block
+
+
+def _part_blocks(part: Part, rate: int) -> Iterator[np.ndarray]:
+    with _opened(part) as (container, stream, channels):
         to_rate = soxr.ResampleStream(stream.rate, rate, num_channels=1)
         for block in _decoded(container, stream):
-            samples = block.mean(axis=0)
+            samples = block[channels].mean(axis=0)
             if not np.isfinite(samples).all():
-                raise DataError("holds samples that are not numbers", path)
+                raise DataError("holds samples that are not numbers", part.path)
             yield samples if rate == stream.rate else to_rate.resample_chunk(samples)
         yield to_rate.resample_chunk(np.empty(0, "float32"), last=True)
 
 
-def read_spans(path: Path, rate: int, spans: Iterable[tuple[int, int]]) -> Iterator[np.ndarray]:
+def read_spans(track: Audio, rate: int, spans: Iterable[tuple[int, int]]) -> Iterator[np.ndarray]:
     """The samples of each (first, stop) span, in order of start. A span is cut short where the track ends."""
-    blocks = read_blocks(path, rate)
+    blocks = read_blocks(track, rate)
     held, held_from = np.empty(0, "float32"), 0
     for first, stop in spans:
         while held_from + len(held) < stop and (block := next(blocks, None)) is not None:
@@ -65,24 +83,41 @@ def _decoded(container: InputContainer, stream: AudioStream) -> Iterator[np.ndar
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[InputContainer, AudioStream]]:
+def _opened(part: Part) -> Iterator[tuple[InputContainer, AudioStream, slice]]:
+    """The part's stream, and the channels of it that are averaged."""
+    with _container(part.path) as container:
+        streams = _streams(container, part.path)
+        count = len(streams) if len(streams) > 1 else streams[0].channels
+        kind = "audio streams" if len(streams) > 1 else "channels"
+        if part.channel is None:
+            if len(streams) > 1 or count > 2:
+                raise DataError(f"holds {count} {kind}. Give each player's in a manifest's column channel", part.path)
+            yield container, streams[0], slice(None)
+        elif part.channel >= count:
+            raise DataError(f"has no channel {part.channel + 1}: it holds {count} {kind}", part.path)
+        elif len(streams) > 1:
+            yield container, streams[part.channel], slice(None)
+        else:
+            yield container, streams[0], slice(part.channel, part.channel + 1)
+
+
+@contextmanager
+def _container(path: Path) -> Iterator[InputContainer]:
     if path.stat().st_size == 0:
         raise DataError("is empty (0 bytes)", path)
     # WAV is quickest in packets of this size. A playlist that poses as audio must not reach the network.
     options = {"max_size": str(1 << 14), "protocol_whitelist": "file"}
     try:
         with av.open(str(path.absolute()), container_options=options, metadata_errors="ignore") as container:
-            yield container, _only_stream(container, path)
+            yield container
     except av.FFmpegError as error:
         raise DataError(f"is not audio, or is damaged ({error.strerror})", path) from None
 
 
-def _only_stream(container: InputContainer, path: Path) -> AudioStream:
-    streams = container.streams.audio
-    if not streams or streams[0].codec_context is None or not streams[0].rate:
+def _streams(container: InputContainer, path: Path) -> list[AudioStream]:
+    streams = list(container.streams.audio)
+    if not streams or any(stream.codec_context is None or not stream.rate for stream in streams):
         raise DataError("is not audio that can be decoded", path)
-    if (channels := sum(stream.channels for stream in streams)) > 2 or len(streams) > 1:
-        raise DataError(f"holds {channels} channels. Save one mono or stereo file per player", path)
     if (container.duration or 0) / av.time_base > MAX_HOURS * 3600:
         raise DataError(f"is longer than the limit of {MAX_HOURS} hours", path)
-    return streams[0]
+    return streams

@@ -1,7 +1,6 @@
 """What one track holds in each frame: its power in a few bands, and the probability of speech."""
 
 from itertools import chain, pairwise
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy.fft import rfft
 
 from speechprep.errors import DataError
 from speechprep.ingest.audio import read_blocks, read_spans
+from speechprep.ingest.source import Audio
 from speechprep.speech.frames import FRAME_RATE, MODEL_RATE
 from speechprep.speech.track import SILENT_POWER, Track
 
@@ -32,7 +32,7 @@ class Activity(NamedTuple):
     frames: pd.DataFrame
 
 
-def measure_activity(track: Path) -> Activity:
+def measure_activity(track: Audio) -> Activity:
     """One row per frame: `speech`, and each band's power in decibels of full scale."""
     power = _band_power(track)
     if not len(power):
@@ -45,7 +45,7 @@ def measure_activity(track: Path) -> Activity:
     return Activity(frames.assign(speech=_speech_probability(track, Track(power))).astype("float16"))
 
 
-def _band_power(track: Path) -> np.ndarray:
+def _band_power(track: Audio) -> np.ndarray:
     taper = np.hanning(WINDOW).astype("float32")
     taper /= np.sqrt(WINDOW * np.square(taper).sum() / 2)
     # The margin centres each window on its frame.
@@ -61,7 +61,7 @@ def _band_power(track: Path) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def _speech_probability(track: Path, heard: Track) -> np.ndarray:
+def _speech_probability(track: Audio, heard: Track) -> np.ndarray:
     """Silero's verdict. It starts afresh each second, because its memory of a long silence hides a short reply."""
     gain = np.float32(VAD_LOUD_RMS / np.sqrt(heard.level))
     centres = np.arange(len(heard.power)) * HOP + HOP // 2

@@ -1,11 +1,11 @@
 """Check that speech is English. Told to expect English, Whisper turns any language into plausible English."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import pandas as pd
 
 from speechprep.errors import DataError
+from speechprep.ingest.source import Audio
 from speechprep.speech.packing import Slot, batches_of_windows
 from speechprep.speech.whisper import Whisper
 
@@ -18,7 +18,7 @@ SURELY_ENGLISH = 0.8
 MAX_FOREIGN_SHARE = 0.25
 
 
-def foreign_pieces(track: Path, pieces: pd.DataFrame, doubtful: pd.Series, listener: Whisper) -> dict[int, str]:
+def foreign_pieces(track: Audio, pieces: pd.DataFrame, doubtful: pd.Series, listener: Whisper) -> dict[int, str]:
     """The language of each piece that is not English. A track with much of such speech is refused.
 
     Checking all speech would add a third to the time, so that waits until the opening or a doubtful piece is foreign.
@@ -42,7 +42,7 @@ def foreign_pieces(track: Path, pieces: pd.DataFrame, doubtful: pd.Series, liste
     return {piece: code for piece, code in found.items() if piece not in english}
 
 
-def _foreign(track: Path, pieces: pd.DataFrame, listener: Whisper) -> dict[int, str]:
+def _foreign(track: Audio, pieces: pd.DataFrame, listener: Whisper) -> dict[int, str]:
     found: dict[int, str] = {}
     for slots, odds in _listen(track, pieces, WINDOW, listener):
         likeliest = max(odds, key=odds.__getitem__)
@@ -52,7 +52,7 @@ def _foreign(track: Path, pieces: pd.DataFrame, listener: Whisper) -> dict[int, 
 
 
 def _listen(
-    track: Path, pieces: pd.DataFrame, seconds: float, listener: Whisper
+    track: Audio, pieces: pd.DataFrame, seconds: float, listener: Whisper
 ) -> Iterator[tuple[list[Slot], dict[str, float]]]:
     for batch in batches_of_windows(track, pieces, seconds):
         odds = listener.languages([window.samples for window in batch])

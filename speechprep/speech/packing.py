@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 import soxr
 
 from speechprep.ingest.audio import native_rate, read_spans
+from speechprep.ingest.source import Audio
 from speechprep.speech.frames import MODEL_RATE
 
 MARGIN = 0.15  # seconds of real audio on each side of a piece
@@ -29,7 +29,7 @@ class Window(NamedTuple):
     slots: list[Slot]
 
 
-def batches_of_windows(track: Path, pieces: pd.DataFrame, seconds: float) -> Iterator[list[Window]]:
+def batches_of_windows(track: Audio, pieces: pd.DataFrame, seconds: float) -> Iterator[list[Window]]:
     """Windows of at most `seconds`, in order. A longer piece gets a window of its own."""
     windows = (
         Window(samples * np.float32(RMS / max(samples.std(), 1e-9)), slots)
@@ -39,7 +39,7 @@ def batches_of_windows(track: Path, pieces: pd.DataFrame, seconds: float) -> Ite
         yield batch
 
 
-def _windows(track: Path, pieces: pd.DataFrame, seconds: float) -> Iterator[Window]:
+def _windows(track: Audio, pieces: pd.DataFrame, seconds: float) -> Iterator[Window]:
     if pieces.empty:
         return
     start, end = pieces["start"].to_numpy(), pieces["end"].to_numpy()

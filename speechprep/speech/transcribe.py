@@ -1,13 +1,13 @@
 """Put words to a track's pieces of speech."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from speechprep.config import TranscribeSettings
+from speechprep.ingest.source import Audio
 from speechprep.speech.align import longest_wordless, share_words
 from speechprep.speech.guards import CLEAR_SPEECH, has_repeat, looping, sort_out, unheard, word_count
 from speechprep.speech.language import foreign_pieces
@@ -30,7 +30,7 @@ class Transcript(NamedTuple):
 
 
 def transcribe_track(
-    track: Path,
+    track: Audio,
     pieces: pd.DataFrame,
     settings: TranscribeSettings,
     progress: Callable[[float], None] = lambda share: None,
@@ -60,7 +60,7 @@ def transcribe_track(
 
 
 def _decode(
-    track: Path, pieces: pd.DataFrame, seconds: float, settings: TranscribeSettings, progress: Callable[[float], None]
+    track: Audio, pieces: pd.DataFrame, seconds: float, settings: TranscribeSettings, progress: Callable[[float], None]
 ) -> pd.DataFrame:
     """The pieces with their words, and with the signs that decoding went wrong."""
     whisper = load_whisper(settings.model)

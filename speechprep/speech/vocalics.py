@@ -1,6 +1,5 @@
 """Average pitch, intensity, jitter and shimmer over each piece of speech."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 
 from speechprep.config import VocalicsSettings
 from speechprep.ingest.audio import native_rate, read_spans
+from speechprep.ingest.source import Audio
 from speechprep.speech.frames import mask_of
 from speechprep.speech.smile import describe, frame_step
 from speechprep.tables import FEATURES, SPANS, make_table
@@ -32,7 +32,7 @@ class Vocalics(NamedTuple):
 
 
 def measure_vocalics(
-    track: Path, pieces: pd.DataFrame, dominated: pd.DataFrame, levels: pd.DataFrame, settings: VocalicsSettings
+    track: Audio, pieces: pd.DataFrame, dominated: pd.DataFrame, levels: pd.DataFrame, settings: VocalicsSettings
 ) -> Vocalics:
     """Each feature's mean, missing where no frame measures it, and its count of frames. The tables are this track's."""
     if pieces.empty:
@@ -67,7 +67,7 @@ def _frame_spans(table: pd.DataFrame, rate: int) -> np.ndarray:
     return np.round(table[["start", "end"]].to_numpy() * rate / frame_step(rate)).astype(int)
 
 
-def _describe_around(track: Path, rate: int, spans: np.ndarray, gain: float, settings: VocalicsSettings) -> np.ndarray:
+def _describe_around(track: Audio, rate: int, spans: np.ndarray, gain: float, settings: VocalicsSettings) -> np.ndarray:
     """The track's frames, measured within the spans and missing elsewhere. Spans close together share a clip."""
     groups = [list(spans[0])]
     for first, stop in spans[1:]:
