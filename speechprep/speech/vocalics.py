@@ -1,4 +1,4 @@
-"""Average pitch, intensity, jitter and shimmer over each piece of speech."""
+"""Pitch, intensity, jitter and shimmer for each frame of speech, and their means over each piece."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import VocalicsSettings
-from speechprep.ingest.audio import native_rate, read_spans
+from speechprep.ingest.audio import native_rate
 from speechprep.ingest.source import Audio
-from speechprep.speech.frames import mask_of
-from speechprep.speech.smile import describe, frame_step
-from speechprep.tables import FEATURES, SPANS, make_table
+from speechprep.speech.clips import frame_spans, frame_step, level_gain, read_clips, within
+from speechprep.speech.means import span_means
+from speechprep.speech.smile import describe
+from speechprep.tables import CONTOURS, FEATURES, SPANS, make_table
 
 VOCALICS = {
     **SPANS,
@@ -18,29 +19,43 @@ VOCALICS = {
     **{f"{name}_frames": "int64" for name in FEATURES},
     "sample_rate": "int64",
 }
+# The range in which Praat looks for a speaker's pitch. openSMILE's is fixed, and has no row.
+VOICE = {"speaker": "str", "pitch_floor": "float64", "pitch_ceiling": "float64"}
 
-SPEECH_RMS = 0.05
-# With this many frames on each side, the pitch tracker gives what it gives on the whole track.
-CONTEXT = 50
-MAX_CLIP = 3000
 # A frame's pitch is read from 60 ms of sound, which reach over this many later frames.
 PITCH_REACH = 5
 
 
 class Vocalics(NamedTuple):
     vocalics: pd.DataFrame
+    contours: pd.DataFrame
+    voice: pd.DataFrame
 
 
 def measure_vocalics(
-    track: Audio, pieces: pd.DataFrame, dominated: pd.DataFrame, levels: pd.DataFrame, settings: VocalicsSettings
+    track: Audio,
+    pieces: pd.DataFrame,
+    dominated: pd.DataFrame,
+    levels: pd.DataFrame,
+    settings: VocalicsSettings,
+    voice: pd.DataFrame | None = None,
 ) -> Vocalics:
-    """Each feature's mean, missing where no frame measures it, and its count of frames. The tables are this track's."""
+    """Each feature's mean, missing where no frame measures it, and its count of frames. The tables are this track's.
+
+    The `voice` of an earlier call keeps further pieces comparable with that call's.
+    """
+    voice = make_table(VOICE) if voice is None else voice
     if pieces.empty:
-        return Vocalics(make_table(VOCALICS))
-    rate = native_rate(track)
-    spans = _frame_spans(pieces, rate)
-    gain = SPEECH_RMS / levels["rms"].item() if settings.correct_level else 1.0
-    values = _describe_around(track, rate, spans, gain, settings)
+        return Vocalics(make_table(VOCALICS), make_table(CONTOURS), voice)
+    rate, gain = native_rate(track), level_gain(track, pieces, levels, settings)
+    parts = [np.empty((0, len(FEATURES) + 2))]
+    for clip in read_clips(track, pieces):
+        found = describe(clip.samples * gain, rate, broken_jitter_threshold=settings.broken_jitter_threshold)
+        # The last frames of a track have too little sound after them.
+        found = np.pad(found, ((0, clip.wanted.max(initial=0) + 1), (0, 0)), constant_values=np.nan)
+        parts.append(np.column_stack([clip.first + clip.wanted, found[clip.wanted], clip.power]))
+    table = np.concatenate(parts)
+    frames, values, power = table[:, 0], table[:, 1:-1], table[:, -1]
 
     pitch, intensity, jitter, shimmer = values.T
     if settings.voiced_only:
@@ -48,38 +63,17 @@ def measure_vocalics(
         for column in (jitter, shimmer, pitch):
             column[(column == 0) | (pitch == 0)] = np.nan
     if settings.skip_crosstalk:
-        drowned = _frame_spans(dominated, rate)
-        intensity[mask_of(drowned, len(values))] = np.nan
+        drowned = frame_spans(dominated, rate)
+        intensity[within(frames, drowned)] = np.nan
         for column in (pitch, jitter, shimmer):
-            column[mask_of(drowned - np.array([PITCH_REACH, 0]), len(values))] = np.nan
+            column[within(frames, drowned - np.array([PITCH_REACH, 0]))] = np.nan
 
-    counts = np.array([np.isfinite(values[first:stop]).sum(axis=0) for first, stop in spans])
-    sums = np.array([np.nansum(values[first:stop], axis=0) for first, stop in spans])
-    means = sums / np.where(counts > 0, counts, np.nan)
+    means, counts = span_means(values, np.searchsorted(frames, frame_spans(pieces, rate)))
     rows = [
         (*span, *mean, *count, rate)
         for span, mean, count in zip(pieces[list(SPANS)].values, means, counts, strict=True)
     ]
-    return Vocalics(make_table(VOCALICS, rows))
-
-
-def _frame_spans(table: pd.DataFrame, rate: int) -> np.ndarray:
-    return np.round(table[["start", "end"]].to_numpy() * rate / frame_step(rate)).astype(int)
-
-
-def _describe_around(track: Audio, rate: int, spans: np.ndarray, gain: float, settings: VocalicsSettings) -> np.ndarray:
-    """The track's frames, measured within the spans and missing elsewhere. Spans close together share a clip."""
-    groups = [list(spans[0])]
-    for first, stop in spans[1:]:
-        if first - groups[-1][1] < 2 * CONTEXT and stop - groups[-1][0] < MAX_CLIP:
-            groups[-1][1] = stop
-        else:
-            groups.append([first, stop])
-    around = np.maximum(np.array(groups) + np.array([-CONTEXT, CONTEXT]), 0)
-    clips = read_spans(track, rate, around * frame_step(rate))
-    values = np.full((spans[-1, 1], len(FEATURES)), np.nan)
-    for (first, stop), (clip_first, _), clip in zip(groups, around, clips, strict=True):
-        frames = describe(clip * np.float32(gain), rate, broken_jitter_threshold=settings.broken_jitter_threshold)
-        inside = frames[first - clip_first : stop - clip_first]
-        values[first : first + len(inside)] = inside
-    return values
+    contours = pd.DataFrame(values, columns=list(FEATURES)).assign(
+        speaker=pieces["speaker"].iloc[0], time=frames * frame_step(rate) / rate, power=power
+    )
+    return Vocalics(make_table(VOCALICS, rows), make_table(CONTOURS, contours), voice)

@@ -1,0 +1,57 @@
+"""openSMILE's standard sets of functionals, for each utterance."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import opensmile
+import pandas as pd
+
+from speechprep.config import FunctionalSettings, VocalicsSettings
+from speechprep.ingest.audio import native_rate, read_spans
+from speechprep.ingest.source import Audio
+from speechprep.speech.clips import level_gain
+from speechprep.speech.smile import run_smile
+
+CONFIGS = Path(opensmile.__file__).parent / "core" / "config"
+SETS = {"egemaps": "egemaps/v02/eGeMAPSv02.conf", "is13": "is09-13/IS13_ComParE.conf"}
+INCLUDES = {
+    "source": "shared/standard_external_wave_input.conf.inc",
+    "sink": "shared/standard_external_data_output_single.conf.inc",
+    "bufferModeRbConf": "shared/BufferModeRb.conf.inc",
+    "frameModeFunctionalsConf": "shared/FrameModeFunctionals.conf.inc",
+}
+
+
+class Functionals(NamedTuple):
+    functionals: pd.DataFrame
+
+
+def measure_functionals(
+    track: Audio,
+    utterances: pd.DataFrame,
+    levels: pd.DataFrame,
+    settings: FunctionalSettings,
+    vocalics: VocalicsSettings,
+) -> Functionals:
+    """One row for each of this track's utterances, whose times are the recording's. The set `none` has no rows."""
+    ids = utterances[["utterance_id"]].reset_index(drop=True)
+    if settings.set == "none":
+        return Functionals(ids[:0])
+    rate, gain = native_rate(track), level_gain(track, utterances, levels, vocalics)
+    spans = np.round(utterances[["start", "end"]].to_numpy(float).clip(0) * rate).astype(int)
+    order = spans[:, 0].argsort()
+    # openSMILE takes ASCII paths only, which the folder of an install need not be.
+    with tempfile.TemporaryDirectory() as folder:
+        configs = shutil.copytree(CONFIGS, Path(folder) / "config")
+        config = configs / SETS[settings.set]
+        options = {"sampleRate": rate, **{name: str(configs / path) for name, path in INCLUDES.items()}}
+        names, _ = run_smile(config, options, np.empty(0))
+        values = np.full((len(ids), len(names)), np.nan, "float32")
+        for index, samples in zip(order, read_spans(track, rate, spans[order]), strict=True):
+            _, rows = run_smile(config, options, samples * gain)
+            if len(rows):
+                values[index] = rows[0]
+    return Functionals(ids.join(pd.DataFrame(values, columns=names)))

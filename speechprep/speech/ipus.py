@@ -1,0 +1,91 @@
+"""Split utterances into inter-pausal units, by the power of their frames."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import maximum_filter1d, median_filter
+
+from speechprep.config import IpuSettings
+from speechprep.speech.frames import FRAME_RATE
+from speechprep.speech.means import span_means
+from speechprep.tables import FEATURES, SPANS, make_table, utterance_id
+
+IPUS = {"ipu_id": "str", "utterance_id": "str", **SPANS, **dict.fromkeys(FEATURES, "float64")}
+
+FRAME = 1 / FRAME_RATE
+# Shares of an utterance's loudest syllable: what is always silence, and what never is.
+SILENT, AUDIBLE = 10 ** (-30 / 10), 10 ** (-10 / 10)
+# Between them, a frame is silent up to this many times the noise, which is read from the speech within so many seconds.
+NOISE_MARGIN, NOISE_REACH = 4, 30
+# A shorter sound between two pauses is a click.
+MIN_SOUND = 0.05
+
+
+class Ipus(NamedTuple):
+    ipus: pd.DataFrame
+
+
+def split_ipus(
+    utterances: pd.DataFrame, contours: Mapping[str, pd.DataFrame], remeasured: pd.DataFrame, settings: IpuSettings
+) -> Ipus:
+    """All three share one clock. Frames of `remeasured` replace those of `contours`, and absent frames are silent."""
+    rows = []
+    for speaker, own in utterances.groupby("speaker"):
+        found = contours.get(speaker, remeasured[:0])
+        frames = _overlaid(found, remeasured[remeasured["speaker"] == speaker])
+        time, power, values = frames["time"].to_numpy(), frames["power"].to_numpy(float), frames[list(FEATURES)].values
+        # The noise ignores corrections, so that one cannot change the units of another utterance.
+        found_time, found_peaks = found["time"].to_numpy(), _peaks(found["power"].to_numpy(float))
+        for name, start, end in own[["utterance_id", "start", "end"]].values:
+            first, stop = _frames_of(time, start, end)
+            if not power[first:stop].any():
+                continue
+            near = found_peaks[slice(*_frames_of(found_time, start - NOISE_REACH, end + NOISE_REACH))]
+            sounding = power[first:stop] > _threshold(power[first:stop], near)
+            units = _units(time[first:stop], power[first:stop], sounding, settings.min_pause) + first
+            edges = np.column_stack([time[units[:, 0]], time[units[:, 1] - 1] + FRAME]).round(6).clip(start, end)
+            for (begin, finish), means in zip(edges, span_means(values, units)[0], strict=True):
+                rows.append((f"ipu_{utterance_id(speaker, begin)}", name, speaker, begin, finish, *means))
+    return Ipus(make_table(IPUS, sorted(rows, key=lambda row: row[3])))
+
+
+def _overlaid(found: pd.DataFrame, remeasured: pd.DataFrame) -> pd.DataFrame:
+    frames = pd.concat([remeasured, found], ignore_index=True)
+    return frames[~frames["time"].round(6).duplicated()].sort_values("time")
+
+
+def _frames_of(time: np.ndarray, start: float, end: float) -> np.ndarray:
+    """The first and stop frame of those whose middle lies in a span, which is taken to be longer than one frame."""
+    slack = max(1.1 * FRAME - (end - start), 0) / 2
+    return np.searchsorted(time, np.array([start - slack, end + slack]) - FRAME / 2)
+
+
+def _peaks(power: np.ndarray) -> np.ndarray:
+    """The most power in each 40 ms."""
+    return maximum_filter1d(power, 4)
+
+
+def _threshold(power: np.ndarray, peaks_nearby: np.ndarray) -> float:
+    level = median_filter(power, 7).max() or power.max()
+    peaks = np.r_[peaks_nearby, _peaks(power)]
+    # The zeros of a dropout say nothing of the noise.
+    return np.clip(NOISE_MARGIN * peaks[peaks > 0].min(), SILENT * level, AUDIBLE * level)
+
+
+def _units(time: np.ndarray, power: np.ndarray, sounding: np.ndarray, min_pause: float) -> np.ndarray:
+    """The (first, stop) frames of the sounds between pauses."""
+    heard = np.flatnonzero(sounding)
+    last, following = heard[:-1], heard[1:]
+    gap = time[following] - time[last] - FRAME
+    # A pause seldom starts with a frame. The frame at each edge is as full as it is loud, beside the next one inward.
+    unfilled = _unfilled(power, last, -1) + _unfilled(power, following, 1)
+    breaks = (gap > FRAME / 2) & (gap + unfilled * FRAME >= min_pause - FRAME / 2)
+    units = np.column_stack([np.r_[heard[0], following[breaks]], np.r_[last[breaks], heard[-1]] + 1])
+    lengths = np.diff(units)[:, 0]
+    return units[lengths >= min(MIN_SOUND * FRAME_RATE, lengths.max())]
+
+
+def _unfilled(power: np.ndarray, frames: np.ndarray, inward: int) -> np.ndarray:
+    return 1 - power[frames] / np.maximum(power[frames], power.take(frames + inward, mode="clip"))
