@@ -41,7 +41,8 @@ def read_dataset(
     features = list(dict.fromkeys(features))
     if taken := {"speaker", "step"}.intersection(features) or [name for name in features if name.endswith("_z")]:
         raise DataError(f"a feature cannot be called {min(taken)}. Rename its column.", path)
-    table = read_table(path, [NAME, SECONDS, STEPS, SUBJECTS, *features, *([LINKS] if needs_links else [])])
+    required = [NAME, SECONDS, STEPS, SUBJECTS, *features, *([LINKS] if needs_links else [])]
+    table = read_table(path, required, others=True)
     if table.empty:
         raise DataError("holds no mission.", path)
     missions: dict[str, MissionSeries] = {}

@@ -1,4 +1,4 @@
-"""Read the CSV files that people type or save from a spreadsheet."""
+"""Read the tables that people type or save from a spreadsheet: CSV, TSV and xlsx."""
 
 import csv
 import io
@@ -14,57 +14,83 @@ import pandas as pd
 from speechprep.errors import DataError
 from speechprep.export.spreadsheet import FORMULA_LIKE
 from speechprep.ingest.textfile import read_text
+from speechprep.ingest.workbook import read_sheet
 
 MAX_MEGABYTES = 250
 MAX_TITLE_LINES = 50
 DELIMITERS = ",;\t"
+OTHER_WORKBOOKS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
+
+Rows = dict[int, list[str]]
 
 
 class _Header(NamedTuple):
     line: int
     delimiter: str
-    names: list[str]
+    cells: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        return [column_name(cell) for cell in self.cells]
 
 
-def read_table(path: Path, required: Collection[str], optional: Collection[str] | None = None) -> pd.DataFrame:
+def read_table(
+    path: Path, required: Collection[str], optional: Collection[str] = (), *, others: bool = False
+) -> pd.DataFrame:
     """The file's cells as typed, indexed by the line on which each row starts.
 
     Column names come in lower case with `_` between words, and must be asked for in that form. The table has the
-    required columns and those optional ones that the file has; with `optional=None`, every column that has a name.
+    required columns and those optional ones that the file has; with `others`, every column that has a name.
     """
-    lines = io.StringIO(read_text(path, max_megabytes=MAX_MEGABYTES), newline="").readlines()
-    csv.field_size_limit(MAX_MEGABYTES * 1_000_000)
-    header = _find_header(lines, required, path)
-    rows = dict(islice(_rows(lines, header.line, header.delimiter, path), 1, None))
-    _check_widths(rows, header, path)
+    if path.suffix.lower() in OTHER_WORKBOOKS:
+        raise DataError('is a kind of workbook that is not supported. Save it as .xlsx or as "CSV UTF-8".', path)
+    if path.suffix.lower() == ".xlsx":
+        rows, doubts = read_sheet(path)
+        top = islice(rows.items(), MAX_TITLE_LINES + 1)
+        header = _best_header([_Header(line, ",", cells) for line, cells in top], required, optional, path)
+        rows = {line: cells for line, cells in rows.items() if line > header.line}
+    else:
+        doubts = []
+        lines = io.StringIO(read_text(path, max_megabytes=MAX_MEGABYTES), newline="").readlines()
+        csv.field_size_limit(MAX_MEGABYTES * 1_000_000)
+        header = _best_header(list(_possible_headers(lines, path)), required, optional, path)
+        rows = dict(islice(_rows(lines, header.line, header.delimiter, path), 1, None))
+        _check_widths(rows, header, required, path)
 
     columns: dict[str, list[str]] = {}
     for position, name in enumerate(header.names):
         if name in columns:
             raise DataError(f"line {header.line} has the column '{name}' twice. Rename or remove one.", path)
-        if name and (optional is None or name in required or name in optional):
-            columns[name] = [_unescape(cells[position]) for cells in rows.values()]
+        asked = name in required or name in optional
+        if asked or (name and others):
+            for doubt in doubts:
+                if doubt.position == position and doubt.line > header.line and (asked or not doubt.legible):
+                    raise DataError(f"line {doubt.line}: {name} {doubt.cause}", path)
+            columns[name] = [_unescape(cells[position]) if position < len(cells) else "" for cells in rows.values()]
     return pd.DataFrame(columns, index=pd.Index(list(rows), dtype="int64", name="line"), dtype="str")
 
 
-def _find_header(lines: list[str], required: Collection[str], path: Path) -> _Header:
-    """The first line that names every required column, with the delimiter that splits it best."""
+def _possible_headers(lines: list[str], path: Path) -> Iterator[_Header]:
     filled = (number for number, line in enumerate(lines, 1) if line.strip(DELIMITERS + " \r\n"))
-    candidates = []
     for number in islice(filled, MAX_TITLE_LINES + 1):
         for delimiter in DELIMITERS:
             # A title, or a line split at the wrong delimiter, need not be valid CSV.
             with suppress(DataError, StopIteration):
                 line, cells = next(_rows(lines, number, delimiter, path))
-                candidates.append(_Header(line, delimiter, [column_name(cell) for cell in cells]))
-    if not candidates:
-        raise DataError(f"holds no table. It needs a header with the columns {', '.join(required)}.", path)
+                yield _Header(line, delimiter, cells)
 
-    best = min(candidates, key=lambda header: (len(set(required) - set(header.names)), header.line, -len(header.names)))
-    if missing := [name for name in required if name not in best.names]:
+
+def _best_header(headers: list[_Header], required: Collection[str], optional: Collection[str], path: Path) -> _Header:
+    """The first line that names every required column, or else the most optional ones, split as finely as it can be."""
+    wanted = required or optional
+    if not headers:
+        raise DataError(f"holds no table. It needs a header with the columns {', '.join(wanted)}.", path)
+    best = min(headers, key=lambda header: (len(set(wanted) - set(header.names)), header.line, -len(header.cells)))
+    missing = [name for name in wanted if name not in best.names]
+    if missing and (required or len(missing) == len(optional)):
         raise DataError(
-            f"has no column {', '.join(missing)}. The header needs {', '.join(required)}, separated by commas, "
-            f"semicolons or tabs, but line {best.line} reads {lines[best.line - 1].strip()[:200]!r}.",
+            f"has no column {', '.join(missing)}. The header needs {', '.join(required) or 'some of them'}, separated "
+            f"by commas, semicolons or tabs, but line {best.line} reads {best.delimiter.join(best.cells)[:200]!r}.",
             path,
         )
     return best
@@ -89,12 +115,16 @@ def _rows(lines: list[str], first: int, delimiter: str, path: Path) -> Iterator[
         ) from error
 
 
-def _check_widths(rows: dict[int, list[str]], header: _Header, path: Path) -> None:
+def _check_widths(rows: Rows, header: _Header, required: Collection[str], path: Path) -> None:
     named = max((position for position, name in enumerate(header.names, 1) if name), default=0)
+    needed = max((position for position, name in enumerate(header.names, 1) if name in required), default=1)
+    # Rows may stop early, unless one looks like prose split at a comma: its tail would pass for the next column.
+    if any(cell.startswith(" ") and cell.strip() for cells in rows.values() for cell in cells[needed:]):
+        needed = named
     # Empty cells beyond the last column are padding if all rows have them. In some rows only, cells may have shifted.
     uniform = len({len(cells) for cells in rows.values()}) == 1
     for line, cells in rows.items():
-        fits = len(cells) in (named, len(header.names)) or (uniform and len(cells) > named)
+        fits = needed <= len(cells) <= named or len(cells) == len(header.cells) or (uniform and len(cells) > named)
         if not fits or any(cell.strip() for cell in cells[named:]):
             raise DataError(
                 f"line {line} has {len(cells)} cells, but the header on line {header.line} names {named} columns. "

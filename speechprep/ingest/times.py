@@ -1,5 +1,6 @@
 """Read times as people and spreadsheets write them."""
 
+import math
 import re
 from decimal import Decimal
 from pathlib import Path
@@ -8,20 +9,27 @@ import pandas as pd
 
 from speechprep.errors import DataError
 
+SIGN = "[-+\N{MINUS SIGN}]"
 SECONDS = re.compile(r"(?:\d{1,10}(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d\d?)?")
 CLOCK = re.compile(r"\d{1,4}(?::[0-5]\d){1,2}(?:[.,]\d+)?")
-GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-HUNDREDS = re.compile(r"[1-9]\d\d")
+GROUPED = re.compile(rf"{SIGN}?[1-9]\d{{0,2}}[.,]\d{{3}}")
+HUNDREDS = re.compile(rf"{SIGN}?[1-9]\d\d")
 
 Cell = tuple[int, str, str]
 
 
-def read_seconds(times: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Columns of `read_table` as seconds. They are read together, since one cell may not show what a comma means."""
+def read_seconds(times: pd.DataFrame, path: Path, *, signed: bool = False, optional: bool = False) -> pd.DataFrame:
+    """Columns of `read_table` as seconds. They are read together, since one cell may not show what a comma means.
+
+    `signed` allows negative times. With `optional`, an empty cell gives NaN.
+    """
     cells = [(line, column, value.strip()) for (line, column), value in times.stack().items()]
+    cells = [cell for cell in cells if cell[2] or not optional]
     for cell in cells:
-        if not (SECONDS.fullmatch(cell[2]) or CLOCK.fullmatch(cell[2])):
-            fix = "Write seconds from 0 up with no thousands separator (1062.5), m:ss (17:42.5) or h:mm:ss."
+        size = _split_sign(cell[2])[1] if signed else cell[2]
+        if not (SECONDS.fullmatch(size) or CLOCK.fullmatch(size)):
+            seconds = "seconds" if signed else "seconds from 0 up"
+            fix = f"Write {seconds} with no thousands separator (1062.5), m:ss (17:42.5) or h:mm:ss."
             raise _error(cell, f"is not a time. {fix}", path)
     _check_decimal_marks(cells, path)
     return times.map(_seconds).astype("float64")
@@ -43,10 +51,17 @@ def _check_decimal_marks(cells: list[Cell], path: Path) -> None:
         raise _error(marked[0], f"can be read in two ways. {fix}", path)
 
 
+def _split_sign(value: str) -> tuple[int, str]:
+    return (1 if value[0] == "+" else -1, value[1:]) if re.match(SIGN, value) else (1, value)
+
+
 def _seconds(value: str) -> float:
+    sign, size = _split_sign(value.strip())
+    if not size:
+        return math.nan
     # Decimal arithmetic makes 1:02.1 the very same float as 62.1.
-    parts = reversed(value.replace(",", ".").split(":"))
-    return float(sum(Decimal(part) * 60**place for place, part in enumerate(parts)))
+    parts = reversed(size.replace(",", ".").split(":"))
+    return float(sum(sign * Decimal(part) * 60**place for place, part in enumerate(parts)))
 
 
 def _error(cell: Cell, cause: str, path: Path) -> DataError:

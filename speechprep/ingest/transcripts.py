@@ -1,12 +1,12 @@
 """Read a transcript that comes without audio."""
 
-import unicodedata
 from collections import Counter
 from pathlib import Path
 
 import pandas as pd
 
 from speechprep.errors import DataError
+from speechprep.ingest.names import read_names
 from speechprep.ingest.spreadsheet import read_table
 from speechprep.ingest.times import read_seconds
 from speechprep.tables import UTTERANCES, make_table, utterance_id
@@ -22,27 +22,12 @@ def read_transcript(path: Path) -> dict[str, pd.DataFrame]:
     if cells.empty:
         raise DataError("has a header but no utterances.", path)
     rows = read_seconds(cells[["start", "end"]], path).assign(
-        mission=_names(cells["mission"], path) if "mission" in cells else path.stem,
-        speaker=_names(cells["speaker"], path),
+        mission=read_names(cells["mission"], path) if "mission" in cells else path.stem,
+        speaker=read_names(cells["speaker"], path),
         text=cells["text"].str.strip(),
     )
     _check_lengths(rows["end"] - rows["start"], cells, path)
     return {str(mission): _utterances(part) for mission, part in rows.groupby("mission")}
-
-
-def _names(cells: pd.Series, path: Path) -> pd.Series:
-    """Names that differ only in letter case, spacing or a closing period all take their most frequent spelling."""
-    names = cells.map(lambda name: " ".join(name.split()))
-    if (empty := names == "").any():
-        raise DataError(f"line {empty.idxmax()}: {cells.name} is empty. Fill it in on every row.", path)
-    spellings: dict[str, str] = {}
-    for name, _ in Counter(sorted(names)).most_common():
-        spellings.setdefault(_folded(name), name)
-    return names.map(lambda name: spellings[_folded(name)])
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def _check_lengths(lengths: pd.Series, cells: pd.DataFrame, path: Path) -> None:

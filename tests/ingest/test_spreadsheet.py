@@ -7,10 +7,10 @@ from speechprep.ingest.spreadsheet import read_table
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, required=("speaker", "final_score"), optional=None):
+    def read(content, required=("speaker", "final_score"), optional=(), others=False):
         path = tmp_path / "table.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, required, optional)
+        return read_table(path, required, optional, others=others)
 
     return read
 
@@ -41,12 +41,12 @@ def test_the_index_is_the_line_on_which_a_row_starts(read):
 
 def test_optional_chooses_the_other_columns(read):
     content = "note,speaker,final_score,team\nx,a,1,t\n"
-    assert list(read(content)) == ["note", "speaker", "final_score", "team"]
+    assert list(read(content, optional=["team"], others=True)) == ["note", "speaker", "final_score", "team"]
     assert list(read(content, optional=["team", "role"])) == ["speaker", "final_score", "team"]
 
 
 def test_one_required_column_still_finds_the_delimiter(read):
-    assert list(read("speaker;note, if any\na;b\n", required=["speaker"])) == ["speaker", "note,_if_any"]
+    assert list(read("speaker;note, if any\na;b\n", required=["speaker"], others=True)) == ["speaker", "note,_if_any"]
 
 
 def test_a_header_alone_is_an_empty_table(read):
