@@ -15,11 +15,12 @@ WINDOW = 12
 # How many times as likely as English another language must be. An accent or noise gives less.
 MIN_ODDS = 8
 SURELY_ENGLISH = 0.8
-MAX_FOREIGN_SHARE = 0.25
 
 
-def foreign_pieces(track: Audio, pieces: pd.DataFrame, doubtful: pd.Series, listener: Whisper) -> dict[int, str]:
-    """The language of each piece that is not English. A track with much of such speech is refused.
+def foreign_pieces(
+    track: Audio, pieces: pd.DataFrame, doubtful: pd.Series, listener: Whisper, max_share: float
+) -> dict[int, str]:
+    """The language of each piece that is not English. A track with over `max_share` of such speech is refused.
 
     Checking all speech would add a third to the time, so that waits until the opening or a doubtful piece is foreign.
     """
@@ -29,7 +30,7 @@ def foreign_pieces(track: Audio, pieces: pd.DataFrame, doubtful: pd.Series, list
         return {}
     found = _foreign(track, pieces, listener) | _foreign(track, pieces[doubtful & (seconds >= MIN_SECONDS)], listener)
     by_language = seconds.groupby(pd.Series(found, dtype="str")).sum()
-    if (share := by_language.sum() / seconds.sum()) > MAX_FOREIGN_SHARE:
+    if (share := by_language.sum() / seconds.sum()) > max_share:
         code = by_language.idxmax()
         raise DataError(
             f"{share:.0%} of the speech is not English: it sounds like '{code}'. Set transcribe.language={code} "

@@ -39,21 +39,32 @@ def batches_of_windows(track: Audio, pieces: pd.DataFrame, seconds: float) -> It
         yield batch
 
 
+def with_margins(pieces: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The seconds from and to which each piece is heard, within its columns `earliest` and `latest` if it has them."""
+    start, end = pieces["start"].to_numpy(), pieces["end"].to_numpy()
+    # Where two margins would overlap they meet halfway, so that no word is heard twice.
+    halfway = (end[:-1] + start[1:]) / 2
+    earliest = np.maximum(np.r_[0, halfway], np.asarray(pieces.get("earliest", 0)))
+    latest = np.minimum(np.r_[halfway, np.inf], np.asarray(pieces.get("latest", np.inf)))
+    return np.clip(earliest, start - MARGIN, start), np.clip(latest, end, end + MARGIN)
+
+
+def read_clips(track: Audio, first: np.ndarray, last: np.ndarray) -> Iterator[np.ndarray]:
+    """The samples between each pair of seconds, at the models' rate. Only they are resampled."""
+    rate = native_rate(track)
+    for native in read_spans(track, rate, np.round(np.column_stack([first, last]) * rate).astype(int)):
+        yield soxr.resample(native, rate, MODEL_RATE)
+
+
 def _windows(track: Audio, pieces: pd.DataFrame, seconds: float) -> Iterator[Window]:
     if pieces.empty:
         return
     start, end = pieces["start"].to_numpy(), pieces["end"].to_numpy()
-    # Where two margins would overlap they meet halfway, so that no word is heard twice.
-    halfway = (end[:-1] + start[1:]) / 2
-    first, last = np.maximum(start - MARGIN, np.r_[0, halfway]), np.minimum(end + MARGIN, np.r_[halfway, np.inf])
-    rate = native_rate(track)
-    clips = read_spans(track, rate, np.round(np.column_stack([first, last]) * rate).astype(int))
-
+    first, last = with_margins(pieces)
     empty = np.empty(0, "float32")
     samples, slots = empty, list[Slot]()
-    for at, (piece, native) in enumerate(zip(pieces.index, clips, strict=True)):
-        clip = soxr.resample(native, rate, MODEL_RATE)
-        gap = round(GAP * MODEL_RATE) if slots and first[at] > last[at - 1] else 0
+    for at, (piece, clip) in enumerate(zip(pieces.index, read_clips(track, first, last), strict=True)):
+        gap = round(GAP * MODEL_RATE) if slots and first[at] != last[at - 1] else 0
         if slots and len(samples) + gap + len(clip) > seconds * MODEL_RATE:
             yield Window(samples, slots)
             samples, slots, gap = empty, [], 0

@@ -9,18 +9,21 @@ import pandas as pd
 from speechprep.config import TranscribeSettings
 from speechprep.ingest.source import Audio
 from speechprep.speech.align import longest_wordless, share_words
+from speechprep.speech.drawn import pieces_within
 from speechprep.speech.guards import CLEAR_SPEECH, has_repeat, looping, sort_out, unheard, word_count
 from speechprep.speech.language import foreign_pieces
 from speechprep.speech.packing import batches_of_windows
 from speechprep.speech.whisper import WINDOW_SECONDS, Word, load_whisper
 from speechprep.tables import DROPPED, LOW_CONFIDENCE, NOTES, PIECES, make_table
 
-TRANSCRIBED = {**PIECES, "text": "str", "confidence": "float64", "flags": "object"}
+HEARD = {"text": "str", "confidence": "float64", "flags": "object"}
+TRANSCRIBED = {**PIECES, **HEARD}
 
 # In a full window Whisper now and then skips a sentence or falls into a loop. Such pieces are tried again in
 # smaller company, and then alone.
 RETRY_WINDOWS = (10, 0)
 MAX_WORDLESS_SECONDS = 1.8
+MAX_FOREIGN_SHARE = 0.25
 
 
 class Transcript(NamedTuple):
@@ -38,12 +41,40 @@ def transcribe_track(
     """`pieces` are this track's, in order. They gain `text`, `confidence` and `flags`."""
     if pieces.empty:
         return Transcript(make_table(TRANSCRIBED), make_table(DROPPED), make_table(NOTES))
-    pieces = _decode(track, pieces.reset_index(drop=True), WINDOW_SECONDS, settings, progress)
+    pieces, foreign = _hear(track, pieces.reset_index(drop=True), settings, MAX_FOREIGN_SHARE, progress)
+    kept, dropped = sort_out(pieces, list(foreign))
+    languages = ", ".join(sorted(set(foreign.values())))
+    notes = [f"some speech is not English ({languages}) and was left without text. See dropped.csv."] if foreign else []
+    return Transcript(make_table(TRANSCRIBED, kept), make_table(DROPPED, dropped), make_table(NOTES, notes))
+
+
+def transcribe_spans(track: Audio, spans: pd.DataFrame, settings: TranscribeSettings) -> pd.DataFrame:
+    """The intervals that a person drew, with `text`, `confidence` and `flags`. One with no trusted words gets ""."""
+    rows: list[tuple[str, float, list[str]]] = [("", np.nan, []) for _ in range(len(spans))]
+    if len(pieces := pieces_within(track, spans)):
+        # A few intervals do not tell what language a track is in, so none is refused.
+        pieces, foreign = _hear(track, pieces, settings, np.inf, lambda share: None)
+        for span, own in sort_out(pieces, list(foreign))[0].groupby("span"):
+            worded = own[own["text"] != ""]
+            confidence = np.average(worded["confidence"], weights=word_count(worded)) if len(worded) else np.nan
+            rows[span] = " ".join(worded["text"]), confidence, sorted(set(own["flags"].sum()))
+    return spans.assign(**make_table(HEARD, rows).set_axis(spans.index))
+
+
+def _hear(
+    track: Audio,
+    pieces: pd.DataFrame,
+    settings: TranscribeSettings,
+    max_foreign_share: float,
+    progress: Callable[[float], None],
+) -> tuple[pd.DataFrame, dict[int, str]]:
+    """The pieces with the best words found for them, and the language of those that are not English."""
+    pieces = _decode(track, pieces, WINDOW_SECONDS, settings, progress)
     clear = pieces["speech"] > CLEAR_SPEECH
     doubtful = clear & (_faulty(pieces) | (pieces["confidence"] < LOW_CONFIDENCE))
     foreign = {}
     if settings.language == "check":
-        foreign = foreign_pieces(track, pieces, doubtful, load_whisper(settings.language_model))
+        foreign = foreign_pieces(track, pieces, doubtful, load_whisper(settings.language_model), max_foreign_share)
 
     for seconds in RETRY_WINDOWS:
         before = pieces[_faulty(pieces) & ~pieces.index.isin(list(foreign))]
@@ -52,11 +83,7 @@ def transcribe_track(
         after = _decode(track, before, seconds, settings, progress)
         better = before["derailed"] | looping(before) | ((word_count(after) > word_count(before)) & ~looping(after))
         pieces.loc[after.index[better]] = after[better]
-
-    kept, dropped = sort_out(pieces, list(foreign))
-    languages = ", ".join(sorted(set(foreign.values())))
-    notes = [f"some speech is not English ({languages}) and was left without text. See dropped.csv."] if foreign else []
-    return Transcript(make_table(TRANSCRIBED, kept), make_table(DROPPED, dropped), make_table(NOTES, notes))
+    return pieces, foreign
 
 
 def _decode(

@@ -11,7 +11,7 @@ from huggingface_hub import hf_hub_download
 from benchmarks.score_mission import score
 from speechprep.config import TranscribeSettings
 from speechprep.errors import DataError, SpeechprepError
-from speechprep.speech.transcribe import transcribe_track
+from speechprep.speech.transcribe import transcribe_spans, transcribe_track
 from speechprep.speech.weights import HUB_FILES
 from tests.signals import RATE, spans, spoken, write
 
@@ -66,6 +66,37 @@ def test_noise_gets_no_text(tmp_path):
     result = transcribed(track, spans([(1, 1.4), (4, 5), (8, 8.3)], speech=0.4))
     assert result.transcript.empty
     assert len(result.dropped) == 3
+
+
+def test_drawn_intervals_keep_their_rows_whatever_they_hold(medic):
+    track, _, truth = medic
+    drawn = spans([(83.5512, 83.9637), (0, 64), (7, 9), (3.85, 5.7), (500, 501), (20, 20), (-1, 0.5)], "medic")
+    drawn.index = [9, 3, 3, 1, 0, 7, 8]
+    result = transcribe_spans(track, drawn, TranscribeSettings(model="tiny"))
+    pd.testing.assert_frame_equal(result[drawn.columns], drawn)
+    short, long, silent, within_long, *empty = result["text"]
+    assert short.lower().strip(".!") == "yeah"
+    assert score(truth.query("end < 64"), result[1:2])["wer"] < 15, long
+    assert "loud and clear" in within_long
+    assert [silent, *empty] == [""] * 4
+    assert result["confidence"].notna().tolist() == (result["text"] != "").tolist()
+
+
+def test_a_drawn_interval_of_unbroken_speech_may_be_longer_than_a_window(tmp_path, medic):
+    track, _, truth = medic
+    samples = sf.read(track)[0]
+    talk = np.concatenate([samples[int(row.start * RATE) : int((row.end + 0.3) * RATE)] for row in truth.itertuples()])
+    assert len(talk) > 31 * RATE
+    drawn = spans([(0, len(talk) / RATE)], "medic")
+    result = transcribe_spans(write(tmp_path / "a.wav", talk), drawn, TranscribeSettings(model="tiny", language="en"))
+    assert score(truth, result)["wer"] < 15
+
+
+@needs_espeak
+def test_a_drawn_interval_in_another_language_is_flagged_and_stops_nothing(tmp_path):
+    track, drawn = with_german(tmp_path / "a.wav", np.zeros(0), spans([], speech=1.0))
+    result = transcribe_spans(track, drawn[:1], TranscribeSettings(model="tiny"))
+    assert result[["text", "flags"]].to_numpy().tolist() == [["", ["other_language"]]]
 
 
 @needs_espeak

@@ -1,0 +1,47 @@
+"""Find the speech inside intervals that a person drew, as pieces that Whisper can take."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+from speechprep.ingest.source import Audio
+from speechprep.speech.activity import BANDS, measure_activity
+from speechprep.speech.frames import FRAME_RATE, runs, to_frames
+from speechprep.speech.track import Track
+from speechprep.tables import make_table
+
+# `span` is the interval's row. Nothing before `earliest` or after `latest` is heard: it may be a neighbour's word.
+DRAWN = {"span": "int64", **dict.fromkeys(("start", "end", "speech", "earliest", "latest"), "float64")}
+# Low, because a person has already said that there is speech.
+VOICE = 0.1
+# A voice this far under the track's loud syllables is seldom its own player's.
+CROSSTALK = 10 ** (-14 / 10)
+SYLLABLE, MIN_PAUSE, MAX_PIECE = map(to_frames, (0.2, 1, 20))
+
+
+def pieces_within(track: Audio, spans: pd.DataFrame) -> pd.DataFrame:
+    """In order of start. An interval with no voice of the player in it, or past the track's end, has none."""
+    frames = measure_activity(track).frames
+    heard, speech = Track(10 ** (frames[BANDS].to_numpy("float32") / 10)), frames["speech"].to_numpy("float32")
+    power = uniform_filter1d(heard.total, SYLLABLE)
+    own = (speech > VOICE) & (power > CROSSTALK * heard.level)
+    rows = []
+    for span, (start, end) in enumerate(spans[["start", "end"]].to_numpy("float64").clip(0)):
+        within = slice(to_frames(start), to_frames(end))
+        for first, stop in _stretches(own[within], power[within]):
+            bounds = np.clip((within.start + np.array([first, stop])) / FRAME_RATE, start, end)
+            rows.append((span, *bounds, speech[within][first:stop].max(), start, end))
+    return make_table(DRAWN, rows).sort_values("start", kind="stable", ignore_index=True)
+
+
+def _stretches(own: np.ndarray, power: np.ndarray) -> Iterator[tuple[int, int]]:
+    """The player's voice, with a soft syllable on each side. A long stretch is cut at a lull."""
+    for first, stop in runs(maximum_filter1d(own, 2 * SYLLABLE + 1), MIN_PAUSE):
+        while stop - first > MAX_PIECE:
+            earliest = first + MAX_PIECE // 2
+            cut = earliest + int(power[earliest : min(first + MAX_PIECE, stop - MAX_PIECE // 4)].argmin())
+            yield first, cut
+            first = cut
+        yield first, stop
