@@ -33,14 +33,21 @@ def native_rate(track: Audio) -> int:
 
 def read_blocks(track: Audio, rate: int) -> Iterator[np.ndarray]:
     """The whole track at `rate`, on the recording's clock: each part follows silence up to its offset."""
+    return (block for block, _ in read_marked_blocks(track, rate))
+
+
+def read_marked_blocks(track: Audio, rate: int) -> Iterator[tuple[np.ndarray, bool]]:
+    """Each block, and whether it was recorded or is the silence before a part."""
     position = 0
     for part in as_source(track).parts:
         if (gap := round(part.offset * rate) - position) < -rate // 100:
             raise DataError(f"starts {-gap / rate:.2f} s before that player's earlier file ends", part.path)
-        silence = (np.zeros(min(BLOCK_SAMPLES, gap - at), "float32") for at in range(0, gap, BLOCK_SAMPLES))
-        for block in chain(silence, _part_blocks(part, rate)):
+        for at in range(0, gap, BLOCK_SAMPLES):
+            yield np.zeros(min(BLOCK_SAMPLES, gap - at), "float32"), False
+        position += max(gap, 0)
+        for block in _part_blocks(part, rate):
             position += len(block)
-            yield block
+            yield block, True
 
 
 def _part_blocks(part: Part, rate: int) -> Iterator[np.ndarray]:

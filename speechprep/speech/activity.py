@@ -1,19 +1,21 @@
 """What one track holds in each frame: its power in a few bands, and the probability of speech."""
 
+from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import soxr
 from faster_whisper.vad import get_vad_model
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import rfft
 
-from speechprep.errors import DataError
-from speechprep.ingest.audio import read_blocks, read_spans
+from speechprep.ingest.audio import native_rate, read_marked_blocks, read_spans
 from speechprep.ingest.source import Audio
 from speechprep.speech.frames import FRAME_RATE, MODEL_RATE
-from speechprep.speech.track import SILENT_POWER, Track
+from speechprep.speech.meter import Meter
+from speechprep.speech.track import Track
 
 HOP = MODEL_RATE // FRAME_RATE
 WINDOW = 512
@@ -29,29 +31,36 @@ VAD_LOUD_RMS = 0.15
 
 
 class Activity(NamedTuple):
-    frames: pd.DataFrame
+    frames: pd.DataFrame  # `speech`, and each band's power in decibels of full scale
+    signal: pd.DataFrame  # see `Meter`
 
 
 def measure_activity(track: Audio) -> Activity:
-    """One row per frame: `speech`, and each band's power in decibels of full scale."""
-    power = _band_power(track)
-    if not len(power):
-        raise DataError("holds no samples", track)
-    if power.sum(axis=1).max() < SILENT_POWER:
-        raise DataError("is silent, or its two channels cancel each other. Check that player's microphone", track)
-    if len(power) < MIN_SECONDS * FRAME_RATE:
-        raise DataError(f"is too short to hold speech ({len(power) / FRAME_RATE} s)", track)
+    """Both tables have one row per frame."""
+    meter = Meter(native_rate(track))
+    power = _band_power(_metered_blocks(track, meter))
     frames = pd.DataFrame(10 * np.log10(power + 1e-15), columns=BANDS)
-    return Activity(frames.assign(speech=_speech_probability(track, Track(power))).astype("float16"))
+    audible = len(power) >= MIN_SECONDS * FRAME_RATE
+    speech = _speech_probability(track, Track(power)) if audible else 0
+    return Activity(frames.assign(speech=speech).astype("float16"), meter.table(len(power)))
 
 
-def _band_power(track: Audio) -> np.ndarray:
+def _metered_blocks(track: Audio, meter: Meter) -> Iterator[np.ndarray]:
+    """Blocks at the model's rate. The meter gets them first, as resampling would round off the clipped peaks."""
+    to_model = soxr.ResampleStream(meter.rate, MODEL_RATE, num_channels=1)
+    for block, recorded in read_marked_blocks(track, meter.rate):
+        meter.add(block, recorded)
+        yield block if meter.rate == MODEL_RATE else to_model.resample_chunk(block)
+    yield to_model.resample_chunk(np.empty(0, "float32"), last=True)
+
+
+def _band_power(blocks: Iterable[np.ndarray]) -> np.ndarray:
     taper = np.hanning(WINDOW).astype("float32")
     taper /= np.sqrt(WINDOW * np.square(taper).sum() / 2)
     # The margin centres each window on its frame.
     margin = np.zeros((WINDOW - HOP) // 2, "float32")
     held, parts = margin, [np.empty((0, len(BANDS)), "float32")]
-    for block in chain(read_blocks(track, MODEL_RATE), [margin]):
+    for block in chain(blocks, [margin]):
         held = np.concatenate([held, block])
         if len(held) >= WINDOW:
             windows = sliding_window_view(held, WINDOW)[::HOP]

@@ -1,0 +1,48 @@
+"""What only a track's own samples can tell about each frame: its level, its peak and whether that is cut off."""
+
+import librosa
+import numpy as np
+import pandas as pd
+
+from speechprep.speech.frames import FRAME_RATE
+
+COLUMNS = {"rms": "float32", "peak": "float32", "flat": "float32", "recorded": "bool"}
+FULL_SCALE = 0.99  # the top of an 8-bit sample is 127/128
+
+
+class Meter:
+    """`flat` is the share of a loud frame's samples that are cut off. Frames before a part are not `recorded`."""
+
+    def __init__(self, rate: int) -> None:
+        self.rate = rate
+        self._hop = max(rate // FRAME_RATE, 1)
+        self._held = np.empty(0, "float32")
+        self._top = 0.0
+        self._rows = [np.empty((0, len(COLUMNS)), "float32")]
+
+    def add(self, block: np.ndarray, recorded: bool) -> None:
+        samples = np.concatenate([self._held, block])
+        whole = len(samples) // self._hop * self._hop
+        samples, self._held = samples[:whole], samples[whole:]
+        if not whole:
+            return
+        rms = librosa.feature.rms(y=samples, frame_length=self._hop, hop_length=self._hop, center=False)[0]
+        sizes = librosa.util.frame(np.abs(samples), frame_length=self._hop, hop_length=self._hop, axis=0)
+        peak, flat = sizes.max(axis=1), np.zeros_like(rms)
+        self._top = max(self._top, peak.max())
+        loud = peak > FULL_SCALE * min(self._top, 1)
+        flat[loud] = _cut_off(sizes[loud], peak[loud, None]).mean(axis=1)
+        self._rows.append(np.column_stack([rms, peak, flat, np.full_like(rms, recorded)]))
+
+    def table(self, length: int) -> pd.DataFrame:
+        rows = np.concatenate(self._rows)
+        # At a rate such as 22,050 Hz a frame is no whole number of samples.
+        nearest = np.rint(np.arange(length) * (self.rate / FRAME_RATE / self._hop)).astype(int)
+        return pd.DataFrame(rows.take(nearest, axis=0, mode="clip"), columns=list(COLUMNS)).astype(COLUMNS)
+
+
+def _cut_off(sizes: np.ndarray, peak: np.ndarray) -> np.ndarray:
+    """The samples at full scale, or at a lower peak that lasts three samples, as when the gain was lowered later."""
+    at_peak = sizes == peak
+    lasts = (at_peak[:, 2:] & at_peak[:, 1:-1] & at_peak[:, :-2]).any(axis=1, keepdims=True)
+    return at_peak & lasts | (sizes >= FULL_SCALE) & (at_peak | (peak > 1))

@@ -1,0 +1,120 @@
+"""Cut one track into its own player's pieces of speech, given what it receives from the others."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+from speechprep.config import SegmentSettings
+from speechprep.speech.crosstalk import MIN_LIKENESS, Copies, Leak, arriving_copies, total_copy
+from speechprep.speech.frames import FRAME_RATE, mask_of, runs, to_frames
+from speechprep.speech.track import Track
+
+MIN_SPEECH = to_frames(0.08)
+MIN_REJECTED = to_frames(0.2)
+# The detector reacts late, and its verdict ends before a soft last sound does.
+VAD_SLACK = to_frames(0.1)
+# Shares of a piece's loudest frame.
+LOUD, SOFT = 10 ** (-20 / 10), 10 ** (-35 / 10)
+# Whisper hears 30 s at once, and shorter pieces pack better.
+MAX_PIECE = to_frames(20)
+# Another speaker dominates a frame when the expected copy is this share of its power.
+DOMINATED = 0.5
+
+
+@dataclass
+class Cut:
+    """A track's pieces, as (first, stop) frames, and what they were told from."""
+
+    track: Track
+    voice: np.ndarray  # the frames that sound like anyone's speech
+    own: np.ndarray  # the frames near those that no copy explains
+    arriving: Copies
+    spans: np.ndarray
+
+    @property
+    def kept(self) -> np.ndarray:
+        return mask_of(self.spans, len(self.voice))
+
+    def dominated(self) -> np.ndarray:
+        """The spans within pieces in which another speaker is the louder one."""
+        copy = total_copy(self.track, self.arriving).sum(axis=1)
+        return runs(self.kept & (copy > np.maximum(DOMINATED * self.track.total, self.track.noise.sum())))
+
+    def drop_faint(self, within: np.ndarray, limit: float) -> np.ndarray:
+        """Remove and return the pieces that reach into the marked frames and stay under a power."""
+        faint = np.array(
+            [within[slice(*span)].any() and self.track.loudest(*span) < limit for span in self.spans], bool
+        )
+        lost, self.spans = self.spans[faint], self.spans[~faint]
+        self.voice = self.voice & ~mask_of(lost, len(self.voice))
+        return lost
+
+    def rejected(self, speakers: list[str]) -> Iterator[tuple[np.ndarray, str, str]]:
+        """Each stretch that sounds like speech and was left out, with the reason."""
+        beside_kept = maximum_filter1d(self.kept, 4 * VAD_SLACK + 1)
+        for span in runs(self.voice & ~beside_kept, MIN_REJECTED):
+            frames = slice(*span)
+            copies = [copy[frames].sum() for _, copy in self.arriving]
+            if sum(copies) > 0.2 * self.track.total[frames].sum():
+                leak = self.arriving[int(np.argmax(copies))][0]
+                late = f", {leak.delay / FRAME_RATE:.2f} s late" if leak.late else ""
+                yield span, "echo" if leak.late else "cross-talk", f"from {speakers[leak.source]}{late}"
+            elif not beside_kept[max(span[0] - 1, 0) : span[1] + 1].any():
+                yield span, "too faint or short", ""
+
+
+def cut_track(tracks: list[Track], leaks: list[Leak], index: int, speech: np.ndarray, settings: SegmentSettings) -> Cut:
+    """`speech` is the voice detector's probability on the track at `index`."""
+    track, margin = tracks[index], margin_of(settings)
+    voice = _voice(speech, settings.vad_threshold)
+    arriving = arriving_copies(tracks, leaks, index)
+    copy = total_copy(track, arriving)
+    own = track.own_frames(copy, margin) & maximum_filter1d(voice, 2 * VAD_SLACK + 1)
+    found = _pieces(track, own, voice, speech, to_frames(settings.min_pause))
+    spans = [span for span in found if not _is_copy(span, track, tracks, copy, margin)]
+    return Cut(track, voice, own, arriving, np.array(spans, int).reshape(-1, 2))
+
+
+def margin_of(settings: SegmentSettings) -> float:
+    return 10 ** (settings.crosstalk_margin / 10)
+
+
+def _voice(speech: np.ndarray, threshold: float) -> np.ndarray:
+    """The stretches that reach the threshold, out to where the probability falls to half of it."""
+    spans = [span for span in runs(speech > threshold / 2) if speech[slice(*span)].max() > threshold]
+    return mask_of(np.array(spans), len(speech))
+
+
+def _pieces(
+    track: Track, own: np.ndarray, voice: np.ndarray, speech: np.ndarray, min_pause: int
+) -> Iterator[tuple[int, int]]:
+    # A stray frame or two beside a piece must not stretch it.
+    solid = mask_of(np.array([span for span in runs(own, 3) if span[1] - span[0] >= 4]), len(own))
+    for first, stop in runs(solid, min_pause):
+        if np.count_nonzero(solid[first:stop] & voice[first:stop]) < MIN_SPEECH:
+            continue
+        first, stop = first + _edges(track.total[first:stop], speech[first:stop], track.level)
+        while stop - first > MAX_PIECE:
+            earliest, latest = first + MAX_PIECE // 2, min(first + MAX_PIECE, stop - MAX_PIECE // 4)
+            cut = earliest + int(uniform_filter1d(track.total[earliest:latest], 15).argmin())
+            yield first, cut
+            first = cut
+        yield first, stop
+
+
+def _edges(power: np.ndarray, speech: np.ndarray, level: float) -> np.ndarray:
+    """A piece's first and stop frame, without the breath, hum or ringing around it. A soft sound must be speech."""
+    share = power / min(power.max(), level)
+    soon = np.maximum(speech, np.r_[speech[VAD_SLACK // 2 :], np.zeros(VAD_SLACK // 2)])
+    spoken = np.flatnonzero((share > LOUD) | ((share > SOFT) & (soon > 0.7 * speech.max())))
+    return np.array([spoken[0], spoken[-1] + 1])
+
+
+def _is_copy(span: tuple[int, int], track: Track, tracks: list[Track], copy: np.ndarray, margin: float) -> bool:
+    """A player who turns to another's microphone is louder on it than expected, but still rises and falls alike."""
+    frames = slice(max(span[0] - VAD_SLACK, 0), span[1] + VAD_SLACK)
+    near = track.total[frames].sum() < 1.5 * margin * copy[frames].sum()
+    loudest = max(tracks, key=lambda other: other.total[frames].sum() / other.level)
+    return bool(near and loudest is not track and track.likeness(track.power[frames], copy[frames]) > MIN_LIKENESS)

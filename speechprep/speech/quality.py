@@ -1,0 +1,66 @@
+"""How good each track's recording is."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import minimum_filter1d, uniform_filter1d
+
+from speechprep.speech.frames import FRAME_RATE, runs
+from speechprep.speech.gaps import MIN_GAP
+from speechprep.speech.meter import FULL_SCALE
+from speechprep.tables import Schema
+
+QUALITY: Schema = {
+    "speaker": "str",
+    "kind": "str",
+    **dict.fromkeys(("seconds", "speech_seconds", "gap_seconds", "level_db", "noise_db", "clipped_pct"), "float64"),
+    "dropouts": "int64",
+    "dropout_seconds": "float64",
+    "crosstalk_db": "float64",
+    "crosstalk": "object",
+}
+# A track that is digitally silent for more than this share of its time has a noise gate.
+GATED = 0.1
+
+
+def describe_signal(signal: pd.DataFrame, spoken: np.ndarray, missing: np.ndarray) -> dict[str, Any]:
+    """`spoken` marks the frames of the player's own speech, and `missing` those of the track's gaps."""
+    power, peak = signal["rms"].to_numpy("float64") ** 2, signal["peak"].to_numpy()
+    recorded, speech = signal["recorded"].to_numpy(), spoken[: len(signal)]
+    # A track with no speech is judged as a whole.
+    working = recorded & ~missing[: len(signal)] if speech.any() else recorded
+    clipped = signal["flat"].to_numpy() * (peak >= FULL_SCALE * min(peak.max(initial=0), 1))
+    dropouts = _dropouts(power, working)
+    return {
+        "seconds": len(signal) / FRAME_RATE,
+        "speech_seconds": speech.sum() / FRAME_RATE,
+        "gap_seconds": missing.sum() / FRAME_RATE,
+        "level_db": decibels(power[speech].mean()) if speech.any() else np.nan,
+        "noise_db": _noise(power, working & ~speech),
+        "clipped_pct": 100 * clipped[speech if speech.any() else recorded].mean() if recorded.any() else np.nan,
+        "dropouts": len(dropouts),
+        "dropout_seconds": np.diff(dropouts).sum() / FRAME_RATE,
+    }
+
+
+def decibels(power: float) -> float:
+    return round(10 * float(np.log10(power)), 1)
+
+
+def _noise(power: np.ndarray, pauses: np.ndarray) -> float:
+    """The level of the quieter pauses, as the others may hold cross-talk. Digital silence has none."""
+    steady = uniform_filter1d(power, 20)[minimum_filter1d(pauses & (power > 0), 21)]
+    return decibels(np.quantile(steady, 0.1)) if len(steady) else np.nan
+
+
+def _dropouts(power: np.ndarray, working: np.ndarray) -> np.ndarray:
+    """Short runs of digital silence. Behind a noise gate, only those that cut into a loud sound on both sides."""
+    silent = working & (power == 0)
+    spans = runs(silent)
+    spans = spans[(spans[:, 0] > 1) & (spans[:, 1] < len(power) - 1) & (spans[:, 1] - spans[:, 0] < MIN_GAP)]
+    spans = spans[working[spans[:, 0] - 2] & working[spans[:, 1] + 1]]
+    if silent.sum() > GATED * working.sum():
+        edges = np.minimum(power[spans[:, 0] - 2], power[spans[:, 1] + 1])
+        return spans[edges > np.quantile(power, 0.995) / 100]
+    return spans
