@@ -79,7 +79,7 @@ def label(
 
     with _plain_errors():
         chosen = _settings(config, settings)
-        tables = {name: {"utterances": table} for name, table in read_transcript(_path(transcript)).items()}
+        tables = read_transcript(_path(transcript))
         stages = stages_between("label", "link")
         return _carry_out("label", transcript, out, _stored(tables), stages, chosen, 1, drop_missions)
 

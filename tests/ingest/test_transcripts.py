@@ -16,7 +16,7 @@ def read(tmp_path_factory):
 
     def read(*rows, header="speaker;start;end;text"):
         path.write_text("\n".join([header, *rows]), encoding="utf-8")
-        return read_transcript(path)
+        return {name: tables["utterances"] for name, tables in read_transcript(path).items()}
 
     return read
 
