@@ -31,6 +31,11 @@ class Clip(NamedTuple):
         return np.einsum("ij,ij->i", frames, frames) / step
 
 
+class Level(NamedTuple):
+    gain: np.float32
+    rms: float  # of the speech, after the gain
+
+
 def frame_step(rate: int) -> int:
     """Samples from one frame to the next. At 22,050 Hz that is not quite 10 ms."""
     return int(rate / 100 + 0.5)
@@ -62,14 +67,14 @@ def read_clips(track: Audio, table: pd.DataFrame) -> Iterator[Clip]:
         yield Clip(samples, rate, start, frames[within(frames, spans)] - start)
 
 
-def level_gain(track: Audio, table: pd.DataFrame, levels: pd.DataFrame, settings: VocalicsSettings) -> np.float32:
-    """The factor that levels the speech. A track on which none was found has only the table's spans to go by."""
-    if not settings.correct_level:
-        return np.float32(1)
+def speech_level(track: Audio, table: pd.DataFrame, levels: pd.DataFrame, settings: VocalicsSettings) -> Level:
+    """A track on which no speech was found has no row in `levels`, and only the table's spans to go by."""
     if len(levels):
-        return np.float32(SPEECH_RMS / levels["rms"].item())
-    power = np.concatenate([[], *(clip.power for clip in read_clips(track, table))])
-    return np.float32(SPEECH_RMS / np.sqrt(power.mean()) if power.any() else 1)
+        rms = levels["rms"].item()
+    else:
+        power = np.concatenate([[], *(clip.power for clip in read_clips(track, table))])
+        rms = np.sqrt(power.mean()) if power.any() else SPEECH_RMS
+    return Level(np.float32(SPEECH_RMS / rms), SPEECH_RMS) if settings.correct_level else Level(np.float32(1), rms)
 
 
 def _groups(spans: np.ndarray) -> Iterator[tuple[int, int]]:

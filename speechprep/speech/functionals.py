@@ -12,7 +12,7 @@ import pandas as pd
 from speechprep.config import FunctionalSettings, VocalicsSettings
 from speechprep.ingest.audio import native_rate, read_spans
 from speechprep.ingest.source import Audio
-from speechprep.speech.clips import level_gain
+from speechprep.speech.clips import speech_level
 from speechprep.speech.smile import run_smile
 
 CONFIGS = Path(opensmile.__file__).parent / "core" / "config"
@@ -40,7 +40,7 @@ def measure_functionals(
     ids = utterances[["utterance_id"]].reset_index(drop=True)
     if settings.set == "none":
         return Functionals(ids[:0])
-    rate, gain = native_rate(track), level_gain(track, utterances, levels, vocalics)
+    rate, gain = native_rate(track), speech_level(track, utterances, levels, vocalics).gain
     spans = np.round(utterances[["start", "end"]].to_numpy(float).clip(0) * rate).astype(int)
     order = spans[:, 0].argsort()
     # openSMILE takes ASCII paths only, which the folder of an install need not be.

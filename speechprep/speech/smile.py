@@ -10,6 +10,8 @@ from opensmile.core.lib import OpenSMILE
 
 CONFIG = Path(__file__).with_name("vocalics.conf")
 DESCRIPTORS = ("F0final_sma", "pcm_RMSenergy_sma", "jitterLocal_sma", "shimmerLocal_sma")
+# A frame's pitch is read from the sound of this many frames before and after it.
+REACH = (0, 5)
 
 
 def describe(samples: np.ndarray, rate: int, *, broken_jitter_threshold: bool) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Pitch, intensity, jitter and shimmer for each frame of speech, and their means over each piece."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +10,8 @@ import pandas as pd
 from speechprep.config import VocalicsSettings
 from speechprep.ingest.audio import native_rate
 from speechprep.ingest.source import Audio
-from speechprep.speech.clips import frame_spans, frame_step, level_gain, read_clips, within
+from speechprep.speech.clips import Clip, Level, frame_spans, frame_step, read_clips, speech_level, within
 from speechprep.speech.means import span_means
-from speechprep.speech.smile import describe
 from speechprep.tables import CONTOURS, FEATURES, SPANS, make_table
 
 VOCALICS = {
@@ -22,14 +23,16 @@ VOCALICS = {
 # The range in which Praat looks for a speaker's pitch. openSMILE's is fixed, and has no row.
 VOICE = {"speaker": "str", "pitch_floor": "float64", "pitch_ceiling": "float64"}
 
-# A frame's pitch is read from 60 ms of sound, which reach over this many later frames.
-PITCH_REACH = 5
-
 
 class Vocalics(NamedTuple):
     vocalics: pd.DataFrame
     contours: pd.DataFrame
     voice: pd.DataFrame
+
+
+class Backend(NamedTuple):
+    describe: Callable[[np.ndarray, int], np.ndarray]  # from samples and their rate to frames by features
+    reach: tuple[int, int]  # the frames before and after a frame from which its pitch is read
 
 
 def measure_vocalics(
@@ -47,33 +50,65 @@ def measure_vocalics(
     voice = make_table(VOICE) if voice is None else voice
     if pieces.empty:
         return Vocalics(make_table(VOCALICS), make_table(CONTOURS), voice)
-    rate, gain = native_rate(track), level_gain(track, pieces, levels, settings)
-    parts = [np.empty((0, len(FEATURES) + 2))]
-    for clip in read_clips(track, pieces):
-        found = describe(clip.samples * gain, rate, broken_jitter_threshold=settings.broken_jitter_threshold)
-        # The last frames of a track have too little sound after them.
-        found = np.pad(found, ((0, clip.wanted.max(initial=0) + 1), (0, 0)), constant_values=np.nan)
-        parts.append(np.column_stack([clip.first + clip.wanted, found[clip.wanted], clip.power]))
-    table = np.concatenate(parts)
-    frames, values, power = table[:, 0], table[:, 1:-1], table[:, -1]
+    speaker, rate, level = pieces["speaker"].iloc[0], native_rate(track), speech_level(track, pieces, levels, settings)
+    drowned = frame_spans(dominated if settings.skip_crosstalk else dominated[:0], rate)
+    if settings.backend == "praat" and voice.empty:
+        voice = make_table(VOICE, [(speaker, *_pitch_range(read_clips(track, pieces), level, drowned))])
+    backend = _backend(settings, voice, level)
+    frames, values, power = _measure(read_clips(track, pieces), backend, level)
 
     pitch, intensity, jitter, shimmer = values.T
     if settings.voiced_only:
         # The tracker also writes 0 where it has a pitch but too few periods to compare.
         for column in (jitter, shimmer, pitch):
             column[(column == 0) | (pitch == 0)] = np.nan
-    if settings.skip_crosstalk:
-        drowned = frame_spans(dominated, rate)
-        intensity[within(frames, drowned)] = np.nan
-        for column in (pitch, jitter, shimmer):
-            column[within(frames, drowned - np.array([PITCH_REACH, 0]))] = np.nan
+    intensity[within(frames, drowned)] = np.nan
+    for column in (pitch, jitter, shimmer):
+        column[_reaches(frames, drowned, backend.reach)] = np.nan
 
     means, counts = span_means(values, np.searchsorted(frames, frame_spans(pieces, rate)))
     rows = [
         (*span, *mean, *count, rate)
         for span, mean, count in zip(pieces[list(SPANS)].values, means, counts, strict=True)
     ]
-    contours = pd.DataFrame(values, columns=list(FEATURES)).assign(
-        speaker=pieces["speaker"].iloc[0], time=frames * frame_step(rate) / rate, power=power
-    )
+    contours = pd.DataFrame(values, columns=list(FEATURES))
+    contours = contours.assign(speaker=speaker, time=frames * frame_step(rate) / rate, power=power)
     return Vocalics(make_table(VOCALICS, rows), make_table(CONTOURS, contours), voice)
+
+
+def _backend(settings: VocalicsSettings, voice: pd.DataFrame, level: Level) -> Backend:
+    if settings.backend == "praat":
+        from speechprep.speech.praat import PRAAT_REACH, describe_with_praat
+
+        pitch_range = voice["pitch_floor"].item(), voice["pitch_ceiling"].item()
+        return Backend(partial(describe_with_praat, pitch_range=pitch_range, rms=level.rms), PRAAT_REACH)
+    from speechprep.speech.smile import REACH, describe
+
+    return Backend(partial(describe, broken_jitter_threshold=settings.broken_jitter_threshold), REACH)
+
+
+def _pitch_range(clips: Iterable[Clip], level: Level, drowned: np.ndarray) -> tuple[float, float]:
+    from speechprep.speech.praat import PRAAT_REACH, fit_range, rough_pitch
+
+    pitch = [np.empty(0)]
+    for clip in clips:
+        own = clip.wanted[~_reaches(clip.first + clip.wanted, drowned, PRAAT_REACH)]
+        pitch.append(rough_pitch(clip.samples * level.gain, clip.rate, level.rms)[own])
+    return fit_range(np.concatenate(pitch))
+
+
+def _measure(clips: Iterable[Clip], backend: Backend, level: Level) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The number of each wanted frame in the track, its features, and its power as recorded."""
+    parts = [np.empty((0, len(FEATURES) + 2))]
+    for clip in clips:
+        found = backend.describe(clip.samples * level.gain, clip.rate)
+        # The last frames of a track have too little sound after them.
+        found = np.pad(found, ((0, clip.wanted.max(initial=0) + 1), (0, 0)), constant_values=np.nan)
+        parts.append(np.column_stack([clip.first + clip.wanted, found[clip.wanted], clip.power]))
+    table = np.concatenate(parts)
+    return table[:, 0], table[:, 1:-1], table[:, -1]
+
+
+def _reaches(frames: np.ndarray, spans: np.ndarray, reach: tuple[int, int]) -> np.ndarray:
+    before, after = reach
+    return within(frames, spans + np.array([-after, before]))
