@@ -13,6 +13,8 @@ from speechprep.coordination.series import previous_turns
 from speechprep.errors import DataError
 from speechprep.export.dataset import (
     COUNT,
+    EXCLUDE,
+    FIRST_SECOND,
     LINKS,
     NAME,
     PREVIOUS_OTHER,
@@ -22,14 +24,15 @@ from speechprep.export.dataset import (
     STEPS,
     SUBJECTS,
 )
+from speechprep.ingest.marks import NO
 from speechprep.ingest.spreadsheet import read_table
-from speechprep.tables import FEATURES
+from speechprep.tables import FEATURES, UNPOOLED
 
 MAX_SECONDS = 24 * 3600
 
 
 class MissionSeries(NamedTuple):
-    utterances: pd.DataFrame  # speaker, step and each raw feature
+    utterances: pd.DataFrame  # speaker, step, flags and each raw feature
     links: pd.DataFrame  # step
     mission: pd.DataFrame  # seconds, and as text each cell of the row that is not a list
 
@@ -39,7 +42,7 @@ def read_dataset(
 ) -> dict[str, MissionSeries]:
     """Each mission by name, in the file's order."""
     features = list(dict.fromkeys(features))
-    if taken := {"speaker", "step"}.intersection(features) or [name for name in features if name.endswith("_z")]:
+    if taken := {"speaker", "step", "flags"}.intersection(features) or [name for name in features if name.endswith("_z")]:
         raise DataError(f"a feature cannot be called {min(taken)}. Rename its column.", path)
     required = [NAME, SECONDS, STEPS, SUBJECTS, *features, *([LINKS] if needs_links else [])]
     table = read_table(path, required, others=True)
@@ -84,11 +87,15 @@ def _read_mission(row: dict[str, str], features: Sequence[str]) -> MissionSeries
     if flat.any():
         speaker, feature = flat.idxmax()
         raise DataError(f"{feature} is constant for speaker {speaker}, so it cannot be z-scored.")
+    first = _literal(row.get(FIRST_SECOND) or "0")
+    if not (_is_whole(first) and first >= 0):
+        raise DataError(f"{FIRST_SECOND} must be a whole number from 0 up, not {row[FIRST_SECOND][:40]!r}.")
+    excluded = "" if row.get(EXCLUDE, "").lower() in NO else row[EXCLUDE]
     facts = {column: cell for column, cell in row.items() if not cell.startswith("[")}
     return MissionSeries(
-        utterances,
+        utterances.assign(flags=[[UNPOOLED] if excluded else [] for _ in steps]),
         pd.DataFrame({"step": pd.array(links, dtype="Int64")}),
-        pd.DataFrame([{**facts, "seconds": int(seconds)}]),
+        pd.DataFrame([{**facts, "seconds": int(seconds), FIRST_SECOND: int(first), EXCLUDE: excluded}]),
     )
 
 

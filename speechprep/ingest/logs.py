@@ -159,10 +159,14 @@ def _players(trial: Message, roles: list[Message]) -> list[Player]:
         if participant or name:
             players.append(Player(id=participant or name, name=name, callsign=callsign, role=""))
     for message in _in_order(roles):
-        if not _player(message, players) and (participant := message.text("data", "participant_id")):
-            players.append(Player(id=participant, name=message.text("data", "playername"), callsign="", role=""))
+        participant, name, role = (message.text("data", key) for key in ("participant_id", "playername", "new_role"))
+        if participant and not _player(message, players):
+            players.append(Player(id=participant, name=name, callsign="", role=""))
         if player := _player(message, players):
-            player["role"] = message.text("data", "new_role") or player["role"]
+            player["name"], player["role"] = player["name"] or name, role or player["role"]
+            # The trial start may have given the name in place of the id.
+            if folded(player["id"]) == folded(player["name"]) != folded(participant):
+                player["id"] = participant or player["id"]
     return players
 
 

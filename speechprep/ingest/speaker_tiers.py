@@ -1,6 +1,7 @@
 """Tell whose speech the tiers of a TextGrid or EAF transcript hold."""
 
 import re
+from bisect import bisect_left
 from pathlib import Path
 
 from speechprep.errors import DataError
@@ -36,13 +37,23 @@ def read_speaker_tiers(path: Path) -> Tiers:
         )
     written = [interval for interval in transcripts if interval.text]
     member = MEMBER.search(path.stem)
-    return {member[1] if member else path.stem: sorted(_with_rest(_with_rest(written, sounds), transcripts))}
+    return {member[1] if member else path.stem: _with_rest(_with_rest(written, sounds), transcripts)}
 
 
 def _with_rest(chosen: list[Interval], others: list[Interval]) -> list[Interval]:
-    return chosen + [other for other in others if not any(_same_speech(other, interval) for interval in chosen)]
+    """The chosen intervals, and those others that mark further speech."""
+    rest = []
+    for other in others:
+        place = bisect_left(chosen, other.start, key=_middle)
+        if not any(_same_speech(other, near) for near in chosen[max(place - 1, 0) : place + 1]):
+            rest.append(other)
+    return sorted(chosen + rest)
 
 
 def _same_speech(one: Interval, other: Interval) -> bool:
     """Two tiers' boundaries seldom agree exactly, so it is enough that either interval's middle lies in the other."""
-    return any(a.start <= (b.start + b.end) / 2 <= a.end for a, b in ((one, other), (other, one)))
+    return one.start <= _middle(other) <= one.end or other.start <= _middle(one) <= other.end
+
+
+def _middle(interval: Interval) -> float:
+    return (interval.start + interval.end) / 2

@@ -19,6 +19,7 @@ from speechprep.ingest.workbook import read_sheet
 MAX_MEGABYTES = 250
 MAX_TITLE_LINES = 50
 DELIMITERS = ",;\t"
+PROSE = "text"
 OTHER_WORKBOOKS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
 
 Rows = dict[int, list[str]]
@@ -117,12 +118,13 @@ def _rows(lines: list[str], first: int, delimiter: str, path: Path) -> Iterator[
 
 def _check_widths(rows: Rows, header: _Header, required: Collection[str], path: Path) -> None:
     named = max((position for position, name in enumerate(header.names, 1) if name), default=0)
-    needed = max((position for position, name in enumerate(header.names, 1) if name in required), default=1)
-    # Rows may stop early, unless one looks like prose split at a comma: its tail would pass for the next column.
-    if any(cell.startswith(" ") and cell.strip() for cells in rows.values() for cell in cells[needed:]):
-        needed = named
+    needed = max((position for position, name in enumerate(header.names, 1) if name in (*required, PROSE)), default=1)
     # Empty cells beyond the last column are padding if all rows have them. In some rows only, cells may have shifted.
     uniform = len({len(cells) for cells in rows.values()}) == 1
+    # Rows may stop early, unless the longer ones may hold prose split at a comma, whose tail would pass for a cell.
+    tails = any(cell.startswith(" ") and cell.strip() for cells in rows.values() for cell in cells[needed:])
+    if header.delimiter == "," and (tails or (PROSE in header.names and not uniform)):
+        needed = named
     for line, cells in rows.items():
         fits = needed <= len(cells) <= named or len(cells) == len(header.cells) or (uniform and len(cells) > named)
         if not fits or any(cell.strip() for cell in cells[named:]):

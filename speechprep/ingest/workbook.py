@@ -33,14 +33,16 @@ def read_sheet(path: Path) -> tuple[dict[int, list[str]], list[Doubt]]:
     rows: dict[int, list[str]] = defaultdict(list)
     doubts = []
     for sheet in sheets:
+        results = saved[sheet.title]
+        with_seconds = {cell.number_format for cell in _filled(results) if _has_seconds(cell.value)}
         for entry in _filled(sheet):
-            cell = saved[sheet.title][entry.coordinate]
-            text, cause = _text(cell)
+            cell = results.cell(entry.row, entry.column)
+            text, cause = _text(cell, with_seconds)
             # A formula whose result is empty text has a type, but no value.
             if entry.data_type == "f" and not (computed and (cell.value is not None or cell.data_type == "str")):
                 text, cause = "=", f"is a formula with no saved result. Save the file in Excel. Is it text? {AS_TEXT}"
             if cause:
-                doubts.append(Doubt(cell.row, cell.column - 1, cause, isinstance(cell.value, date)))
+                doubts.append(Doubt(cell.row, cell.column - 1, cause, cell.is_date and cell.value is not None))
             rows[cell.row] += [""] * (cell.column - 1 - len(rows[cell.row])) + [text]
         for block in sheet.merged_cells.ranges:
             if block.max_row > block.min_row:
@@ -75,8 +77,8 @@ def _filled(sheet: Any) -> list[Any]:
     return [cell for _, cell in sorted(sheet._cells.items()) if cell.value is not None]
 
 
-def _text(cell: Any) -> tuple[str, str]:
-    """The cell as text, and any cause for doubt."""
+def _text(cell: Any, with_seconds: set[str]) -> tuple[str, str]:
+    """The cell as text, and any cause for doubt. `with_seconds` are the formats of times that are no whole minutes."""
     from openpyxl.utils.escape import unescape
 
     value = cell.value
@@ -94,25 +96,32 @@ def _text(cell: Any) -> tuple[str, str]:
         case int() | float():
             # Excel keeps 15 digits, and shows 7 as 007 under the format 000.
             return f"{value:.15g}".zfill(len(style) if set(style) == {"0"} else 0), ""
-        case time():
-            return _clock(datetime.combine(date.min, value) - datetime.min, style)
-        case timedelta():
-            return _clock(value, style)
+        case time() | timedelta():
+            return _clock(_length(value), style, cell.number_format in with_seconds)
         case date():
             text = str(value).removesuffix(" 00:00:00")
             return text, f"was made into the date {text} by the spreadsheet. {AS_TEXT}"
     return "", ""
 
 
-def _clock(length: timedelta, style: str) -> tuple[str, str]:
-    """Excel stores a typed 1:02 as 62 minutes, and 1:02.5 as 62.5 seconds. The format tells which was typed."""
+def _length(value: time | timedelta) -> timedelta:
+    return value if isinstance(value, timedelta) else datetime.combine(date.min, value) - datetime.min
+
+
+def _has_seconds(value: object) -> bool:
+    return isinstance(value, time | timedelta) and round(_length(value).total_seconds(), 3) % 60 != 0
+
+
+def _clock(length: timedelta, style: str, seconds_used: bool) -> tuple[str, str]:
+    """Spreadsheets store a typed 1:02 as 62 minutes, and 1:02.5 as 62.5 seconds. The format tells which was typed."""
     minutes, milliseconds = divmod(round(abs(length).total_seconds() * 1000), 60_000)
-    hours, minutes = divmod(minutes, 60)
-    text = f"{'-' if length < timedelta(0) else ''}{hours}:{minutes:02d}"
+    text = f"{'-' if length < timedelta(0) else ''}{minutes // 60}:{minutes % 60:02d}"
+    if "am/pm" in style:
+        return text, f"was made into a time of day by the spreadsheet. {AS_TEXT}"
     if "s" not in style and not milliseconds:
         return text, ""
     text += f":{milliseconds / 1000:06.3f}".removesuffix(".000")
-    # A typed 25:30 shows as 25:30:00, and under the format mm:ss a typed 1:02 shows as 02:00.
-    if hours >= 24 or (hours and not milliseconds and "h" not in style and "[" not in style):
-        return text, f"was made into {text} (h:mm:ss) by the spreadsheet. {AS_TEXT}"
+    # A typed 25:30 becomes 25:30:00, and under a format with seconds, 1:02 becomes 1:02:00.
+    if minutes >= 24 * 60 or (minutes and not seconds_used):
+        return text, f"is {text} (h:mm:ss), which the spreadsheet may have made of m:ss. {AS_TEXT}"
     return text, ""

@@ -89,3 +89,31 @@ def test_a_file_over_the_limit_is_refused(read, monkeypatch):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(DataError, match=r"absent\.csv: cannot be read"):
         read_table(tmp_path / "absent.csv", ["speaker"])
+
+
+def test_without_required_columns_the_most_optional_ones_find_the_header(read):
+    optional = ["speaker", "text", "role"]
+    assert read("Text\nText;Speaker\nhi;a\n", (), optional).to_dict() == {"text": {3: "hi"}, "speaker": {3: "a"}}
+    with pytest.raises(DataError, match="has no column speaker, text, role"):
+        read("a,b\n1,2\n", (), optional)
+
+
+@pytest.mark.parametrize("delimiter", [",", ", ", ";", "\t"])
+def test_a_row_may_leave_out_empty_cells_at_its_end(read, delimiter):
+    content = "speaker,final_score,role,note\na,1\nb,2,medic\nc,3,,late\n".replace(",", delimiter)
+    table = read(content, optional=["role"], others=True)
+    assert table[["role", "note"]].to_dict("list") == {"role": ["", "medic", ""], "note": ["", "", "late"]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "speaker,text,role\na,hi\nb,over 1,000\n",
+        "speaker, text, role\na, hi\nb, okay, go\n",
+        "speaker,note,exclude\na\nb,late, noisy\n",
+        "speaker;text\na\nb;hi\n",
+    ],
+)
+def test_a_short_row_is_refused_where_text_may_be_split_or_lost(read, content):
+    with pytest.raises(DataError, match=r"line 2 has \d cells"):
+        read(content, ["speaker"])

@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speechprep.errors import DataError
-from speechprep.ingest.transcripts import read_transcript
-from speechprep.tables import UTTERANCES, make_table
+from speechprep.export.annotations import eaf_bytes, textgrid_bytes
+from speechprep.ingest.transcripts import read_texts, read_transcript
+from speechprep.tables import DROPPED, UTTERANCES, make_table
+from tests.logs import SURVEY_ANSWER, message, write_log
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +87,129 @@ def test_every_notation_gives_the_same_seconds(read, milliseconds, mark):
 def test_a_bad_value_is_refused_with_its_line(read, rows, message):
     with pytest.raises(DataError, match=rf"talk\.csv: .*{re.escape(message)}"):
         read(*rows)
+
+
+def rows_of(table, columns=("speaker", "start", "end", "text")):
+    return list(table[list(columns)].itertuples(index=False, name=None))
+
+
+def write_tiers(path, tiers):
+    path.write_bytes(eaf_bytes(tiers, []) if path.suffix == ".eaf" else textgrid_bytes(tiers, 60))
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".tsv", ".xlsx", ".TextGrid", ".eaf"])
+def test_every_format_gives_the_same_tables(tmp_path, suffix):
+    rows = pd.DataFrame([("007", 1, 9.5, "NA"), ("b", 2.5, 3, 'a "b"\n日本'), ("b", 4, 5, "")])
+    rows.columns = ["speaker", "start", "end", "text"]
+    path = tmp_path / f"talk{suffix}"
+    if suffix == ".tsv":
+        rows.to_csv(path, sep="\t", index=False)
+    elif suffix == ".xlsx":
+        rows.to_excel(path, index=False)
+    else:
+        tiers = {name: rows_of(part, ("start", "end", "text")) for name, part in rows.groupby("speaker")}
+        tiers["b"].append((3, 4, "n"))
+        write_tiers(path, tiers | {"b (rejected)": [(6, 7, "echo")], "Dialog_Labels": [(1, 2, "qy")], "silences": []})
+    tables = read_transcript(path)["talk"]
+    assert rows_of(tables["utterances"]) == rows_of(rows.sort_values("end"))
+    pd.testing.assert_frame_equal(tables["dropped"], make_table(DROPPED))
+    assert tables["mission"].to_dict("records") == [{"seconds": 10}]
+    assert rows_of(read_texts(path)[None], ("speaker", "text")) == [("007", "NA"), ("b", 'a "b"\n日本')]
+
+
+def test_roles_and_call_signs_stay_on_the_utterances(read):
+    table = read("a;1;2;x; medic;Red", "b;3;4;y", header="speaker;start;end;text;Role;callsign")["talk"]
+    assert rows_of(table, ("role", "callsign")) == [("medic", "Red"), ("", "")]
+
+
+@pytest.mark.parametrize(
+    ("stem", "mission", "speaker"),
+    [
+        ("HSRData_ClientAudio_Trial-T000719_Team-TM000260_Member-E000888_CondBtwn-none_Vers-1", "T000719", "E000888"),
+        ("Trial-5d3c-0f6e_Team-4_Member-Player_1", "5d3c-0f6e", "Player_1"),
+        ("medic", "medic", "medic"),
+    ],
+)
+def test_one_tracks_textgrid_is_one_speaker(tmp_path, stem, mission, speaker):
+    tiers = {
+        "silences": [(0, 1, "n"), (1, 2, "s"), (2, 3, "silence"), (3, 4, "sound"), (5, 6, "typed here")],
+        "transcripts": [(0.9, 2.1, "hello"), (5, 6, "s")],
+        "dialog_labels": [(1, 2, "qy")],
+        "addressee": [(1, 2, "medic")],
+    }
+    table = read_transcript(write_tiers(tmp_path / f"{stem}.TextGrid", tiers))[mission]["utterances"]
+    assert rows_of(table) == [(speaker, 0.9, 2.1, "hello"), (speaker, 3, 4, ""), (speaker, 5, 6, "typed here")]
+
+
+@pytest.mark.parametrize(
+    ("tiers", "cause"),
+    [
+        ({"silences": [(1, 2, "s")], "a": [(1, 2, "hi")]}, "unclear which tiers are speakers"),
+        ({"silences": [(1, 2, "s")]}, "no text"),
+        ({"a": []}, "no text"),
+        ({"": [(1, 2, "hi")]}, "tier without a name"),
+        ({"a": [(-1, 2, "hi")]}, "speech at -1 seconds"),
+    ],
+)
+def test_unusable_tiers_are_refused(tmp_path, tiers, cause):
+    with pytest.raises(DataError, match=rf"talk\.TextGrid: .*{cause}"):
+        read_transcript(write_tiers(tmp_path / "talk.TextGrid", tiers))
+
+
+def test_a_log_gives_the_missions_speech_and_facts(tmp_path):
+    speech = [
+        ("E000001", 2, 3, "early"),
+        ("E000001", 9.5, 12, "go"),
+        ("Intermonk", 20, 21.5, "okay"),
+        ("", 30, 31, "who"),
+        ("guest", 69, 70.5, "done"),
+        ("E000003", 69.9, 75, "late"),
+    ]
+    timeless = message("agent/asr/final", 40, {"participant_id": "E000001", "text": "when"})
+    path = write_log(tmp_path / "log.metadata", speech=speech, score=0, extra=[timeless])
+    tables = read_transcript(path)["T000001"]
+    assert rows_of(tables["utterances"], ("speaker", "start", "end", "role", "callsign")) == [
+        ("E000001", 0, 2, "Medical_Specialist", "Red"),
+        ("E000002", 10, 11.5, "Transport_Specialist", "Green"),
+        ("guest", 59, 60, "", ""),
+    ]
+    assert dict(rows_of(tables["dropped"], ("text", "reason"))) == {
+        "early": "outside the mission",
+        "late": "outside the mission",
+        "who": "no speaker",
+        "when": "no usable times",
+    }
+    facts = {"seconds": 61, "team": "TM000001", "condition": "ASI-UAZ-TA1", "score": 0}
+    assert tables["mission"].to_dict("records") == [facts]
+    assert not any(SURVEY_ANSWER in table.to_csv() for table in tables.values())
+    assert read_texts(path)["T000001"]["text"].tolist() == ["early", "go", "okay", "when", "done", "late"]
+
+
+def test_a_bare_log_runs_from_its_trial_start(tmp_path):
+    bare = {"trial": "", "team": "", "condition": "", "players": [], "start": None, "end": None, "score": None}
+    path = write_log(tmp_path / "log.metadata", speech=[("a", -5, -4, "before"), ("a", 2, 3.5, "hi")], **bare)
+    tables = read_transcript(path)["log"]
+    assert rows_of(tables["utterances"]) == [("a", 2, 3.5, "hi")]
+    assert tables["mission"].to_dict("records") == [{"seconds": 4}]
+
+
+def test_a_log_may_have_no_speech_in_the_mission_but_needs_some(tmp_path):
+    tables = read_transcript(write_log(tmp_path / "log.metadata", speech=[("a", 1, 2, "early")], end=None))["T000001"]
+    assert (len(tables["utterances"]), len(tables["dropped"])) == (0, 1)
+    with pytest.raises(DataError, match=r"log\.metadata: holds no recognised speech"):
+        read_transcript(write_log(tmp_path / "log.metadata"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "speaker,text\na,1\nA,2\nb,\nb,3\n",
+        "speaker,text,start\na,1,0\na,3,0:09\nb,2,5\n",
+        "speaker,text,start\na,1,9\na,2,0\nb,3,5\n",
+        "speaker,text,start\na,1,9\nb,2,\nb,3,soon\n",
+    ],
+)
+def test_texts_need_no_right_times(tmp_path, content):
+    (tmp_path / "talk.csv").write_text(content)
+    assert "".join(read_texts(tmp_path / "talk.csv")[None]["text"]) == "123"
