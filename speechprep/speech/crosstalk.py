@@ -4,6 +4,7 @@ For each ordered pair of tracks, the delay comes from matching onsets, and the g
 player speaks alone. Both are ratios within the mission, so no microphone's gain matters.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -11,7 +12,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter, uniform_filter1d
 from scipy.signal import lfilter
 
-from speechprep.speech.delay import SIMULTANEOUS, delayed, find_delays
+from speechprep.speech.delay import MAX_DELAY, SIMULTANEOUS, delayed, find_delays, shifted
 from speechprep.speech.frames import FRAME_RATE, to_frames
 from speechprep.speech.track import Track
 
@@ -21,6 +22,7 @@ TAIL_ALLOWANCE = 1.3
 CHUNK = to_frames(0.4)
 GAIN_MEMORY = 15  # chunks of the source's speech
 MIN_LIKENESS = 0.6
+FEW_CHUNKS = 10  # may be alike by chance
 # A sound that goes there and back between two microphones loses at least this much.
 MAX_ROUND_TRIP = 10 ** (-8 / 10)
 
@@ -37,6 +39,7 @@ class Leak:
     colour: np.ndarray  # per band
     typical_gain: float
     steadiness: float  # near 1 if the target holds all that the source does, as it must when the leak is real
+    support: float  # the share of the source's speech that was recognised on the target
 
     @property
     def delay(self) -> float:
@@ -57,17 +60,21 @@ class Leak:
 
 
 Copies = list[tuple[Leak, np.ndarray]]
+Pair = tuple[int, int]
 
 
-def find_leaks(tracks: list[Track], margin: float) -> list[Leak]:
-    """First take the loudest track as the speaker's, then measure again on what that leaves unexplained."""
+def find_leaks(tracks: list[Track], margin: float, slow: Mapping[Pair, int]) -> list[Leak]:
+    """First take the loudest track as the speaker's, then measure again on what that leaves unexplained.
+
+    `slow` gives the delay of each echo that is later than `MAX_DELAY`.
+    """
     loudness = np.array([uniform_filter1d(track.sound.sum(axis=1), 30) / track.level for track in tracks])
-    leaks = _leaks_from(tracks, list(loudness >= loudness.max(axis=0)))
+    leaks = _leaks_from(tracks, list(loudness >= loudness.max(axis=0)), slow)
     speaking = [
         track.own_frames(total_copy(track, arriving_copies(tracks, leaks, index)), margin)
         for index, track in enumerate(tracks)
     ]
-    return _leaks_from(tracks, [maximum_filter1d(mask, 15) for mask in speaking])
+    return _leaks_from(tracks, [maximum_filter1d(mask, 15) for mask in speaking], slow)
 
 
 def arriving_copies(tracks: list[Track], leaks: list[Leak], target: int) -> Copies:
@@ -78,9 +85,12 @@ def total_copy(track: Track, arriving: Copies) -> np.ndarray:
     return sum((copy for _, copy in arriving), np.zeros_like(track.power))
 
 
-def _leaks_from(tracks: list[Track], speaking: list[np.ndarray]) -> list[Leak]:
-    pairs = permutations(range(len(tracks)), 2)
-    leaks = {pair: leak for pair in pairs if (leak := _measure_leak(tracks, *pair, speaking[pair[0]]))}
+def _leaks_from(tracks: list[Track], speaking: list[np.ndarray], slow: Mapping[Pair, int]) -> list[Leak]:
+    leaks = {}
+    for pair in permutations(range(len(tracks)), 2):
+        earliest = slow[pair] - MAX_DELAY // 2 if pair in slow else 0
+        if leak := _measure_leak(tracks, *pair, speaking[pair[0]], earliest):
+            leaks[pair] = leak
     return [leak for leak in leaks.values() if not _is_mirror(leak, leaks.get((leak.target, leak.source)), tracks)]
 
 
@@ -96,14 +106,15 @@ def _is_mirror(leak: Leak, reverse: Leak | None, tracks: list[Track]) -> bool:
         return False
     if min(leak.steadiness, reverse.steadiness) < max(leak.steadiness, reverse.steadiness) / 3:
         return leak.steadiness < reverse.steadiness
-    return (source.level / source.noise.sum(), leak.source) < (target.level / target.noise.sum(), leak.target)
+    return (source.clarity, leak.source) < (target.clarity, leak.target)
 
 
-def _measure_leak(tracks: list[Track], source: int, target: int, speaking: np.ndarray) -> Leak | None:
+def _measure_leak(tracks: list[Track], source: int, target: int, speaking: np.ndarray, earliest: int) -> Leak | None:
     sender, receiver = tracks[source], tracks[target]
-    delays = find_delays(sender.onsets * speaking[:, None], receiver.onsets)
-    if delays is None:
+    sent = sender.onsets * speaking[:, None]
+    if (delays := find_delays(shifted(sent, earliest) if earliest else sent, receiver.onsets)) is None:
         return None
+    delays += earliest
     sound, speaking = delayed(sender.sound, delays), delayed(speaking, delays)
     strength = _chunks(sound).sum(axis=2).mean(axis=1)
     loud = (strength > max(sender.level / 100, 3 * sender.noise.sum())) & _chunks(receiver.live).all(axis=1)
@@ -131,7 +142,8 @@ def _measure_leak(tracks: list[Track], source: int, target: int, speaking: np.nd
     colour = np.median((received_power[alike] + floor) / (sent_power[alike] * gains[alike, None] + floor), axis=0)
     typical = float(np.median(gains[alike]))
     lowest = np.quantile(_chunks(receiver.total).mean(axis=1)[loud] / strength[loud], 0.1)
-    return Leak(source, target, delays, reverberation, gain, colour, typical, min(float(lowest / typical), 1))
+    steadiness, support = min(float(lowest / typical), 1), alike.sum() / (len(alike) + FEW_CHUNKS)
+    return Leak(source, target, delays, reverberation, gain, colour, typical, steadiness, support)
 
 
 def _in_room(sound: np.ndarray, reverberation: float) -> np.ndarray:

@@ -6,7 +6,7 @@ from scipy.fft import irfft, next_fast_len, rfft
 from speechprep.speech.frames import to_frames
 
 MAX_DELAY = to_frames(1.0)
-MAX_OFFSET = to_frames(120)
+MAX_OFFSET = to_frames(600)
 SIMULTANEOUS = to_frames(0.06)
 BLOCK = 512 - MAX_DELAY
 DELAYS = np.arange(-MAX_DELAY, MAX_DELAY + 1)
@@ -37,17 +37,21 @@ def find_delays(sent: np.ndarray, received: np.ndarray) -> np.ndarray | None:
     return np.array([local[block] for block in nearest])
 
 
-def find_offset(sent: np.ndarray, received: np.ndarray) -> int | None:
-    """The frames by which two tracks that hold the same sounds are out of step, if by more than `MAX_DELAY`."""
-    size = next_fast_len(len(sent) + MAX_OFFSET)
+def find_lag(sent: np.ndarray, received: np.ndarray) -> tuple[int, bool]:
+    """The frames by which the received onsets best follow the sent ones, however far, and whether that is clear."""
+    reach = min(MAX_OFFSET, len(sent) * 3 // 4)
+    size = next_fast_len(len(sent) + reach)
     spectrum = sum(
         rfft(ours, size).conj() * rfft(theirs, size) for ours, theirs in zip(sent.T, received.T, strict=True)
     )
-    reach = min(MAX_OFFSET, len(sent) // 2)
-    offsets = np.arange(-reach, reach + 1)
-    match = irfft(spectrum, size)[offsets]
-    best = int(offsets[match.argmax()])
-    return best if abs(best) > MAX_DELAY and match.max() > 2 * MIN_PEAK * match.std() else None
+    lags = np.arange(-reach, reach + 1)
+    match = irfft(spectrum, size)[lags]
+    return int(lags[match.argmax()]), bool(match.max() > 2 * MIN_PEAK * match.std())
+
+
+def shifted(values: np.ndarray, lag: int) -> np.ndarray:
+    """All frames moved later by one lag."""
+    return delayed(values, np.full(len(values) // BLOCK + 1, lag))
 
 
 def delayed(values: np.ndarray, delays: np.ndarray) -> np.ndarray:

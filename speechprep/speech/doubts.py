@@ -1,28 +1,31 @@
 """What a researcher should know about a mission's tracks before trusting whose speech is whose."""
 
-from collections.abc import Iterator, Mapping
-from itertools import combinations
+from collections.abc import Iterator
 
-from speechprep.speech.delay import find_offset
 from speechprep.speech.frames import FRAME_RATE, to_frames
-from speechprep.speech.track import Track
+from speechprep.speech.gaps import Gap
 
-# Recorders seldom stop at the very same moment.
+# Recorders seldom start or stop at the very same moment.
 USUAL_SHORTFALL = to_frames(5)
 
 
-def doubts_about(tracks: Mapping[str, Track], lengths: Mapping[str, int]) -> Iterator[str]:
-    longest = max(lengths.values())
-    for speaker, length in lengths.items():
-        if length < longest - USUAL_SHORTFALL:
-            yield (
-                f"the track of {speaker} ends at {length / FRAME_RATE:.0f} s of {longest / FRAME_RATE:.0f} s, "
-                "so whatever that player said later is missing."
-            )
-    for pair in combinations(tracks, 2):
-        if offset := find_offset(*(tracks[speaker].onsets for speaker in pair)):
-            early, late = pair if offset > 0 else reversed(pair)
-            yield (
-                f"the same sounds come {abs(offset) / FRAME_RATE:.2f} s later on the track of {late} than on that of "
-                f"{early}, so their cross-talk was not removed. Cut the tracks to start at the same moment."
-            )
+def doubts_about_gaps(speaker: str, gaps: list[Gap], length: int) -> Iterator[str]:
+    """One note for each cause, with its longest gap."""
+    for cause in dict.fromkeys(gap.cause for gap in gaps):
+        sizes = {gap: min(gap.stop, length) - gap.first for gap in gaps if gap.cause == cause}
+        if (lost := sum(sizes.values())) > USUAL_SHORTFALL:
+            first = max(sizes, key=sizes.__getitem__).first
+            span = f"from {first / FRAME_RATE:.0f} s to {(first + max(sizes.values())) / FRAME_RATE:.0f} s"
+            more = f", and {lost / FRAME_RATE:.0f} s in all" if len(sizes) > 1 else ""
+            yield f"the track of {speaker} {cause}, so whatever that player said {span} is missing{more}."
+
+
+def doubt_about_dead(speaker: str, gap: Gap) -> str:
+    return (
+        f"the track of {speaker} {gap.cause}, so whatever that player said is missing. "
+        "If it is no player's track, remove it or exclude it in a manifest."
+    )
+
+
+def doubt_about_mix(speaker: str, held: list[str]) -> str:
+    return f"the track of {speaker} is a mix of {', '.join(held[:-1])} and {held[-1]}, and was left out."

@@ -34,13 +34,17 @@ def find_gaps(track: Track, recorded: np.ndarray, spoken: np.ndarray) -> list[Ga
     return [*sorted(gaps), Gap(len(recorded), np.inf, "has ended")]
 
 
-def dead_gap(track: Track, recorded: np.ndarray, hears_others: bool) -> Gap:
-    """The gap of a track with none of its player's speech."""
-    if not recorded.any():
-        return Gap(0, np.inf, "holds no samples")
-    if not track.live.any():
-        return Gap(0, np.inf, "is silent")
-    return Gap(0, np.inf, "holds only the other players" if hears_others else "holds no speech")
+def dead_gap(track: Track, recorded: np.ndarray, hears: list[str], original: str | None) -> Gap:
+    """The gap of a track with none of its player's speech. It may hear other tracks, or be a copy of one."""
+    if original:
+        cause = f"is a copy of that of {original}"
+    elif hears:
+        cause = f"holds only the speech of {' and '.join(hears)}"
+    elif track.live.any():
+        cause = "holds no speech"
+    else:
+        cause = "is silent" if recorded.any() else "holds no samples"
+    return Gap(0, np.inf, cause)
 
 
 def gap_mask(gaps: list[Gap], length: int) -> np.ndarray:

@@ -21,6 +21,7 @@ LOUD, SOFT = 10 ** (-20 / 10), 10 ** (-35 / 10)
 MAX_PIECE = to_frames(20)
 # Another speaker dominates a frame when the expected copy is this share of its power.
 DOMINATED = 0.5
+SCRAPS = 0.03
 
 
 @dataclass
@@ -29,6 +30,7 @@ class Cut:
 
     track: Track
     voice: np.ndarray  # the frames that sound like anyone's speech
+    speech: np.ndarray  # the voice detector's probability
     own: np.ndarray  # the frames near those that no copy explains
     arriving: Copies
     spans: np.ndarray
@@ -37,16 +39,21 @@ class Cut:
     def kept(self) -> np.ndarray:
         return mask_of(self.spans, len(self.voice))
 
+    def has_a_voice(self) -> bool:
+        """A track with nothing but cross-talk still gives a few scraps, none of them louder than the cross-talk."""
+        if self.kept.sum() > SCRAPS * self.voice.sum():
+            return True
+        return any(self.track.loudest(*span) > self.track.level / 4 for span in self.spans)
+
     def dominated(self) -> np.ndarray:
         """The spans within pieces in which another speaker is the louder one."""
         copy = total_copy(self.track, self.arriving).sum(axis=1)
         return runs(self.kept & (copy > np.maximum(DOMINATED * self.track.total, self.track.noise.sum())))
 
-    def drop_faint(self, within: np.ndarray, limit: float) -> np.ndarray:
-        """Remove and return the pieces that reach into the marked frames and stay under a power."""
-        faint = np.array(
-            [within[slice(*span)].any() and self.track.loudest(*span) < limit for span in self.spans], bool
-        )
+    def drop_faint(self, first: int, stop: float, limit: float) -> np.ndarray:
+        """Remove and return the pieces that reach into a stretch and stay under a power."""
+        faint = (self.spans[:, 1] > first) & (self.spans[:, 0] < stop)
+        faint[faint] = [self.track.loudest(*span) < limit for span in self.spans[faint]]
         lost, self.spans = self.spans[faint], self.spans[~faint]
         self.voice = self.voice & ~mask_of(lost, len(self.voice))
         return lost
@@ -74,7 +81,7 @@ def cut_track(tracks: list[Track], leaks: list[Leak], index: int, speech: np.nda
     own = track.own_frames(copy, margin) & maximum_filter1d(voice, 2 * VAD_SLACK + 1)
     found = _pieces(track, own, voice, speech, to_frames(settings.min_pause))
     spans = [span for span in found if not _is_copy(span, track, tracks, copy, margin)]
-    return Cut(track, voice, own, arriving, np.array(spans, int).reshape(-1, 2))
+    return Cut(track, voice, speech, own, arriving, np.array(spans, int).reshape(-1, 2))
 
 
 def margin_of(settings: SegmentSettings) -> float:

@@ -26,6 +26,7 @@ GATED = 0.1
 
 def describe_signal(signal: pd.DataFrame, spoken: np.ndarray, missing: np.ndarray) -> dict[str, Any]:
     """`spoken` marks the frames of the player's own speech, and `missing` those of the track's gaps."""
+    seconds, signal = len(signal) / FRAME_RATE, signal[: len(spoken)]
     power, peak = signal["rms"].to_numpy("float64") ** 2, signal["peak"].to_numpy()
     recorded, speech = signal["recorded"].to_numpy(), spoken[: len(signal)]
     # A track with no speech is judged as a whole.
@@ -33,7 +34,7 @@ def describe_signal(signal: pd.DataFrame, spoken: np.ndarray, missing: np.ndarra
     clipped = signal["flat"].to_numpy() * (peak >= FULL_SCALE * min(peak.max(initial=0), 1))
     dropouts = _dropouts(power, working)
     return {
-        "seconds": len(signal) / FRAME_RATE,
+        "seconds": seconds,
         "speech_seconds": speech.sum() / FRAME_RATE,
         "gap_seconds": missing.sum() / FRAME_RATE,
         "level_db": decibels(power[speech].mean()) if speech.any() else np.nan,
@@ -41,6 +42,15 @@ def describe_signal(signal: pd.DataFrame, spoken: np.ndarray, missing: np.ndarra
         "clipped_pct": 100 * clipped[speech if speech.any() else recorded].mean() if recorded.any() else np.nan,
         "dropouts": len(dropouts),
         "dropout_seconds": np.diff(dropouts).sum() / FRAME_RATE,
+    }
+
+
+def describe_crosstalk(heard: dict[str, float]) -> dict[str, Any]:
+    """`heard` gives the power of each other player's voice on a track, as a share of its own player's."""
+    ranked = sorted(heard, key=heard.__getitem__, reverse=True)
+    return {
+        "crosstalk_db": decibels(heard[ranked[0]]) if heard else np.nan,
+        "crosstalk": [f"{source}: {decibels(heard[source]):.0f} dB" for source in ranked],
     }
 
 

@@ -1,21 +1,27 @@
 """Say whose speech each sound of a mission is, by comparing all of its tracks."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from speechprep.config import SegmentSettings
 from speechprep.errors import DataError
-from speechprep.speech.activity import BANDS
-from speechprep.speech.crosstalk import find_leaks
+from speechprep.speech.cast import Cast
+from speechprep.speech.doubts import doubt_about_dead, doubt_about_mix, doubts_about_gaps
 from speechprep.speech.frames import FRAME_RATE
-from speechprep.speech.gaps import dead_gap, find_gaps, gap_mask
-from speechprep.speech.pieces import cut_track, margin_of
-from speechprep.speech.quality import QUALITY, describe_signal
-from speechprep.speech.track import Track
+from speechprep.speech.gaps import Gap, dead_gap, find_gaps, gap_mask
+from speechprep.speech.pieces import margin_of
+from speechprep.speech.quality import QUALITY, describe_crosstalk, describe_signal
 from speechprep.tables import DROPPED, GAPS, NOTES, PIECES, SPANS, make_table
+
+# The mean power of speech, as a share of that of its loud syllables.
+USUAL_POWER = 0.2
+# Bleed that could not be measured is taken to be at most this share of a player's own voice.
+USUAL_BLEED = 0.1
+
+Gaps = dict[str, list[Gap]]
 
 
 class Segments(NamedTuple):
@@ -36,41 +42,86 @@ def segment_mission(
     settings: SegmentSettings,
 ) -> Segments:
     """The tables are each speaker's from `measure_activity`. The tracks of `listeners` only explain cross-talk."""
-    speakers = list(frames)
-    players = [speaker for speaker in speakers if speaker not in listeners]
-    if len(players) < 2:
-        raise DataError(f"only {players[0]} has a track. A mission needs one audio file per player, and two or more.")
-    length = max(len(frames[speaker]) for speaker in players)
-    tracks = [Track(_fitted(10 ** (table[BANDS].to_numpy("float32") / 10), length)) for table in frames.values()]
-    leaks = find_leaks(tracks, margin_of(settings))
-    pieces, dominated, levels, dropped, quality, gaps = [], [], [], [], [], []
-    for index, speaker in enumerate(speakers):
-        speech = _fitted(frames[speaker]["speech"].to_numpy("float32"), length)
-        cut = cut_track(tracks, leaks, index, speech, settings)
-        recorded = signal[speaker]["recorded"].to_numpy()[:length]
-        found = find_gaps(cut.track, recorded, cut.kept) if len(cut.spans) else [dead_gap(cut.track, recorded, False)]
-        kind = "listener" if speaker in listeners else "player" if len(cut.spans) else "dead"
-        described = describe_signal(signal[speaker][:length], cut.kept, gap_mask(found, length))
-        quality.append({"speaker": speaker, "kind": kind, **described, "crosstalk_db": np.nan, "crosstalk": []})
-        if speaker in listeners:
-            continue
-        gaps += [(speaker, *gap.seconds(), gap.cause) for gap in found]
-        pieces += [(speaker, *span / FRAME_RATE, speech[slice(*span)].max()) for span in cut.spans]
-        dominated += [(speaker, *span / FRAME_RATE) for span in cut.dominated()]
-        power = cut.track.total[cut.own & cut.kept].mean() if len(cut.spans) else cut.track.level / 5
-        levels.append((speaker, np.sqrt(power)))
-        dropped += [(speaker, *span / FRAME_RATE, "", *why) for span, *why in cut.rejected(speakers)]
+    cast = Cast(frames, listeners, settings)
+    if len(cast.players) < 2:
+        found = f"only {cast.players[0]} has" if cast.players else "no player has"
+        raise DataError(f"{found} a track. A mission needs one audio file per player, and two or more.")
+    cast.settle()
+    recorded = {name: table["recorded"].to_numpy()[: cast.length] for name, table in signal.items()}
+    gaps = {name: find_gaps(cut.track, recorded[name], cut.kept) for name, cut in cast.cuts.items()}
+    for name, hears in cast.dead.items():
+        gaps[name] = [dead_gap(cast.track(name), recorded[name], hears, cast.copies.get(name))]
+    cuts = {name: cast.cuts[name] for name in cast.players if name in cast.cuts}
+    if len(cuts) < 2:
+        causes = [f"the track of {name} {gaps[name][0].cause}" for name in cast.players if name in cast.dead]
+        raise DataError(f"fewer than two players have speech: {', and '.join(causes) or 'the others are mixes'}.")
+
+    dropped = list(_drop_bleed_in_gaps(cast, gaps))
+    pieces, dominated = [], []
+    for name, cut in cuts.items():
+        pieces += [(name, *span / FRAME_RATE, cut.speech[slice(*span)].max()) for span in cut.spans]
+        dominated += [(name, *span / FRAME_RATE) for span in cut.dominated()]
+        dropped += [(name, *span / FRAME_RATE, "", *why) for span, *why in cut.rejected(list(cast.cuts))]
+    levels = [(name, np.sqrt(_power(cast, name))) for name in frames if name not in listeners]
     return Segments(
         make_table(PIECES, pieces),
         make_table(SPANS, dominated),
         make_table({"speaker": "str", "rms": "float64"}, levels),
-        make_table({"seconds": "float64"}, [length / FRAME_RATE]),
+        make_table({"seconds": "float64"}, [cast.length / FRAME_RATE]),
         make_table(DROPPED, dropped),
-        make_table(NOTES),
-        make_table(QUALITY, quality),
-        make_table(GAPS, gaps),
+        make_table(NOTES, _notes(cast, gaps)),
+        make_table(QUALITY, [_quality(cast, name, signal[name], gaps.get(name, [])) for name in frames]),
+        make_table(GAPS, [(name, *gap.seconds(), gap.cause) for name in cast.players for gap in gaps[name]]),
     )
 
 
-def _fitted(values: np.ndarray, length: int) -> np.ndarray:
-    return np.concatenate([values[:length], np.zeros((max(length - len(values), 0), *values.shape[1:]), values.dtype)])
+def _drop_bleed_in_gaps(cast: Cast, gaps: Gaps) -> Iterator[tuple[Any, ...]]:
+    """During a player's gap, only their faintness tells that player's words on another track from its own player's."""
+    names, margin = list(cast.cuts), margin_of(cast.settings)
+    for name in [name for name in cast.players if name in cast.cuts]:
+        cut = cast.cuts[name]
+        bleed = {
+            names[leak.source]: leak.typical_gain * cast.track(names[leak.source]).level for leak, _ in cut.arriving
+        }
+        if any(not leak.late for leak, _ in cut.arriving):
+            # In a shared room, a microphone that hears nobody is not working, and its player may well be talking.
+            bleed |= {dead: USUAL_BLEED * cut.track.level / margin for dead, hears in cast.dead.items() if not hears}
+        for source, power in bleed.items():
+            for gap in gaps[source]:
+                for span in cut.drop_faint(gap.first, gap.stop, min(margin * power, cut.track.level / margin)):
+                    yield name, *span / FRAME_RATE, "", "cross-talk", f"probably from {source}, whose track {gap.cause}"
+
+
+def _power(cast: Cast, name: str) -> float:
+    """That of a player's own speech, or a guess at it if none was found."""
+    cut = cast.cuts.get(name)
+    return (
+        cut.track.total[cut.own & cut.kept].mean() if cut and len(cut.spans) else USUAL_POWER * cast.track(name).level
+    )
+
+
+def _notes(cast: Cast, gaps: Gaps) -> Iterator[str]:
+    for name in cast.frames:
+        if name in cast.listeners:
+            continue
+        if name in cast.mixes:
+            yield doubt_about_mix(name, sorted(cast.mixes[name]))
+        elif name in cast.dead:
+            yield doubt_about_dead(name, gaps[name][0])
+        else:
+            yield from doubts_about_gaps(name, gaps[name], cast.length)
+
+
+def _quality(cast: Cast, name: str, signal: pd.DataFrame, gaps: list[Gap]) -> dict[str, Any]:
+    kinds = {"listener": cast.listeners, "mix": cast.mixes, "copy": cast.copies, "dead": cast.dead, "player": cast.cuts}
+    spoken, heard, names = np.zeros(cast.length, bool), {}, list(cast.cuts)
+    if cut := cast.cuts.get(name):
+        spoken = cut.kept
+        for leak, _ in cut.arriving:
+            heard[names[leak.source]] = leak.typical_gain * _power(cast, names[leak.source]) / _power(cast, name)
+    return {
+        "speaker": name,
+        "kind": next(kind for kind, members in kinds.items() if name in members),
+        **describe_signal(signal, spoken, gap_mask(gaps, cast.length)),
+        **describe_crosstalk(heard),
+    }

@@ -42,6 +42,11 @@ class Track:
             quiet *= min(1, 1e-3 * self.level / (quiet.sum() + DIGITAL_SILENCE))
         return np.maximum(quiet, 1e-6 * self.level / len(quiet)).astype("float32")
 
+    @property
+    def clarity(self) -> float:
+        """The ratio of speech to noise."""
+        return self.level / float(self.noise.sum())
+
     @cached_property
     def sound(self) -> np.ndarray:
         """The power above the noise."""
