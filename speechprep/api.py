@@ -1,7 +1,7 @@
 """The commands, for Python. The command line calls the same functions."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING
 from speechprep.config import Settings
 from speechprep.dialogue.rules import label_names
 from speechprep.errors import SpeechprepError, did_you_mean
-from speechprep.ingest.missions import find_missions
 from speechprep.ingest.settings import load_settings
+from speechprep.ingest.study import MISSION_FACTS
+from speechprep.pipeline.driver import carry_through, worker_count
+from speechprep.pipeline.intake import corrections_folder, given_missions, recorded_missions
 from speechprep.pipeline.outputs import OutputFolder
-from speechprep.pipeline.plan import Mission, Plan
+from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.progress import say
-from speechprep.pipeline.provenance import provenance
 from speechprep.pipeline.results import Results
-from speechprep.pipeline.stages import DEFAULT_OUT, EVALUATIONS, NAMES, Stage, stages_between
-from speechprep.pipeline.store import Store
+from speechprep.pipeline.stages import DEFAULT_OUT, EVALUATIONS, NAMES, stages_between
+from speechprep.pipeline.store import FileHashes, Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,8 +29,7 @@ if TYPE_CHECKING:
 
 AnyPath = str | os.PathLike[str]
 Overrides = Mapping[str, object] | None
-# Each worker holds its own copy of Whisper.
-MAX_DEFAULT_WORKERS = 8
+MAX_SKIPPED_SHOWN = 10
 
 
 def run(
@@ -43,27 +43,44 @@ def run(
     workers: int | None = None,
     drop_missions: bool = False,
 ) -> Results:
-    """Take a mission's folder, or a folder of missions, through every stage that is not cached."""
+    """Take a mission's folder, a study's folder or a manifest through every stage that is not cached."""
     with _plain_errors():
         chosen = _settings(config, settings)
-        stages = stages_between(NAMES[0], _known(until, NAMES, "stage"))
+        stages = stages_between(NAMES[0], _known(until, NAMES, "stage"), chosen)
         forced = [_known(name, [stage.name for stage in stages], "stage in this run") for name in _several(force)]
-        missions = _recorded_missions(_path(input), _path(out))
-        return _carry_out("run", input, out, lambda _: missions, stages, chosen, workers, drop_missions, forced)
+        folder = OutputFolder(_path(out))
+        hashes = FileHashes(folder.store)
+        missions, _, skipped = recorded_missions(_path(input), folder.path, chosen.corrections, hashes)
+        for path, reason in skipped[:MAX_SKIPPED_SHOWN]:
+            say(f"{path}: skipped, as {reason}.")
+        if len(skipped) > MAX_SKIPPED_SHOWN:
+            say(f"{len(skipped) - MAX_SKIPPED_SHOWN} more files are skipped. skipped.csv and `status` list them all.")
+        with folder.claimed(_path(input)):
+            corrections_folder(folder.path, chosen.corrections).mkdir(exist_ok=True)
+            return carry_through(
+                "run", _path(input), folder, missions, stages, chosen,
+                workers=workers, drop_missions=drop_missions, hashes=hashes, force=forced, skipped=skipped,
+            )  # fmt: skip
 
 
 def status(
-    input: AnyPath, out: AnyPath = DEFAULT_OUT, *, config: AnyPath | None = None, settings: Overrides = None
+    input: AnyPath,
+    out: AnyPath = DEFAULT_OUT,
+    *,
+    config: AnyPath | None = None,
+    settings: Overrides = None,
+    save_manifest: AnyPath | None = None,
 ) -> "pd.DataFrame":
-    """One row per job: `mission, stage, speaker, state, reason`. It writes nothing."""
-    import pandas as pd
+    """One row per job, with what was found of its mission, and one per skipped file. It writes nothing to `out`."""
+    from speechprep.export.manifest import save_as_manifest
+    from speechprep.pipeline.status import status_table
 
     with _plain_errors():
-        missions = _recorded_missions(_path(input), _path(out))
-        plan = Plan(missions, stages_between(NAMES[0], NAMES[-1]), _settings(config, settings), Store(_path(out)))
-    rows = [(mission.name, NAMES[0], "", "failed", str(mission.problem)) for mission in missions if mission.problem]
-    rows += [(job.mission, job.stage.name, job.speaker or "", *plan.state(job)) for job in plan.jobs]
-    return pd.DataFrame(rows, columns=["mission", "stage", "speaker", "state", "reason"])
+        chosen, hashes = _settings(config, settings), FileHashes(Store(_path(out)))
+        missions, recordings, skipped = recorded_missions(_path(input), _path(out), chosen.corrections, hashes)
+        if save_manifest:
+            save_as_manifest(recordings, _path(save_manifest))
+        return status_table(Plan(missions, stages_between(NAMES[0], NAMES[-1], chosen), chosen, hashes), skipped)
 
 
 def label(
@@ -74,14 +91,20 @@ def label(
     settings: Overrides = None,
     drop_missions: bool = False,
 ) -> Results:
-    """Give event labels and semantic links to a transcript with the columns speaker, start, end and text."""
+    """Give event labels and semantic links to a transcript: a table, a TextGrid or EAF file, or a mission log."""
     from speechprep.ingest.transcripts import read_transcript
+    from speechprep.tables import OVERRIDES, make_table
 
     with _plain_errors():
         chosen = _settings(config, settings)
-        tables = read_transcript(_path(transcript))
-        stages = stages_between("label", "link")
-        return _carry_out("label", transcript, out, _stored(tables), stages, chosen, 1, drop_missions)
+        nothing = {"overrides": make_table(OVERRIDES)}
+        tables = {name: own | nothing for name, own in read_transcript(_path(transcript)).items()}
+        stages, folder = stages_between("label", "link", chosen), OutputFolder(_path(out))
+        with folder.claimed(_path(transcript)):
+            missions = given_missions(tables, {fact: fact for fact in MISSION_FACTS}, folder.store)
+            return carry_through(
+                "label", _path(transcript), folder, missions, stages, chosen, workers=1, drop_missions=drop_missions
+            )
 
 
 def fit(
@@ -97,11 +120,17 @@ def fit(
     drop_missions: bool = False,
 ) -> Results:
     """Fit the coordination model to the missions of a dataset in the authors' format: all, or those named."""
+    from speechprep.export.dataset import FACTS
+
     with _plain_errors():
         chosen = _model_settings(config, settings, model, seed)
         tables = {name: series._asdict() for name, series in _dataset_missions(dataset, missions, chosen).items()}
-        stages = stages_between("series", "fit")
-        return _carry_out("fit", dataset, out, _stored(tables), stages, chosen, workers, drop_missions)
+        stages, folder = stages_between("series", "fit", chosen), OutputFolder(_path(out))
+        with folder.claimed(_path(dataset)):
+            given = given_missions(tables, FACTS, folder.store)
+            return carry_through(
+                "fit", _path(dataset), folder, given, stages, chosen, workers=workers, drop_missions=drop_missions
+            )
 
 
 def evaluate(
@@ -118,16 +147,23 @@ def evaluate(
     settings: Overrides = None,
     workers: int | None = None,
 ) -> "Evaluation":
-    """Evaluate the model on a dataset, and pool its influence. `by` and `team` name columns of the dataset."""
+    """Evaluate the model on a dataset, and pool its influence. `by` and `team` name columns of the dataset.
+
+    Given the folder of a run, it compares the machine with that run's corrected missions.
+    """
     from speechprep.pipeline.evaluation import FILES, Study
 
     with _plain_errors():
+        if _path(dataset).is_dir():
+            if only or by or team or model or missions or seed is not None or config or settings:
+                raise SpeechprepError("is a folder, which is evaluated as it was run. Give only -o.", _path(dataset))
+            return _evaluate_corrections(_path(dataset), _path(out), workers)
         chosen = _model_settings(config, settings, model, seed)
         kinds = [_known(kind, EVALUATIONS, "evaluation") for kind in _several(only)]
         study = Study(_dataset_missions(dataset, missions, chosen), chosen, _several(by), team, _path(dataset))
         folder = OutputFolder(_path(out))
         with folder.claimed(_path(dataset), FILES):
-            evaluation = study.evaluate(kinds, _worker_count(workers))
+            evaluation = study.evaluate(kinds, worker_count(workers))
             folder.write_alone("evaluate", study.files(evaluation))
         return evaluation
 
@@ -155,6 +191,21 @@ def simulate(
         return study
 
 
+def _evaluate_corrections(results: Path, out: Path, workers: int | None) -> "Evaluation":
+    from speechprep.pipeline.evaluation import table_files
+    from speechprep.pipeline.review import review_corrections
+
+    if not (run := OutputFolder(results)).store.root.is_dir():
+        raise SpeechprepError("holds no run. Give a dataset, or the folder that `run` wrote to.", results)
+    with run.claimed():
+        evaluation = review_corrections(run.store, workers)
+    with (folder := OutputFolder(out)).claimed():
+        folder.write_alone("review", table_files(evaluation))
+    for failure in evaluation.failures:
+        say(failure)
+    return evaluation
+
+
 def _model_settings(config: AnyPath | None, overrides: Overrides, model: str | None, seed: int | None) -> Settings:
     shortcuts = {name: value for name, value in {"fit.model": model, "fit.seed": seed}.items() if value is not None}
     return _settings(config, {**(overrides or {}), **shortcuts})
@@ -168,73 +219,6 @@ def _dataset_missions(dataset: AnyPath, names: str | Sequence[str], settings: Se
     if settings.zscore.scope == "speaker" and set(wanted) != set(found):
         raise SpeechprepError("zscore.scope=speaker draws on every mission, so fit the whole dataset.")
     return {name: found[name] for name in wanted}
-
-
-def _worker_count(workers: int | None) -> int:
-    if workers is None:
-        from loky import cpu_count
-
-        return min(cpu_count(), MAX_DEFAULT_WORKERS)
-    if workers < 1:
-        raise SpeechprepError(f"workers must be 1 or more, not {workers}.")
-    return workers
-
-
-def _carry_out(
-    command: str,
-    source: AnyPath,
-    out: AnyPath,
-    gather: Callable[[Store], list[Mission]],
-    stages: Sequence[Stage],
-    settings: Settings,
-    workers: int | None,
-    drop_missions: bool,
-    force: Sequence[str] = (),
-) -> Results:
-    workers = None if workers is None else _worker_count(workers)
-    folder = OutputFolder(_path(out))
-    with folder.claimed(_path(source)):
-        missions = gather(folder.store)
-        if not drop_missions:
-            folder.refuse_to_drop([mission.name for mission in missions])
-        plan = Plan(missions, stages, settings, folder.store, force)
-        try:
-            if not all(job.settled for job in plan.jobs):
-                _work_through(plan, workers, as_flow=command == "run" or bool(os.environ.get("PREFECT_API_URL")))
-            results = Results(plan)
-            notes = folder.write(plan, results, provenance(plan, command, _path(source)))
-        finally:
-            plan.remember()
-    for message in (*notes, *(f"{name} failed: {cause}" for name, cause in results.failures.items())):
-        say(message)
-    return results
-
-
-def _work_through(plan: Plan, workers: int | None, *, as_flow: bool) -> None:
-    """`label` and `fit` take less time than a temporary server does to start, so they are flows only on a lab's."""
-    from speechprep.pipeline.schedule import Scheduler
-
-    scheduler = Scheduler(plan, _worker_count(workers))
-    if as_flow:
-        from speechprep.pipeline.flow import run_as_flow
-
-        run_as_flow(scheduler)
-    else:
-        scheduler.run()
-
-
-def _recorded_missions(folder: Path, out: Path) -> list[Mission]:
-    found = find_missions(folder.absolute(), out)
-    for message in found.skipped:
-        say(message)
-    return [Mission(name, tracks, problem=found.problems.get(name)) for name, tracks in found.missions.items()]
-
-
-def _stored(missions: Mapping[str, Mapping[str, "pd.DataFrame"]]) -> Callable[[Store], list[Mission]]:
-    return lambda store: [
-        Mission(mission, given={name: store.put_table(table) for name, table in tables.items()})
-        for mission, tables in missions.items()
-    ]
 
 
 def _settings(config: AnyPath | None, overrides: Overrides) -> Settings:

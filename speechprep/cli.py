@@ -51,13 +51,25 @@ def main(words: Sequence[str] | None = None) -> int:
 
 def _print_status(jobs: Any) -> None:
     for mission, rows in jobs.groupby("mission", sort=False):
-        if (rows["state"] == "cached").all():
-            print(f"{mission}: all stages cached")
+        if not mission:
+            print("skipped:", *(f"  {row.file}: {row.reason}" for row in rows.itertuples()), sep="\n")
             continue
-        print(f"{mission}:")
+        facts = rows.iloc[0]["team":].dropna()
+        print(f"{mission}: {', '.join(f'{name} {_plain(value)}' for name, value in facts.items())}")
+        for row in rows[rows["file"] != ""].drop_duplicates("speaker").itertuples():
+            print(f"  {row.speaker}{f' ({row.role})' if row.role else ''}: {row.file}")
+        for note in rows["notes"].iloc[0].splitlines():
+            print(f"  note: {note}")
+        if (rows["state"] == "cached").all():
+            print("  all stages cached")
+            continue
         for (stage, state, reason), alike in rows.groupby(["stage", "state", "reason"], sort=False):
             speakers = ", ".join(alike["speaker"])
-            print(f"  {stage:<11}{state}{f': {reason}' if reason else ''}{f' ({speakers})' if speakers else ''}")
+            print(f"  {stage:<12}{state}{f': {reason}' if reason else ''}{f' ({speakers})' if speakers else ''}")
+
+
+def _plain(value: object) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -77,14 +89,21 @@ def _parser() -> argparse.ArgumentParser:
         )
         return sub
 
-    recordings = "a folder with one audio file per player, or a folder of such folders"
+    recordings = "a mission's folder, a study's folder, or a manifest"
     run = command("run", "take recordings to utterances, a dataset and a coordination curve", "input", recordings)
     run.add_argument("--until", metavar="STAGE", help=f"the last stage to run: {', '.join(NAMES)}")
     run.add_argument("--force", metavar="STAGE", action="append", help="run this stage even if it is cached")
-    command("status", "show what is cached, what would run and why", "input", recordings)
+    status = command("status", "show what was found, what is cached, what would run and why", "input", recordings)
+    status.add_argument("--save-manifest", metavar="FILE", help="write what was found as a new manifest, to edit")
     dataset = ("dataset", "a CSV file with one row per mission")
     fit = command("fit", "fit the coordination model to a dataset", *dataset)
-    evaluate = command("evaluate", "evaluate the model on a dataset, and pool its influence", *dataset, "evaluation")
+    evaluate = command(
+        "evaluate",
+        "evaluate the model on a dataset, or the machine against corrections",
+        "dataset",
+        f"{dataset[1]}, or the folder of a run with corrected missions",
+        "evaluation",
+    )
     evaluate.add_argument("--only", metavar="NAME", action="append", help=f"one of {', '.join(EVALUATIONS)}")
     evaluate.add_argument("--by", metavar="COLUMN", action="append", help="also give score and influence per group")
     evaluate.add_argument("--team", metavar="COLUMN", help="the column that names each mission's team (default: team)")
@@ -98,7 +117,12 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--seed", metavar="N", type=int, help="seeds the sampler and simulations")
     for sub in (fit, evaluate):
         sub.add_argument("--mission", dest="missions", metavar="ID", action="append", help="use only this mission")
-    label = command("label", "label and link a transcript", "transcript", "a CSV file: speaker, start, end, text")
+    label = command(
+        "label",
+        "label and link a transcript",
+        "transcript",
+        "a table (speaker, start, end, text), TextGrid, EAF file or log",
+    )
     for sub in (run, fit, evaluate):
         sub.add_argument("--workers", metavar="N", type=int, help="processes to use (default: one per core, up to 8)")
     for sub in (run, fit, label):

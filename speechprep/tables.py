@@ -15,6 +15,9 @@ Schema = Mapping[str, str]
 # Under this, Whisper found the words of an utterance less likely than not.
 LOW_CONFIDENCE = 0.5
 
+# The flag of every utterance in a mission that is kept out of pooled results.
+UNPOOLED = "not_pooled"
+
 SPANS: Schema = {"speaker": "str", "start": "float64", "end": "float64"}
 # A stretch of one player's speech with no long pause in it, and the voice detector's certainty.
 PIECES: Schema = {**SPANS, "speech": "float64"}
@@ -25,6 +28,11 @@ DROPPED: Schema = {**SPANS, "text": "str", "reason": "str", "detail": "str"}
 GAPS: Schema = {**SPANS, "cause": "str"}
 # The features of each frame of speech, and the power of its samples. `time` is the frame's start.
 CONTOURS: Schema = {"speaker": "str", "time": "float64", **dict.fromkeys((*FEATURES, "power"), "float32")}
+# What a correction sheet says of an utterance's labels, and where it does.
+OVERRIDES: Schema = dict.fromkeys(("utterance_id", "column", "value", "place"), "str")
+LABEL_COLUMNS = ("labels",)
+# Reasons in `dropped`, and the end of a tier's name, that an export writes and an import reads.
+OUTSIDE, DELETED, REJECTED_TIER = "outside the mission", "deleted by a correction", " (rejected)"
 NOTES: Schema = {"note": "str"}
 LINK_DETAILS = ("speaker", "start", "end", "text")
 LINKS: Schema = {
@@ -43,6 +51,7 @@ ENTRAINMENT: Schema = {"feature": "str", "measure": "str", "value": "float64", "
 SCHEMAS = {
     "utterances": UTTERANCES,
     "links": LINKS,
+    "quality": {"speaker": "str"},
     "dropped": DROPPED,
     "coordination": COORDINATION,
     "influence": INFLUENCE,

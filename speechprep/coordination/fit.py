@@ -7,7 +7,7 @@ import pandas as pd
 from speechprep.config import FitSettings
 from speechprep.coordination.evidence import Evidence, turn_taking
 from speechprep.coordination.posterior import sample_posterior
-from speechprep.coordination.series import link_steps, to_series
+from speechprep.coordination.series import first_second, link_steps, to_series
 from speechprep.tables import NOTES, make_table
 
 
@@ -23,7 +23,9 @@ def fit_mission(utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataF
     if settings.model == "link" and not len(evidence.links):
         notes.append("it has no links, so under the model `link` its coordination is the prior and measures nothing.")
     posterior = sample_posterior(evidence, settings)
-    return Fitted(posterior.curve(), pd.DataFrame([posterior.summary()]), make_table(NOTES, notes))
+    curve = posterior.curve()
+    curve["second"] += first_second(mission)
+    return Fitted(curve, pd.DataFrame([posterior.summary()]), make_table(NOTES, notes))
 
 
 def mission_evidence(utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataFrame) -> Evidence:

@@ -8,14 +8,13 @@ import pandas as pd
 
 from speechprep.config import OrderSettings, ZscoreSettings
 from speechprep.errors import DataError
-from speechprep.tables import DROPPED, FEATURES, make_table
+from speechprep.tables import DROPPED, FEATURES, UNPOOLED, make_table
 
 MIN_UTTERANCES = 10
 MIN_SPEAKERS = 2
 
 # Each flag that takes an utterance out of the series, with the reason that `dropped` gives for it.
 REASONS = {
-    "before_start": "ends before the mission starts",
     "unmeasured": "unmeasured feature",
     "same_second": "ends in the same second as another",
     "no_variation": "speaker cannot be z-scored",
@@ -37,11 +36,13 @@ class _Exclusion(NamedTuple):
     detail: str
 
 
-def order_series(utterances: pd.DataFrame, links: pd.DataFrame, settings: OrderSettings) -> Ordered:
+def order_series(
+    utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataFrame, settings: OrderSettings
+) -> Ordered:
     """Give each utterance and link its `step`, or none if it has no place in the series."""
     utterances = utterances.reset_index(drop=True)
     # Rounding keeps a sum such as 2.9999999999999996 in the second that it stands for.
-    second = np.floor(utterances["end"].round(6)).astype("Int64")
+    second = np.floor(utterances["end"].round(6)).astype("Int64") - first_second(mission)
     excluded = _exclusions(utterances.assign(second=second), settings.seed)
 
     flags = [list(cell) for cell in utterances["flags"]]
@@ -68,14 +69,17 @@ def order_series(utterances: pd.DataFrame, links: pd.DataFrame, settings: OrderS
     return Ordered(utterances, links, make_table(DROPPED, dropped))
 
 
+def first_second(mission: pd.DataFrame) -> int:
+    """The second of the mission that is step 0. It is later than 0 only under a window."""
+    return int(mission["first_second"].item()) if "first_second" in mission else 0
+
+
 def _exclusions(utterances: pd.DataFrame, seed: int) -> dict[int, _Exclusion]:
     """The rows that leave the series, and why."""
     excluded = {}
     unmeasured = ~np.isfinite(utterances[list(FEATURES)].astype("float64"))
     for row in utterances.index[unmeasured.any(axis=1)]:
         excluded[row] = _Exclusion("unmeasured", "no " + ", ".join(unmeasured.columns[unmeasured.loc[row]]))
-    for row in utterances.index[utterances["second"] < 0]:
-        excluded[row] = _Exclusion("before_start", "")
 
     # A lot depends on the seed and the id alone, so that other rows cannot change a draw.
     lots = [hashlib.sha256(f"{seed} {name}".encode()).hexdigest() for name in utterances["utterance_id"]]
@@ -99,6 +103,8 @@ def _exclusions(utterances: pd.DataFrame, seed: int) -> dict[int, _Exclusion]:
 
 def zscore_series(utterances: pd.DataFrame, pool: pd.DataFrame, settings: ZscoreSettings) -> Zscored:
     """Add `<feature>_z`, from each speaker's mean and standard deviation over the rows of `pool` that have a step."""
+    if "flags" in pool:
+        pool = utterances if _unpooled(utterances).any() else pool[~_unpooled(pool)]
     if "sample_rate" in pool:
         rates = pool[pool["speaker"].isin(utterances["speaker"])].groupby("speaker")["sample_rate"].nunique()
         if (rates > 1).any():
@@ -117,6 +123,10 @@ def zscore_series(utterances: pd.DataFrame, pool: pd.DataFrame, settings: Zscore
         )
         scores = standardise(scores, own, known[features].to_numpy("float64"), owners)
     return Zscored(utterances.assign(**{f"{name}_z": scores[:, column] for column, name in enumerate(features)}))
+
+
+def _unpooled(utterances: pd.DataFrame) -> pd.Series:
+    return utterances["flags"].map(lambda flags: UNPOOLED in flags).astype(bool)
 
 
 def standardise(values: np.ndarray, speakers: np.ndarray, known: np.ndarray, known_speakers: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ MERGED = {
     "confidence": "float64",
     "pieces": "int64",
     "sample_rate": "int64",
+    "corrected": "bool",
 }
 
 
@@ -30,29 +31,37 @@ def merge_pieces(
     pieces = pieces.sort_values(["speaker", "start"], ignore_index=True)
     number = (~_continues(pieces, settings)).cumsum()
 
-    def weighted(values: pd.Series, weights: pd.Series) -> pd.Series:
-        weights = weights.where(values.notna(), 0)
-        return (values * weights).groupby(number).sum() / weights.groupby(number).sum().replace(0, np.nan)
-
     utterances = pieces.groupby(number).agg(
         speaker=("speaker", "first"),
         start=("start", "min"),
         end=("end", "max"),
         text=("text", lambda texts: " ".join(filter(None, texts))),
         flags=("flags", "sum"),
-        pieces=("start", "size"),
-        sample_rate=("sample_rate", "first"),
     )
     utterances = utterances.assign(
-        **{name: weighted(pieces[name], pieces[f"{name}_frames"]) for name in FEATURES},
-        confidence=weighted(pieces["confidence"], pieces["text"].str.count(r"\S+")),
+        **joined_vocalics(pieces, number),
+        confidence=_weighted(pieces["confidence"], pieces["text"].str.count(r"\S+"), number),
+        corrected=False,
         utterance_id=list(map(utterance_id, utterances["speaker"], utterances["start"])),
     )
-    utterances["flags"] = list(map(_flags, utterances["flags"], utterances["text"], utterances["confidence"]))
+    utterances["flags"] = list(map(text_flags, utterances["flags"], utterances["text"], utterances["confidence"]))
     return Merged(make_table(MERGED, utterances.sort_values(["end", "start", "speaker"])))
 
 
-def _flags(of_pieces: list[str], text: str, confidence: float) -> list[str]:
+def joined_vocalics(pieces: pd.DataFrame, utterance: pd.Series) -> pd.DataFrame:
+    """The features of each utterance, as the means over its pieces' frames."""
+    features = {name: _weighted(pieces[name], pieces[f"{name}_frames"], utterance) for name in FEATURES}
+    return (
+        pieces.groupby(utterance).agg(pieces=("start", "size"), sample_rate=("sample_rate", "first")).assign(**features)
+    )
+
+
+def _weighted(values: pd.Series, weights: pd.Series, groups: pd.Series) -> pd.Series:
+    weights = weights.where(values.notna(), 0)
+    return (values * weights).groupby(groups).sum() / weights.groupby(groups).sum().replace(0, np.nan)
+
+
+def text_flags(of_pieces: list[str], text: str, confidence: float) -> list[str]:
     own = {"no_text": not text, "low_confidence": confidence < LOW_CONFIDENCE}
     return sorted({*of_pieces, *(flag for flag, applies in own.items() if applies)})
 

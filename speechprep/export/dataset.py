@@ -1,12 +1,12 @@
 """One mission as a row of the dataset that the paper's own fitter reads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from speechprep.coordination.series import in_series, link_steps, previous_turns
+from speechprep.coordination.series import first_second, in_series, link_steps, previous_turns
 from speechprep.tables import FEATURES
 
 NAME = "experiment_id"
@@ -18,7 +18,13 @@ PREVIOUS_OWN = "vocalic_previous_time_same_subject"
 PREVIOUS_OTHER = "vocalic_previous_time_diff_subject"
 SUBJECTS = "vocalic_subjects"
 LINKS = "conversational_semantic_link_time_steps_in_coordination_scale"
-SPEAKERS = "speakers"  # our addition: the name of each subject
+# Our additions.
+SPEAKERS = "speakers"  # the name of each subject
+FIRST_SECOND = "first_second"
+EXCLUDE = "exclude"  # why the mission is kept out of pooled results
+# The column of each thing that a log or a manifest can say of a mission.
+AUTHORS_FACTS = {"condition": "advisor_condition", "mission_order": "mission_order", "score": SCORE}
+FACTS = {**AUTHORS_FACTS, "team": "team", "not_pooled_because": EXCLUDE}
 
 
 def dataset_row(
@@ -28,8 +34,9 @@ def dataset_row(
     links: pd.DataFrame,
     mission: pd.DataFrame,
     features: Sequence[str] = FEATURES,
+    facts: Mapping[str, Any] = {},
 ) -> dict[str, Any]:
-    """Lists are Python literals, feature values are raw, and what recordings cannot tell is None."""
+    """Lists are Python literals, feature values are raw, and what `facts` does not tell is None."""
     series = in_series(utterances)
     subjects, speakers = pd.factorize(series["speaker"], sort=True)
     own, other = previous_turns(subjects)
@@ -37,9 +44,7 @@ def dataset_row(
     return {
         "number": number,
         NAME: name,
-        "advisor_condition": None,
-        "mission_order": None,
-        SCORE: None,
+        **dict.fromkeys(AUTHORS_FACTS.values()),  # to hold their place
         SECONDS: int(mission["seconds"].iloc[0]),
         COUNT: len(series),
         STEPS: _literal(series["step"].to_numpy("int64")),
@@ -51,6 +56,9 @@ def dataset_row(
         "avg_vocalic": _literal(values.mean().dropna()),
         "num_exchanges": len(series),
         SPEAKERS: _literal(speakers),
+        "roles": _literal(series.groupby("speaker")["role"].first()) if "role" in series else None,
+        FIRST_SECOND: first_second(mission),
+        **{column: facts.get(fact) for fact, column in FACTS.items()},
     }
 
 

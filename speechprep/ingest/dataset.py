@@ -42,7 +42,9 @@ def read_dataset(
 ) -> dict[str, MissionSeries]:
     """Each mission by name, in the file's order."""
     features = list(dict.fromkeys(features))
-    if taken := {"speaker", "step", "flags"}.intersection(features) or [name for name in features if name.endswith("_z")]:
+    if taken := {"speaker", "step", "flags"}.intersection(features) or [
+        name for name in features if name.endswith("_z")
+    ]:
         raise DataError(f"a feature cannot be called {min(taken)}. Rename its column.", path)
     required = [NAME, SECONDS, STEPS, SUBJECTS, *features, *([LINKS] if needs_links else [])]
     table = read_table(path, required, others=True)

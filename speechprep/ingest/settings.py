@@ -14,6 +14,7 @@ from speechprep.ingest.yamlfile import Entry, read_yaml
 FIELDS = {
     f"{section}.{key}": field for section, values in Settings() for key, field in type(values).model_fields.items()
 }
+NOTHING = ("", "null", "~", "none")
 PLAINER = {
     "tuple_type": "it should be a list, and a list of pairs is written [[A, B], [C, D]]",
     "string_pattern_mismatch": "it should be a code of two or three small letters",
@@ -37,6 +38,8 @@ def load_settings(config: Path | None = None, overrides: Mapping[str, object] | 
         for full_name, item in nested.items():
             settings = _with_value(settings, full_name, item, Path())
     _check_languages(settings.transcribe)
+    if settings.window.end is not None and settings.window.end <= settings.window.start:
+        raise SpeechprepError("window.end must be later than window.start.")
     return settings
 
 
@@ -67,6 +70,8 @@ def _with_value(settings: Settings, name: str, value: object, folder: Path) -> S
     section_name, key = name.split(".")
     section: Section = getattr(settings, section_name)
     typed = _as_list(name, value) if isinstance(value, str) and get_origin(FIELDS[name].annotation) is tuple else value
+    if FIELDS[name].default is None and isinstance(value, str) and value.strip().lower() in NOTHING:
+        typed = None
     try:
         section = section.model_validate({**dict(section), key: typed})
     except ValidationError as error:
@@ -78,7 +83,7 @@ def _with_value(settings: Settings, name: str, value: object, folder: Path) -> S
 
 
 def _as_list(name: str, text: str) -> object:
-    if text.strip().lower() in ("null", "~", "none"):
+    if text.strip().lower() in NOTHING:
         return []
     if not text.lstrip().startswith("["):
         return [item.strip() for item in text.split(",") if item.strip()]

@@ -20,11 +20,13 @@ from speechprep.coordination.recovery import recover_levels, recovery_table
 from speechprep.coordination.score import score_errors, score_predictors
 from speechprep.coordination.series import zscore_series
 from speechprep.errors import DataError, SpeechprepError, did_you_mean
-from speechprep.export.dataset import NAME, SCORE
+from speechprep.export.dataset import EXCLUDE, FACTS, NAME, SCORE
 from speechprep.export.spreadsheet import csv_bytes
 from speechprep.ingest.dataset import MissionSeries
 from speechprep.ingest.spreadsheet import column_name
 from speechprep.pipeline.fingerprints import library_version
+from speechprep.pipeline.intake import given_missions
+from speechprep.pipeline.missions import zscore_pool
 from speechprep.pipeline.progress import say
 from speechprep.pipeline.store import digest
 from speechprep.pipeline.workers import ONE_THREAD
@@ -47,15 +49,20 @@ class Study:
         self, missions: Mapping[str, MissionSeries], settings: Settings, by: Sequence[str], team: str | None, path: Path
     ) -> None:
         self.settings, self.path = settings, path
+        given = given_missions({name: series._asdict() for name, series in missions.items()}, FACTS, None)
+        for mission in (mission for mission in given if "not_pooled_because" in mission.about):
+            say(f"{mission.name} is left out, as its column {EXCLUDE} says: {mission.about['not_pooled_because']}")
+        if not (given := [mission for mission in given if "not_pooled_because" not in mission.about]):
+            raise DataError(f"every mission has a reason in the column {EXCLUDE}.", path)
+        missions = {mission.name: missions[mission.name] for mission in given}
         self.facts = pd.concat([series.mission for series in missions.values()]).set_axis(list(missions))
         self.by = [self._column(name) for name in dict.fromkeys(by)]
-        self.team = self._column(team or "team") if team or "team" in self.facts else None
-        everyone = pd.concat([series.utterances for series in missions.values()])
+        self.team = self._column(team or "team") if team or any("team" in m.about for m in given) else None
         self.missions = {}
-        for name, series in missions.items():
-            pool = everyone if settings.zscore.scope == "speaker" else series.utterances
+        for mission, series in zip(given, missions.values(), strict=True):
+            pool = pd.concat(missions[name].utterances for name in zscore_pool(mission, given, settings.zscore))
             scored = zscore_series(series.utterances, pool, settings.zscore).utterances
-            self.missions[name] = series._replace(utterances=scored)
+            self.missions[mission.name] = series._replace(utterances=scored)
 
     def evaluate(self, kinds: Sequence[str], workers: int) -> Evaluation:
         """Those named or, with none named, all that the dataset allows."""
@@ -104,7 +111,7 @@ class Study:
             "settings": self.settings.model_dump(mode="json", include={"zscore", "fit"}),
             "versions": {name: library_version(name) for name in ("speechprep", "numpy", "pandas", "numba", "scipy")},
         }
-        files = {f"{name}.csv": csv_bytes(table) for name, table in evaluation.tables.items()}
+        files = table_files(evaluation)
         if evaluation.recovered_curves is not None:
             from speechprep.export.plots import recovery_plot
 
@@ -159,6 +166,10 @@ class Study:
             labels = {f"by_{name}" if name in table else name: value for name, value in labels.items()}
             tables.append(pd.concat([pd.DataFrame(labels, index=table.index), table], axis=1))
         return pd.concat(tables, ignore_index=True)
+
+
+def table_files(evaluation: Evaluation) -> dict[str, bytes]:
+    return {f"{name}.csv": csv_bytes(table) for name, table in evaluation.tables.items()}
 
 
 def _influence(utterances: pd.DataFrame, *_: object) -> pd.DataFrame:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from speechprep.config import Settings
+from speechprep.ingest.source import Source
+from speechprep.pipeline.extras import extra_libraries
 from speechprep.pipeline.stages import Stage
 from speechprep.pipeline.store import FileHashes, digest
 
@@ -19,18 +21,27 @@ library_version = cache(version)
 
 def fingerprint(stage: Stage, settings: Settings, hashes: FileHashes) -> dict[str, Any]:
     """Named parts, so that a rerun can say which one changed."""
-
-    def by_content(value: Any) -> Any:
-        if isinstance(value, tuple):
-            return [by_content(item) for item in value]
-        return hashes.of(value) if isinstance(value, Path) else value
-
-    section = getattr(settings, stage.settings) if stage.settings else ()
+    libraries = ("numpy", "pandas", *stage.libraries, *extra_libraries(stage, settings))
     return {
-        **{f"{stage.settings}.{key}": by_content(value) for key, value in section},
+        **{
+            f"{name}.{key}": by_content(value, hashes)
+            for name in stage.sections
+            for key, value in getattr(settings, name)
+        },
         "the code": source_hash(stage.function.partition(":")[0]),
-        **{f"the version of {name}": library_version(name) for name in ("numpy", "pandas", *stage.libraries)},
+        **{f"the version of {name}": library_version(name) for name in libraries},
     }
+
+
+def by_content(value: Any, hashes: FileHashes) -> Any:
+    """The value with each file's hash in place of its path."""
+    if isinstance(value, Source):
+        return [[hashes.of(part.path), part.channel, part.offset] for part in value.parts]
+    if isinstance(value, tuple | list):
+        return [by_content(item, hashes) for item in value]
+    if isinstance(value, dict):
+        return {key: by_content(item, hashes) for key, item in value.items()}
+    return hashes.of(value) if isinstance(value, Path) else value
 
 
 @cache

@@ -1,35 +1,24 @@
 """Keep `OUT` a true picture of one run, and lose nothing that a person changed or that is not made again."""
 
-import json
+import shutil
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from speechprep.errors import SpeechprepError
-from speechprep.pipeline.fingerprints import source_hash
+from speechprep.pipeline.intake import EXPORTS
 from speechprep.pipeline.plan import Plan
+from speechprep.pipeline.products import TOP_FILES, Product
 from speechprep.pipeline.progress import say
-from speechprep.pipeline.results import Results
 from speechprep.pipeline.store import Store, digest, write_atomically
 
-# Each file is written by a run that includes any of these stages.
-MADE_BY = {
-    "pieces.csv": ("segment",),
-    "utterances.parquet": ("merge", "label"),
-    "utterances.csv": ("merge", "label"),
-    "links.csv": ("link",),
-    "dropped.csv": ("segment",),
-    "dataset.csv": ("series",),
-    "influence.csv": ("influence",),
-    "entrainment.csv": ("entrainment",),
-    "coordination.csv": ("fit",),
-}
-ALWAYS = ("summary.csv", "provenance.json")
+CHANGED = "it is not as speechprep left it"
 
 
 class OutputFolder:
@@ -37,7 +26,7 @@ class OutputFolder:
         self.path, self.store = path, Store(path)
 
     @contextmanager
-    def claimed(self, source: Path | None = None, names: Sequence[str] = (*MADE_BY, *ALWAYS)) -> Iterator[None]:
+    def claimed(self, source: Path | None = None, names: Sequence[str] = TOP_FILES) -> Iterator[None]:
         """Hold the folder for one run, which reads `source` and may write the files in `names`."""
         if self.path.exists() and not self.path.is_dir():
             raise SpeechprepError("is a file. Give a folder for the results.", self.path)
@@ -63,34 +52,49 @@ class OutputFolder:
                 self.path,
             )
 
-    def write(self, plan: Plan, results: Results, provenance: dict[str, Any]) -> list[str]:
-        """Bring the files up to date, and return the missions' notes."""
-        last = self._last_run()
+    def write(
+        self, plan: Plan, products: Iterable[Product], notes: Callable[[], list[str]], corrections: Path
+    ) -> list[str]:
+        """Bring the files up to date, and return the missions' notes. None is replaced until all are made."""
+        last, failures = self._last_run(), plan.failures()
         untouched = {name for name, made in last["files"].items() if plan.hashes.matches(self.path / name, made)}
-        code = [source_hash(module) for module in ("pipeline.outputs", "export.dataset")]
-        key = digest([provenance, results.failures, [job.tables for job in plan.jobs], code])
-        if key == last["key"] and untouched == set(last["files"]):
-            return last["notes"]
+        files, made, staged = {}, {}, {}
+        with self._staging() as folder:
+            for product in products:
+                earlier = last.get("products", {}).get(product.name)
+                if earlier and earlier["key"] == product.key and untouched.issuperset(earlier["files"]):
+                    own = {name: last["files"][name] for name in earlier["files"]}
+                else:
+                    own = {}
+                    for name, content in product.make():
+                        own[name] = digest(content)
+                        if not plan.hashes.matches(self.path / name, own[name]):
+                            staged[name] = folder / str(len(staged))
+                            staged[name].write_bytes(content)
+                files |= own
+                made[product.name] = {"key": product.key, "files": list(own)}
+            if made == last.get("products") and not staged:
+                return last["notes"]
 
-        contents = {name: _content(name, results, provenance) for name in _file_names(plan)}
-        files = {name: digest(content) for name, content in contents.items()}
-        missions = {name: name not in results.failures for name in plan.jobs_of}
-        loses_results = any(name not in missions or ok > missions[name] for name, ok in last["missions"].items())
-        outdated = [name for name in (*MADE_BY, *ALWAYS) if not plan.hashes.matches(self.path / name, files.get(name))]
-        reasons = {}
-        for name in (name for name in outdated if (self.path / name).exists()):
-            if name not in files:
-                reasons[name] = "this run does not make it"
-            elif name not in untouched:
-                reasons[name] = "it is not as speechprep left it"
-            elif loses_results:
-                reasons[name] = "it holds results that this run lacks"
-        self._move_aside(reasons)
-        for name in set(outdated) & set(contents):
-            write_atomically(self.path / name, contents[name])
-        notes = [f"{row.mission}: {note}" for row in results.summary.itertuples() for note in row.notes.splitlines()]
-        self.store.put_record("outputs", {"key": key, "files": files, "missions": missions, "notes": notes})
-        return notes
+            missions = {name: name not in failures for name in plan.jobs_of}
+            loses_results = any(name not in missions or ok > missions[name] for name, ok in last["missions"].items())
+            reasons = {}
+            for name in (
+                name for name in dict.fromkeys([*TOP_FILES, *last["files"], *staged]) if (self.path / name).exists()
+            ):
+                if name not in untouched and (name in staged or name not in files):
+                    reasons[name] = _why_changed(self.path / name, corrections)
+                elif name not in files:
+                    reasons[name] = "this run does not make it"
+                elif name in staged and name in TOP_FILES and loses_results:
+                    reasons[name] = "it holds results that this run lacks"
+            self._move_aside(reasons)
+            for name, path in staged.items():
+                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                path.replace(self.path / name)
+        record: dict[str, Any] = {"products": made, "files": files, "missions": missions, "notes": notes()}
+        self.store.put_record("outputs", record)
+        return record["notes"]
 
     def write_alone(self, command: str, contents: dict[str, bytes]) -> None:
         """The files of a command that has no stages. Those of its last call that are not made again are moved aside."""
@@ -106,30 +110,35 @@ class OutputFolder:
         self.store.put_record(command, list(contents))
 
     def _last_run(self) -> dict[str, Any]:
-        return self.store.get_record("outputs") or {"key": None, "files": {}, "missions": {}}
+        return self.store.get_record("outputs") or {"files": {}, "missions": {}}
+
+    @contextmanager
+    def _staging(self) -> Iterator[Path]:
+        (folder := self.path / ".partial").mkdir(exist_ok=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def _move_aside(self, reasons: dict[str, str]) -> None:
         stamp = time.strftime("%Y-%m-%d_%H-%M-%S")
         folders = (self.path / "set-aside" / (f"{stamp}_{number}" if number else stamp) for number in count())
         folder = next(folder for folder in folders if not folder.exists())
+        alike = defaultdict(list)
         for name, reason in reasons.items():
-            folder.mkdir(parents=True, exist_ok=True)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.path / name).rename(folder / name)
-            say(f"{name} was moved to {folder}, because {reason}.")
+            alike[reason, name if reason.startswith(CHANGED) else name.partition("/")[0]].append(name)
+            for parent in PurePosixPath(name).parents[:-1]:
+                with suppress(OSError):  # unless it is empty
+                    (self.path / parent).rmdir()
+        for (reason, _), (name, *more) in alike.items():
+            say(f"{name}{f' (and {len(more)} more)' if more else ''} was moved to {folder}, because {reason}.")
 
 
-def _file_names(plan: Plan) -> list[str]:
-    stages = {stage.name for stage in plan.stages}
-    names = [name for name, makers in MADE_BY.items() if stages.intersection(makers)]
-    # Pieces are shown only by a run that stops before utterances, and a dataset is not written back to its reader.
-    needless = {"pieces.csv": "merge" in stages, "dataset.csv": "order" not in stages}
-    return [*(name for name in names if not needless.get(name)), *ALWAYS]
-
-
-def _content(name: str, results: Results, provenance: dict[str, Any]) -> bytes:
-    from speechprep.export.spreadsheet import csv_bytes
-
-    table, kind = name.split(".")
-    if kind == "json":
-        return json.dumps(provenance, indent=2).encode() + b"\n"
-    return csv_bytes(getattr(results, table)) if kind == "csv" else getattr(results, table).to_parquet(index=False)
+def _why_changed(path: Path, corrections: Path) -> str:
+    if path.parent.name not in EXPORTS:
+        return CHANGED
+    if (copy := corrections / path.name).is_file() and copy.read_bytes() == path.read_bytes():
+        return f"{CHANGED}. Its copy in {corrections} is applied"
+    return f"{CHANGED}. Your edits are NOT applied yet: move that file into {corrections}, and run again"

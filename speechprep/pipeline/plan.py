@@ -2,25 +2,21 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from speechprep.config import Settings
 from speechprep.errors import DataError, SpeechprepError
-from speechprep.pipeline.fingerprints import fingerprint
-from speechprep.pipeline.stages import POOL, Stage
-from speechprep.pipeline.store import FileHashes, Store, digest
+from speechprep.ingest.source import Source
+from speechprep.pipeline.fingerprints import by_content, fingerprint
+from speechprep.pipeline.missions import Mission, zscore_pool
+from speechprep.pipeline.stages import POOL, Stage, comes_after
+from speechprep.pipeline.store import FileHashes, digest
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Stands for the tables that a transcript or a dataset brings, in place of the audio stages.
 GIVEN = Stage("given", "", (), ())
-
-
-@dataclass
-class Mission:
-    name: str
-    tracks: dict[str, Path] = field(default_factory=dict)
-    given: dict[str, str] = field(default_factory=dict)  # tables in the store, by name
-    problem: SpeechprepError | None = None
 
 
 @dataclass(eq=False)
@@ -28,7 +24,8 @@ class Job:
     stage: Stage
     mission: str
     speaker: str | None = None
-    track: Path | None = None
+    track: Source | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
     inputs: dict[str, list["Job"]] = field(default_factory=dict)
     parts: dict[str, Any] = field(default_factory=dict)  # all that the result depends on, once that is known
     tables: dict[str, str] | None = None
@@ -65,16 +62,17 @@ class Plan:
         missions: Sequence[Mission],
         stages: Sequence[Stage],
         settings: Settings,
-        store: Store,
+        hashes: FileHashes,
         force: Collection[str] = (),
     ) -> None:
-        self.missions, self.stages, self.settings, self.store, self.force = missions, stages, settings, store, force
-        self.hashes = FileHashes(store)
-        self.history: dict[str, dict[str, Any]] = store.get_record("history") or {}
+        self.missions, self.stages, self.settings, self.hashes, self.force = missions, stages, settings, hashes, force
+        self.store = hashes.store
+        self.history: dict[str, dict[str, Any]] = self.store.get_record("history") or {}
         self.fingerprints = {stage.name: fingerprint(stage, settings, self.hashes) for stage in stages}
         self.jobs_of = self._lay_out()
         self.jobs = [job for jobs in self.jobs_of.values() for job in jobs if job.stage is not GIVEN]
-        for job in sorted(self.jobs, key=lambda job: stages.index(job.stage)):
+        # With no store there is nothing to find, and `status` need not read a study's audio to say so.
+        for job in sorted(self.jobs, key=lambda job: stages.index(job.stage)) if self.store.root.exists() else ():
             if all(earlier.settled for earlier in job.upstream):
                 self.look_up(job)
 
@@ -85,22 +83,17 @@ class Plan:
             utterances = {name: tables.get("utterances", []) for name, tables in makers.items()}
             for mission in (mission for mission in self.missions if not mission.problem):
                 latest = makers[mission.name]
-                pool = (
-                    [job for name in self._pool_of(mission) for job in utterances[name]] if POOL in stage.inputs else []
-                )
+                others = zscore_pool(mission, self.missions, self.settings.zscore) if POOL in stage.inputs else []
+                pool = [job for name in others for job in utterances[name]]
                 inputs = {name: pool if name == POOL else latest[name] for name in stage.inputs}
-                tracks = mission.tracks.items() if stage.per_track else [(None, None)]
-                jobs = [Job(stage, mission.name, speaker, track, inputs) for speaker, track in tracks]
+                facts = {name: mission.facts[name] for name in stage.facts}
+                # A track that is only listened to for cross-talk goes no further than the first stage.
+                heard = mission.tracks if stage.inputs else mission.tracks | mission.listeners
+                tracks = sorted(heard.items()) if stage.per_track else [(None, None)]
+                jobs = [Job(stage, mission.name, speaker, track, facts, inputs) for speaker, track in tracks]
                 jobs_of[mission.name] += jobs
                 latest |= dict.fromkeys(stage.outputs, jobs)
         return jobs_of
-
-    def _pool_of(self, mission: Mission) -> list[str]:
-        """The missions that its z-scores draw on. Without tracks, as from a dataset, any may share a speaker."""
-        if self.settings.zscore.scope != "speaker":
-            return [mission.name]
-        usable = (other for other in self.missions if not other.problem)
-        return [other.name for other in usable if not mission.tracks or mission.tracks.keys() & other.tracks.keys()]
 
     def look_up(self, job: Job) -> None:
         """Settle the job from the store, if it can be. The jobs that it reads from must be settled."""
@@ -113,26 +106,40 @@ class Plan:
             )
             return
         try:
-            audio = {"the recording": self.hashes.of(job.track)} if job.track else {}
-        except OSError as error:
-            job.error = SpeechprepError(f"cannot be read ({error.strerror})", job.track)
+            job.parts = {
+                **self._files(job),
+                "its input": digest(job.input_tables()),
+                **self.fingerprints[job.stage.name],
+            }
+        except SpeechprepError as error:
+            job.error = error
             return
-        job.parts = {**audio, "its input": digest(job.input_tables()), **self.fingerprints[job.stage.name]}
         record = None if job.stage.name in self.force else self.store.get_record(job.record)
         if record and "error" in record:
             job.error = DataError(record["error"], job.track)
         elif record and all(self.hashes.matches(self.store.table_path(name), name) for name in record.values()):
             job.tables = record
 
+    def _files(self, job: Job) -> dict[str, Any]:
+        named = {"recording": job.track} if job.track else {}
+        try:
+            return {
+                f"the {name}": digest(by_content(value, self.hashes)) for name, value in (named | job.facts).items()
+            }
+        except OSError as error:
+            raise SpeechprepError(f"cannot be read ({error.strerror})", error.filename) from None
+
     def settle(self, job: Job, outcome: dict[str, str] | SpeechprepError) -> None:
         """Keep a job's tables, or its verdict on the data. Any other failure may pass, so it is not kept."""
-        if job.track and not self.hashes.matches(job.track, job.parts["the recording"]):
-            outcome = SpeechprepError("changed during the run. Run again", job.track)
-        elif fingerprint(job.stage, self.settings, self.hashes) != self.fingerprints[job.stage.name]:
-            outcome = SpeechprepError(f"a file in the settings of {job.stage.name} changed during the run. Run again.")
+        try:
+            now = self._files(job) | fingerprint(job.stage, self.settings, self.hashes)
+            if changed := [part for part, value in now.items() if value != job.parts[part]]:
+                outcome = SpeechprepError(f"{changed[0]} changed during the run. Run again.", job.track)
+        except SpeechprepError as error:
+            outcome = error
         if isinstance(outcome, SpeechprepError):
             job.error = outcome
-            if isinstance(outcome, DataError) and outcome.path == job.track:
+            if isinstance(outcome, DataError) and outcome.path == (job.track and job.track.path):
                 self.store.put_record(job.record, {"error": outcome.cause})
         else:
             self.store.put_record(job.record, outcome)
@@ -147,12 +154,25 @@ class Plan:
         return ("cached", "") if job.settled else ("would run", self._reason_to_run(job))
 
     def _reason_to_run(self, job: Job) -> str:
-        if not job.parts:
-            return f"follows {next(earlier.stage.name for earlier in job.upstream if not earlier.settled)}"
+        if waiting := [earlier.stage.name for earlier in job.upstream if not earlier.settled]:
+            return f"follows {waiting[0]}"
         if job.name not in self.history:
             return "not run yet"
         changed = [part for part, value in job.parts.items() if self.history[job.name].get(part) != value]
         return f"{' and '.join(changed)} changed" if changed else "its result is missing from the store, or damaged"
+
+    def makers(self, mission: str, table: str, until: str | None = None) -> list[Job]:
+        """The latest stage's jobs that gave such a table. What is dropped, noted or summed up adds up over stages."""
+        jobs = [job for job in self.jobs_of[mission] if job.tables and table in job.tables]
+        jobs = [job for job in jobs if not until or job.stage is GIVEN or not comes_after(job.stage.name, until)]
+        return [job for job in jobs if table in ("dropped", "notes", "summary") or job.stage is jobs[-1].stage]
+
+    def read(self, mission: str, table: str, until: str | None = None) -> "list[pd.DataFrame]":
+        """The tables that those jobs gave."""
+        return [self.store.get_table(job.tables[table]) for job in self.makers(mission, table, until) if job.tables]
+
+    def reached(self, mission: str, stage: str) -> bool:
+        return any(job.stage.name == stage and job.tables for job in self.jobs_of[mission])
 
     def failures(self, describe: Callable[[SpeechprepError], str] = str) -> dict[str, str]:
         """What went wrong in each mission that failed."""

@@ -78,6 +78,10 @@ class Scheduler:
         job.error = self.unprepared.get(stage.name)
 
     def _work(self, job: Job, progress_file: Path) -> None:
-        settings = getattr(self.plan.settings, job.stage.settings) if job.stage.settings else None
-        order = Order(job.stage, settings, self.plan.store, job.input_tables(), job.speaker, job.track, progress_file)
+        stage, settings = job.stage, self.plan.settings
+        values = {
+            **{"settings" if name == stage.settings else name: getattr(settings, name) for name in stage.sections},
+            **job.facts,
+        }
+        order = Order(stage, values, self.plan.store, job.input_tables(), job.speaker, job.track, progress_file)
         self.plan.settle(job, self.workers.run(order))

@@ -3,7 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from speechprep.config import Settings
 
 
 @dataclass(frozen=True)
@@ -11,7 +14,8 @@ class Stage:
     """A function whose parameters are named after its input tables, and whose result's fields after its outputs.
 
     An input comes from the latest earlier stage that gives a table of that name. A stage that runs per track gets
-    `track`, the file, and only its speaker's rows. A stage that reads per-track tables gets them by speaker.
+    `track` and only its speaker's rows. A stage that reads per-track tables gets them by speaker. `settings`
+    is its own section; `borrows` and `facts` name further sections, and what the study says of the mission.
     """
 
     name: str
@@ -23,28 +27,53 @@ class Stage:
     per_track: bool = False
     light: bool = False  # quicker than handing it to a worker
     prepare: str | None = None  # takes the settings, and fetches what the workers will need
+    borrows: tuple[str, ...] = ()
+    facts: tuple[str, ...] = ()
+    when: Callable[["Settings"], bool] | None = None  # whether the settings call for it, if not always
+
+    @property
+    def sections(self) -> tuple[str, ...]:
+        return (self.settings, *self.borrows) if self.settings else ()
 
 
 # `pool` is the mission's utterances or, when speakers are z-scored across missions, those of all missions.
 POOL = "pool"
 AUDIO = ("av", "soxr")
+WHISPER = (*AUDIO, "ctranslate2", "faster-whisper", "tokenizers")
+TRANSCRIPT = ("transcript", "dropped", "notes")
 
 # fmt: off
 STAGES = (
-    Stage("ingest", "speech.activity:measure_activity", (), ("frames",),
-          libraries=(*AUDIO, "scipy", "faster-whisper", "onnxruntime"), per_track=True),
-    Stage("segment", "speech.segment:segment_mission", ("frames",),
-          ("pieces", "dominated", "levels", "mission", "dropped", "notes"), "segment", ("scipy",)),
-    Stage("transcribe", "speech.transcribe:transcribe_track", ("pieces",), ("transcript", "dropped", "notes"),
-          "transcribe", (*AUDIO, "ctranslate2", "faster-whisper", "tokenizers"), per_track=True,
-          prepare="speech.weights:fetch_models"),
-    Stage("vocalics", "speech.vocalics:measure_vocalics", ("pieces", "dominated", "levels"), ("vocalics",),
-          "vocalics", (*AUDIO, "opensmile"), per_track=True),
+    Stage("ingest", "speech.activity:measure_activity", (), ("frames", "signal"),
+          libraries=(*AUDIO, "scipy", "faster-whisper", "onnxruntime", "librosa"), per_track=True),
+    Stage("segment", "speech.segment:segment_mission", ("frames", "signal"),
+          ("pieces", "dominated", "levels", "recording", "dropped", "notes", "quality", "gaps"), "segment",
+          ("scipy", "librosa"), facts=("listeners",)),
+    Stage("transcribe", "speech.transcribe:transcribe_track", ("pieces",), TRANSCRIPT, "transcribe", WHISPER,
+          per_track=True, prepare="speech.weights:fetch_models", when=lambda s: not s.align.transcript),
+    Stage("transcribe", "speech.forced:align_track", ("pieces",), TRANSCRIPT, "align", AUDIO, per_track=True,
+          prepare="speech.forced:fetch_aligner", facts=("mission_name",), when=lambda s: bool(s.align.transcript)),
+    Stage("vocalics", "speech.vocalics:measure_vocalics", ("pieces", "dominated", "levels"),
+          ("vocalics", "contours", "voice"), "vocalics", (*AUDIO, "opensmile"), per_track=True),
     Stage("merge", "dialogue.merge:merge_pieces", ("transcript", "vocalics"), ("utterances",), "merge", light=True),
+    Stage("correct", "speech.correct:correct_mission",
+          ("utterances", "recording", "transcript", "dominated", "levels", "voice"),
+          ("utterances", "remeasured", "overrides", "reviewed", "dropped"), "vocalics", (*WHISPER, "opensmile"),
+          borrows=("transcribe",), facts=("tracks", "corrections")),
+    Stage("ipus", "speech.ipus:split_ipus", ("utterances", "contours", "remeasured"), ("ipus",), "ipus", ("scipy",)),
+    Stage("functionals", "speech.functionals:measure_functionals", ("utterances", "levels"), ("functionals",),
+          "functionals", (*AUDIO, "opensmile"), per_track=True, borrows=("vocalics",),
+          when=lambda s: s.functionals.set != "none"),
+    Stage("words", "speech.forced:time_words", ("utterances",), ("words",), "align", AUDIO, per_track=True,
+          prepare="speech.forced:fetch_aligner", when=lambda s: s.align.words),
+    Stage("clock", "dialogue.clock:set_clock", ("utterances", "recording", "gaps"),
+          ("utterances", "mission", "dropped", "summary"), "window", light=True, facts=("setup",)),
     Stage("label", "dialogue.events:label_events", ("utterances",), ("utterances",), "labels", light=True),
+    Stage("relabel", "dialogue.overrides:override_labels", ("utterances", "overrides"), ("utterances",), "labels",
+          light=True),
     Stage("link", "dialogue.links:find_links", ("utterances",), ("links",), "links", light=True),
-    Stage("order", "coordination.series:order_series", ("utterances", "links"), ("utterances", "links", "dropped"),
-          "order", light=True),
+    Stage("order", "coordination.series:order_series", ("utterances", "links", "mission"),
+          ("utterances", "links", "dropped"), "order", light=True),
     Stage("series", "coordination.series:zscore_series", ("utterances", POOL), ("utterances",), "zscore", light=True),
     Stage("influence", "coordination.influence:measure_influence", ("utterances",), ("influence", "summary"),
           libraries=("numba", "scipy")),
@@ -54,13 +83,22 @@ STAGES = (
           ("coordination", "summary", "notes"), "fit", ("numba", "scipy")),
 )
 # fmt: on
-NAMES = [stage.name for stage in STAGES]
+NAMES = list(dict.fromkeys(stage.name for stage in STAGES))
 DEFAULT_OUT = "out"
 EVALUATIONS = ("recovery", "prediction", "score", "influence")
 
 
-def stages_between(first: str, last: str) -> tuple[Stage, ...]:
-    return STAGES[NAMES.index(first) : NAMES.index(last) + 1]
+def stages_between(first: str, last: str, settings: "Settings") -> tuple[Stage, ...]:
+    """Those that the settings call for. Utterances are never shown without their corrections and their clock."""
+    for unfinished, finished in (("merge", "clock"), ("label", "relabel")):
+        if comes_after(finished, last) and not comes_after(unfinished, last):
+            last = finished
+    names = NAMES[NAMES.index(first) : NAMES.index(last) + 1]
+    return tuple(stage for stage in STAGES if stage.name in names and (not stage.when or stage.when(settings)))
+
+
+def comes_after(stage: str, other: str) -> bool:
+    return NAMES.index(stage) > NAMES.index(other)
 
 
 def load(function: str) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,11 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Store:
@@ -68,22 +74,28 @@ class Store:
 
 
 class FileHashes:
-    """Hashes of files, remembered by inode, size and times, so that a rerun reads no audio even after a move."""
+    """Hashes of files, and what else is slow to read from them.
+
+    Each is remembered by the file's inode, size and times, so that a rerun reads no audio, even after a move.
+    """
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.earlier: dict[str, str] = store.get_record("hashes") or {}
-        self.seen: dict[str, str] = {}
+        self.earlier: dict[str, Any] = store.get_record("hashes") or {}
+        self.seen: dict[str, Any] = {}
 
     def of(self, path: Path) -> str:
         if path.is_dir():
             return digest({file.name: self.of(file) for file in path.iterdir() if file.is_file()})
+        return self.recall(_sha256, path)
+
+    def recall(self, read: Callable[[Path], Any], path: Path, kind: str = "") -> Any:
+        """`kind` tells this reader's results from others'."""
         stat = path.stat()
-        stamp = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+        stamp = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}{kind}"
         settled = abs(time.time_ns() - stat.st_ctime_ns) > SETTLING_NS
         if not (known := self.seen.get(stamp) or self.earlier.get(stamp)):
-            with path.open("rb") as file:
-                known = hashlib.file_digest(file, "sha256").hexdigest()
+            known = read(path)
         if settled:
             self.seen[stamp] = known
         return known

@@ -15,8 +15,8 @@ from typing import Any
 import pandas as pd
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
-from speechprep.config import Section
 from speechprep.errors import SpeechprepError
+from speechprep.ingest.source import Source
 from speechprep.pipeline.stages import Stage, load
 from speechprep.pipeline.store import Store, write_atomically
 
@@ -31,11 +31,11 @@ Outcome = dict[str, str] | SpeechprepError
 @dataclass(frozen=True)
 class Order:
     stage: Stage
-    settings: Section | None
+    values: dict[str, Any]  # its settings and facts
     store: Store
     inputs: dict[str, list[tuple[str | None, str]]]
     speaker: str | None
-    track: Path | None
+    track: Source | None
     progress_file: Path
 
 
@@ -46,10 +46,11 @@ def carry_out(order: Order) -> Outcome:
         offered = {
             **{name: _read_input(order, tables) for name, tables in order.inputs.items()},
             "track": order.track,
-            "settings": order.settings,
+            "speaker": order.speaker,
+            **order.values,
             "progress": lambda share: write_atomically(order.progress_file, str(share).encode()),
         }
-        result = function(**{name: offered[name] for name in inspect.signature(function).parameters})
+        result = function(**{name: offered[name] for name in inspect.signature(function).parameters if name in offered})
         return {name: order.store.put_table(getattr(result, name)) for name in order.stage.outputs}
     except SpeechprepError as error:
         return error

@@ -21,7 +21,7 @@ def talk(*turns):
 
 def order(utterances, *targets, seed=0):
     links = make_table({"source_id": "str", "target_id": "str", "pair": "str"}, [("a1", to, "x") for to in targets])
-    return order_series(utterances, links, OrderSettings(seed=seed))
+    return order_series(utterances, links, pd.DataFrame(), OrderSettings(seed=seed))
 
 
 def scores(utterances, pool, **settings):
@@ -71,10 +71,6 @@ def test_a_speaker_who_cannot_be_zscored_takes_no_second_from_another(seed):
     ordered = order(talk(("a", 1), ("b", 2), ("a", 3), ("c", 4.1), ("b", 4.5)), seed=seed)
     assert ordered.utterances["step"].tolist() == [1, 2, 3, pd.NA, 4]
     assert ordered.dropped["speaker"].tolist() == ["c"]
-
-
-def test_speech_before_the_mission_has_no_step():
-    assert order(talk(("a", -0.2), *OPENING)).utterances.loc[0, "flags"] == ["before_start"]
 
 
 def test_no_speech_gives_empty_tables():

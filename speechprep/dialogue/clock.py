@@ -1,0 +1,75 @@
+"""Put utterances on the mission clock, and keep those that lie in the mission and in the window that is analysed."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from speechprep.config import WindowSettings
+from speechprep.errors import DataError
+from speechprep.tables import DROPPED, OUTSIDE, UNPOOLED, make_table
+
+# A track may lack this much of a mission, since recorders seldom start and stop at the very same moment.
+USUAL_GAP_SECONDS, USUAL_GAP_SHARE = 5, 0.02
+
+
+class Clocked(NamedTuple):
+    utterances: pd.DataFrame
+    mission: pd.DataFrame
+    dropped: pd.DataFrame
+    summary: pd.DataFrame
+
+
+def set_clock(
+    utterances: pd.DataFrame,
+    recording: pd.DataFrame,
+    gaps: pd.DataFrame,
+    setup: dict[str, Any],
+    settings: WindowSettings,
+) -> Clocked:
+    """`setup` has the mission's `start` and `end` in the recording, its known `faults` and each speaker's facts."""
+    start, seconds = setup["start"], recording["seconds"].item()
+    if start >= seconds:
+        raise DataError(f"it starts at {start:g} s, but its recording ends at {seconds:g} s.")
+    # Speech may run up to the recording's very last moment.
+    length = (seconds + 1e-3 if setup["end"] is None else setup["end"]) - start
+    first, stop = settings.start, min(length, settings.end or math.inf)
+    if first >= stop:
+        raise DataError(f"window.start is {first}, but the mission lasts only {length:.0f} s.")
+
+    faults = [*setup["faults"], *_missing_speech(on_clock(gaps, start), first, stop)]
+    rows = on_clock(utterances, start)
+    facts = pd.DataFrame.from_dict(setup["speakers"], orient="index").reindex(rows["speaker"]).set_axis(rows.index)
+    rows = rows.assign(**facts.fillna("").astype("str"))
+    if faults:
+        rows["flags"] = rows["flags"].map(lambda flags: [*flags, UNPOOLED])
+    kept = lies_within(rows, first, stop)
+    dropped = rows.assign(
+        reason=np.where(lies_within(rows, 0, length), "outside the window", OUTSIDE),
+        detail=np.where(rows["start"] < first, "starts before it", "ends after it"),
+    )
+    return Clocked(
+        rows[kept].reset_index(drop=True),
+        make_table({"seconds": "int64", "first_second": "int64"}, [(math.ceil(round(stop - first, 6)), first)]),
+        make_table(DROPPED, dropped[~kept]),
+        make_table({"not_pooled_because": "str"}, ["; ".join(faults)]),
+    )
+
+
+def on_clock(table: pd.DataFrame, start: float) -> pd.DataFrame:
+    """Times counted from that second of the recording."""
+    return table.assign(**{side: (table[side] - start).round(6) for side in ("start", "end") if side in table})
+
+
+def lies_within(spans: pd.DataFrame, first: float, stop: float) -> pd.Series:
+    return (spans["start"] >= first) & (spans["end"] < stop)
+
+
+def _missing_speech(gaps: pd.DataFrame, first: float, stop: float) -> Iterator[str]:
+    gaps = gaps.assign(seconds=gaps["end"].clip(first, stop) - gaps["start"].clip(first, stop))
+    for speaker, own in gaps.groupby("speaker"):
+        if (lost := own["seconds"].sum()) > max(USUAL_GAP_SECONDS, USUAL_GAP_SHARE * (stop - first)):
+            cause = own.at[own["seconds"].idxmax(), "cause"]
+            yield f"the track of {speaker} {cause}, and lacks {min(lost, stop - first):.0f} s of {stop - first:.0f} s"

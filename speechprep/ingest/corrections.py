@@ -1,0 +1,116 @@
+"""Read what people corrected: tiers from Praat or ELAN, or rows of a sheet."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from speechprep.errors import DataError, did_you_mean
+from speechprep.ingest.annotations import SUFFIXES, read_tiers
+from speechprep.ingest.marks import NO, YES
+from speechprep.ingest.names import folded
+from speechprep.ingest.spreadsheet import read_table
+from speechprep.ingest.times import read_seconds
+from speechprep.tables import LABEL_COLUMNS, OUTSIDE, REJECTED_TIER
+
+SHEET_COLUMNS = ("utterance_id", "speaker", "start", "end", "text", "corrected_text", "delete", *LABEL_COLUMNS)
+OTHER_SPELLINGS = {"id": "utterance_id", "remove": "delete", "drop": "delete", "corrected": "corrected_text"}
+NOISE = "-"  # in MultiCAT's column of corrected text
+
+
+class Edit(NamedTuple):
+    """One interval or row, on the recording's clock. What is None stays as it is."""
+
+    place: str
+    speaker: str | None
+    start: float | None
+    end: float | None
+    text: str | None  # empty to have it transcribed
+    utterance_id: str = ""
+    delete: bool = False
+    labels: Mapping[str, str] = {}
+
+
+class Corrections(NamedTuple):
+    path: Path
+    edits: list[Edit]
+    # The speakers whose tier replaces their utterances, each with the spans that the export did not put on it.
+    tiers: dict[str, list[tuple[float, float]]]
+
+
+def read_corrections(path: Path, leads: Mapping[str, float], owners: Mapping[str, str]) -> Corrections:
+    """`leads` takes each speaker's file time to the recording's. `owners` gives the speaker of each utterance id."""
+    if path.suffix.lower() in SUFFIXES:
+        return _read_tiers(path, leads)
+    cells = read_table(path, (), SHEET_COLUMNS, others=True)
+    _check_columns(cells, path)
+    times = read_seconds(cells.reindex(columns=["start", "end"], fill_value=""), path, optional=True)
+    rows = cells.map(str.strip).assign(**times).to_dict("index")
+    return Corrections(path, [_sheet_edit(f"line {n}", row, leads, owners, path) for n, row in rows.items()], {})
+
+
+def _read_tiers(path: Path, leads: Mapping[str, float]) -> Corrections:
+    tiers, found = read_tiers(path), Corrections(path, [], {})
+    for name, intervals in tiers.items():
+        speaker = _speaker(name, leads)
+        if speaker is None and name.endswith(REJECTED_TIER):
+            continue
+        if speaker is None:
+            raise DataError(f"the tier '{name}' matches no speaker. {did_you_mean(name, leads)}", path)
+        if speaker in found.tiers:
+            raise DataError(f"the tier '{name}' is the second one of {speaker}. Keep one.", path)
+        lead, rejected = leads[speaker], tiers.get(speaker + REJECTED_TIER, [])
+        found.tiers[speaker] = [(start + lead, end + lead) for start, end, text in rejected if text.startswith(OUTSIDE)]
+        found.edits.extend(
+            Edit(f"tier '{name}' at {start:.2f} s", speaker, start + lead, end + lead, text)
+            for start, end, text in intervals
+        )
+    if not found.tiers:
+        raise DataError(f"has no interval tier that is named after a speaker: {', '.join(leads)}.", path)
+    return found
+
+
+def _check_columns(cells: pd.DataFrame, path: Path) -> None:
+    if "pitch_z" in cells or "step" in cells:
+        raise DataError(
+            "is a copy of utterances.csv, whose times are on another clock and whose labels would all count as yours. "
+            "Run with --set export.formats=sheet, and correct the mission's file from OUT/sheets.",
+            path,
+        )
+    if "utterance_id" not in cells and not {"speaker", "start", "end"} <= set(cells):
+        raise DataError("needs the column utterance_id, or the columns speaker, start and end.", path)
+    # What is typed into a column that is not read would be lost.
+    absent = {name: name for name in SHEET_COLUMNS} | OTHER_SPELLINGS
+    absent = {spelling: name for spelling, name in absent.items() if name not in cells}
+    for column in (column for column in cells if column not in SHEET_COLUMNS and not column.startswith("machine_")):
+        if near := get_close_matches(column, absent, n=1, cutoff=0.8):
+            raise DataError(f"has a column '{column}', which is not read. Call it '{absent[near[0]]}'.", path)
+
+
+def _sheet_edit(
+    place: str, row: dict[str, Any], leads: Mapping[str, float], owners: Mapping[str, str], path: Path
+) -> Edit:
+    name, typed = row.get("utterance_id", ""), row.get("speaker", "")
+    name = name if name in owners else next((known for known in owners if folded(known) == folded(name)), name)
+    speaker = _speaker(typed, leads) if typed else owners.get(name)
+    if speaker is None and typed:
+        raise DataError(f"{place}: there is no speaker '{typed}'. {did_you_mean(typed, leads)}", path)
+    start, end = (None if pd.isna(row[side]) else row[side] + leads.get(speaker or "", 0) for side in ("start", "end"))
+    if name not in owners and None in (speaker, start, end):
+        unknown = f"there is no utterance '{name}'" if name else "utterance_id is empty"
+        raise DataError(f"{place}: {unknown}, so the row needs a speaker, a start and an end.", path)
+    if (mark := row.get("delete", "").lower()) not in (*YES, *NO, "delete", "deleted"):
+        raise DataError(f"{place}: delete is {row['delete'][:50]!r}. Write yes, or leave it empty.", path)
+    text = row.get("corrected_text") or row.get("text")
+    labels = {column: row[column] for column in LABEL_COLUMNS if row.get(column)}
+    return Edit(place, speaker, start, end, text, name, mark not in NO or row.get("corrected_text") == NOISE, labels)
+
+
+def _speaker(typed: str, speakers: Mapping[str, float]) -> str | None:
+    """In any letter case, and without the zeros that a spreadsheet takes from `007`."""
+    for plain in (str, folded, lambda name: name.lstrip("0")):
+        if len(alike := [speaker for speaker in speakers if plain(speaker) == plain(typed)]) == 1:
+            return alike[0]
+    return None

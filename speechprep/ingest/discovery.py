@@ -1,0 +1,52 @@
+"""Find a study's missions, in whichever layout it has."""
+
+from pathlib import Path
+
+from speechprep.errors import DataError
+from speechprep.ingest.layouts.folders import read_folders
+from speechprep.ingest.layouts.trials import read_trials, trial_name
+from speechprep.ingest.listing import MEDIA_SUFFIXES, is_media, walk
+from speechprep.ingest.study import Recall, Recording, Study
+
+MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+MAX_TRACKS = 32
+
+
+def find_study(source: Path, out: Path, recall: Recall = lambda read, path: read(path)) -> Study:
+    """`source` is a folder, a manifest, or one file with a channel per player. Missions and players come by name."""
+    if source.is_dir():
+        files = list(walk(source, out))
+        in_trials = any(is_media(path) and trial_name(path) for path in files)
+        study = read_trials(files, recall) if in_trials else read_folders(source, files, recall)
+    elif not source.exists():
+        raise DataError("does not exist. Give a mission's folder, a folder of missions or a manifest.", source)
+    elif source.suffix.lower() in MANIFEST_SUFFIXES:
+        from speechprep.ingest.layouts.manifest import read_manifest
+
+        study = read_manifest(source, recall)
+    elif source.suffix.lower() in MEDIA_SUFFIXES:
+        study = read_folders(source, [source], recall)
+    else:
+        raise DataError("is neither a folder, a manifest (CSV or xlsx) nor a recording.", source)
+    if not study.recordings:
+        why = f"{study.skipped[0].path.name} was skipped, as {study.skipped[0].reason}." if study.skipped else ""
+        raise DataError(f"holds no audio files, such as WAV or FLAC, that make a mission. {why}".strip(), source)
+    return Study(sorted(map(_checked, study.recordings), key=lambda recording: recording.name), sorted(study.skipped))
+
+
+def _checked(recording: Recording) -> Recording:
+    recording.players = dict(sorted(recording.players.items()))
+    for name in (f"{recording.name}/{speaker}" for speaker in recording.players):
+        if name != _readable(name):
+            problem = DataError(f"the name {_readable(name)} is not UTF-8 text. Rename it.")
+            return Recording(_readable(recording.name), problem=problem)
+    if (count := len(recording.players)) > MAX_TRACKS:
+        recording.problem = DataError(f"has {count} tracks, and a mission can have {MAX_TRACKS}.")
+    if not recording.problem and all(player.excluded for player in recording.players.values()):
+        recording.problem = DataError("has no player's track.")
+    recording.name = _readable(recording.name)
+    return recording
+
+
+def _readable(name: str) -> str:
+    return name.encode(errors="replace").decode()

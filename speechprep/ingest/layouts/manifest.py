@@ -1,0 +1,127 @@
+"""A table with a row for each track, for a study that lies in any other way."""
+
+import re
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from speechprep.errors import DataError
+from speechprep.ingest.marks import NO, YES
+from speechprep.ingest.names import read_names
+from speechprep.ingest.source import Part, Source
+from speechprep.ingest.spreadsheet import read_table
+from speechprep.ingest.study import MISSION_FACTS, Player, Recall, Recording, Skipped, Study, list_streams
+from speechprep.ingest.times import read_seconds
+
+REQUIRED = ("mission", "speaker", "path")
+SPAN = ("mission_start", "mission_end")
+OPTIONAL = ("channel", "offset", *MISSION_FACTS, *SPAN, "exclude")
+MAX_SECONDS = 24 * 3600
+NUMBER = re.compile(r"-?\d{1,10}(?:[.,]\d*)?")
+WHOLE = re.compile(r"\d{1,4}(?:[.,]0+)?")
+# What R and spreadsheets write for a number that is not known.
+UNKNOWN = ("", "na", "n/a", "#n/a", "nan")
+
+
+def read_manifest(path: Path, recall: Recall) -> Study:
+    cells = read_table(path, REQUIRED, (*OPTIONAL, "role"), others=True).map(str.strip)
+    if cells.empty:
+        raise DataError("has a header but no tracks.", path)
+    # A misspelt column would pass for one of the lab's own, and its values would not be applied.
+    for column in set(cells) - {*REQUIRED, *OPTIONAL}:
+        if meant := get_close_matches(column, {*OPTIONAL, "role"} - set(cells), n=1, cutoff=0.83):
+            raise DataError(f"has a column '{column}'. Call it '{meant[0]}', or something less like that.", path)
+    rows = _typed(cells.assign(**{column: "" for column in OPTIONAL if column not in cells}), path)
+
+    study = Study([], [])
+    for name, own in rows.groupby("mission"):
+        recording = Recording(str(name))
+        left_out = own[own["exclude"] != ""]
+        study.skipped.extend(
+            Skipped(row.path, f"line {row.Index} of the manifest excludes it: {row.exclude}")
+            for row in left_out.itertuples()
+        )
+        if len(left_out) < len(own):
+            try:
+                _fill(recording, own, path, recall)
+            except DataError as problem:
+                recording.problem = problem
+            study.recordings.append(recording)
+    return study
+
+
+def _typed(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
+    def numbers(columns: list[str], form: re.Pattern[str] | None = None, kind: str = "") -> pd.DataFrame:
+        typed = cells[columns].map(lambda cell: "" if cell.lower() in UNKNOWN else cell)
+        for (line, column), cell in typed.stack().items():
+            if form and cell and not form.fullmatch(cell):
+                raise DataError(f"line {line}: {column} {cell[:50]!r} is not {kind}.", path)
+        return read_seconds(typed, path, signed=True, optional=True)
+
+    rows = cells.assign(
+        mission=read_names(cells["mission"], path),
+        path=[path.parent / Path(cell.replace("\\", "/")).expanduser() for cell in cells["path"]],
+        exclude=["" if cell.lower() in NO else "yes" if cell.lower() in YES else cell for cell in cells["exclude"]],
+        **numbers(["channel", "mission_order"], WHOLE, "a whole number"),
+        **numbers(["score"], NUMBER, "a number"),
+        **numbers(["offset"]).fillna(0),
+        **numbers(list(SPAN)),
+    )
+    for column in ("speaker", "team", "condition", "role"):
+        if column in cells:
+            filled = cells[column] if column == "speaker" else cells[column][cells[column] != ""]
+            rows[column] = read_names(filled, path).reindex(cells.index, fill_value="")
+    if (blank := (cells["path"] == "") & (rows["exclude"] == "")).any():
+        raise DataError(f"line {blank.idxmax()}: path is empty. Fill it in, or exclude the row.", path)
+    if (far := (rows[["offset", *SPAN]].abs() > MAX_SECONDS).any(axis=1)).any():
+        raise DataError(f"line {far.idxmax()} has a time of over 24 hours. Give times in seconds.", path)
+    # People count channels from 1. A 0 anywhere shows that this table counts as programs do.
+    return rows.assign(channel=rows["channel"] - (0 if (rows["channel"] == 0).any() else 1))
+
+
+def _fill(recording: Recording, rows: pd.DataFrame, path: Path, recall: Recall) -> None:
+    facts = {column: _agreed(rows, column, path) for column in (*MISSION_FACTS, *SPAN)}
+    recording.facts = {fact: facts[fact] for fact in MISSION_FACTS if facts[fact] is not None}
+    used = rows[rows["exclude"] == ""]
+    # A speaker who is left out is still heard on the other tracks, and only their own track can show where.
+    audible = [bool(row.exclude and row.path.is_file() and recall(list_streams, row.path)) for row in rows.itertuples()]
+    heard = rows[pd.Series(audible, rows.index) & ~rows["speaker"].isin(used["speaker"])].drop_duplicates("speaker")
+    rows = pd.concat([used, heard]).sort_values("offset", kind="stable")
+
+    # The recording's clock starts with its earliest track.
+    lead = min(used["offset"].min(), 0)
+    recording.start = round((facts["mission_start"] or 0) - lead, 6)
+    recording.end = None if facts["mission_end"] is None else round(facts["mission_end"] - lead, 6)
+    if recording.end is not None and recording.end <= recording.start:
+        raise DataError(f"line {rows.index.min()}: mission_end must be later than mission_start.", path)
+    for speaker, own in rows[rows["offset"] >= lead].groupby("speaker"):
+        columns = [column for column in own if column not in (*REQUIRED, *OPTIONAL)]
+        parts = (replace(part, offset=round(part.offset - lead, 6)) for part in _parts(own, path))
+        details = {column: "; ".join(dict.fromkeys(filter(None, own[column]))) for column in columns}
+        recording.players[str(speaker)] = Player(Source(tuple(parts)), details, bool(own["exclude"].iloc[0]))
+    if (twice := used.duplicated(["path", "channel"])).any():
+        raise DataError(f"line {twice.idxmax()} names the same file and channel as an earlier row.", path)
+
+
+def _parts(rows: pd.DataFrame, path: Path) -> list[Part]:
+    if (twice := rows.duplicated("offset")).any():
+        raise DataError(
+            f"line {twice.idxmax()} gives {rows['speaker'].iloc[0]} a second track that starts at the same time. "
+            "If it is a later part, give its offset.",
+            path,
+        )
+    for row in (row for row in rows.itertuples() if not row.path.is_file()):
+        raise DataError(f"does not exist, or is no file. Line {row.Index} of {path.name} names it.", row.path)
+    return [Part(row.path, None if pd.isna(row.channel) else int(row.channel), row.offset) for row in rows.itertuples()]
+
+
+def _agreed(rows: pd.DataFrame, column: str, path: Path) -> Any:
+    """A fact of the mission may stand on any of its rows."""
+    values = rows[column][rows[column].notna() & (rows[column] != "")].drop_duplicates()
+    if len(values) > 1:
+        first, second = values.index[:2]
+        raise DataError(f"lines {first} and {second} give one mission two values of {column}. Keep one.", path)
+    return next(iter(values.tolist()), None)

@@ -1,0 +1,110 @@
+"""Take a plan through to its files."""
+
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from speechprep.config import Settings
+from speechprep.errors import SpeechprepError
+from speechprep.ingest.study import Skipped
+from speechprep.pipeline.intake import corrections_folder
+from speechprep.pipeline.missions import Mission
+from speechprep.pipeline.outputs import OutputFolder
+from speechprep.pipeline.plan import Plan
+from speechprep.pipeline.products import products
+from speechprep.pipeline.progress import say
+from speechprep.pipeline.provenance import provenance
+from speechprep.pipeline.results import Results
+from speechprep.pipeline.stages import Stage
+from speechprep.pipeline.store import FileHashes
+
+# Each worker holds its own copy of Whisper.
+MAX_DEFAULT_WORKERS = 8
+AFTER_CORRECTING = ("utterances", "recording", "gaps", "overrides", "reviewed")
+
+
+def carry_through(
+    command: str,
+    source: Path,
+    folder: OutputFolder,
+    missions: Sequence[Mission],
+    stages: Sequence[Stage],
+    settings: Settings,
+    *,
+    workers: int | None,
+    drop_missions: bool,
+    hashes: FileHashes | None = None,
+    force: Collection[str] = (),
+    skipped: Sequence[Skipped] = (),
+) -> Results:
+    """The folder must be claimed."""
+    if not drop_missions:
+        folder.refuse_to_drop([mission.name for mission in missions])
+    plan = Plan(missions, stages, settings, hashes or FileHashes(folder.store), force)
+    try:
+        work_through(plan, workers, as_flow=command == "run" or bool(os.environ.get("PREFECT_API_URL")))
+        results = Results(plan)
+        made = products(plan, results, provenance(plan, command, source), skipped)
+        notes = folder.write(plan, made, lambda: _notes(results), corrections_folder(folder.path, settings.corrections))
+        _remember_corrections(plan)
+    finally:
+        plan.remember()
+    for message in (*notes, *(f"{name} failed: {cause}" for name, cause in results.failures.items())):
+        say(message)
+    return results
+
+
+def work_through(plan: Plan, workers: int | None, *, as_flow: bool) -> None:
+    """`label` and `fit` take less time than a temporary server does to start, so they are flows only on a lab's."""
+    if all(job.settled for job in plan.jobs):
+        return
+    from speechprep.pipeline.schedule import Scheduler
+
+    scheduler = Scheduler(plan, worker_count(workers))
+    if as_flow:
+        from speechprep.pipeline.flow import run_as_flow
+
+        run_as_flow(scheduler)
+    else:
+        scheduler.run()
+
+
+def worker_count(workers: int | None) -> int:
+    if workers is None:
+        from loky import cpu_count
+
+        return min(cpu_count(), MAX_DEFAULT_WORKERS)
+    if workers < 1:
+        raise SpeechprepError(f"workers must be 1 or more, not {workers}.")
+    return workers
+
+
+def _remember_corrections(plan: Plan) -> None:
+    """`evaluate` starts from here, so that it needs neither the recordings nor the run's options."""
+
+    def latest(mission: Mission, table: str, until: str = "correct") -> str:
+        return (plan.makers(mission.name, table, until)[0].tables or {})[table]
+
+    missions = {
+        mission.name: {
+            "corrected": {
+                "given": {table: latest(mission, table) for table in AFTER_CORRECTING},
+                "facts": {"setup": mission.facts["setup"]},
+                "about": mission.about,
+            },
+            "machine": mission.facts["corrections"] and latest(mission, "utterances", "merge"),
+        }
+        for mission in plan.missions
+        if plan.reached(mission.name, "clock")
+    }
+    record = {"settings": plan.settings.model_dump(mode="json"), "until": plan.stages[-1].name, "missions": missions}
+    if record != plan.store.get_record("corrected"):
+        plan.store.put_record("corrected", record)
+
+
+def _notes(results: Results) -> list[str]:
+    notes = []
+    for row in results.summary.itertuples():
+        unpooled = [f"it is kept out of pooled results: {row.not_pooled_because}."] if row.not_pooled_because else []
+        notes += [f"{row.mission}: {note}" for note in (*row.notes.splitlines(), *unpooled)]
+    return notes

@@ -1,0 +1,129 @@
+"""The files that a run writes. Each group has a key, and is made again only when that changes."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from speechprep.export.filenames import file_name
+from speechprep.ingest.study import Skipped
+from speechprep.pipeline.fingerprints import by_content, source_hash
+from speechprep.pipeline.missions import Mission
+from speechprep.pipeline.plan import Plan
+from speechprep.pipeline.results import Results
+from speechprep.pipeline.store import digest
+
+if TYPE_CHECKING:
+    from speechprep.export.corrections import Draft
+
+Files = Iterable[tuple[str, bytes]]
+
+# Each table is written by a run that includes any of these stages.
+MADE_BY = {
+    "pieces.csv": ("segment",),
+    "quality.csv": ("segment",),
+    "utterances.parquet": ("merge", "label"),
+    "utterances.csv": ("merge", "label"),
+    "ipus.csv": ("ipus",),
+    "functionals.csv": ("functionals",),
+    "words.csv": ("words",),
+    "links.csv": ("link",),
+    "dropped.csv": ("segment", "label"),
+    "dataset.csv": ("series",),
+    "influence.csv": ("influence",),
+    "entrainment.csv": ("entrainment",),
+    "coordination.csv": ("fit",),
+}
+TOP_FILES = (*MADE_BY, "summary.csv", "provenance.json", "skipped.csv")
+
+
+class Product(NamedTuple):
+    name: str
+    key: str
+    make: Callable[[], Files]
+
+
+def products(plan: Plan, results: Results, provenance: dict[str, Any], skipped: Sequence[Skipped]) -> Iterator[Product]:
+    code = source_hash("pipeline.products")
+    said = [[m.about, m.about_speakers, m.notes, m.start] for m in plan.missions]
+    key = digest([provenance, results.failures, [job.tables for job in plan.jobs], said, code])
+    yield Product("tables", key, lambda: _tables(plan, results, provenance))
+    if skipped:
+        rows = [(f"{path.parent.name}/{path.name}".encode(errors="replace").decode(), why) for path, why in skipped]
+        yield Product("skipped", digest([rows, code]), lambda: _skipped(rows))
+    for mission in (mission for mission in plan.missions if plan.reached(mission.name, "correct")):
+        yield from _exports(plan, mission, code)
+
+
+def _tables(plan: Plan, results: Results, provenance: dict[str, Any]) -> Files:
+    from speechprep.export.spreadsheet import csv_bytes
+
+    stages = {stage.name for stage in plan.stages}
+    # Pieces are shown only by a run that stops before utterances, and a dataset is not written back to its reader.
+    needless = {"pieces.csv": "merge" in stages, "dataset.csv": "order" not in stages}
+    for name in (name for name, makers in MADE_BY.items() if stages.intersection(makers) and not needless.get(name)):
+        table = getattr(results, name.partition(".")[0])
+        yield name, csv_bytes(table) if name.endswith(".csv") else table.to_parquet(index=False)
+    yield "summary.csv", csv_bytes(results.summary)
+    yield "provenance.json", json.dumps(provenance, indent=2).encode() + b"\n"
+
+
+def _skipped(rows: list[tuple[str, str]]) -> Files:
+    import pandas as pd
+
+    from speechprep.export.spreadsheet import csv_bytes
+
+    yield "skipped.csv", csv_bytes(pd.DataFrame(rows, columns=["file", "reason"]))
+
+
+def _exports(plan: Plan, mission: Mission, code: str) -> Iterator[Product]:
+    """A mission's files for correcting."""
+    name = file_name(mission.name)
+    # `corrections` lies as deep in OUT as `eaf` does, so ELAN finds the audio from both.
+    paths = dict.fromkeys(part.path for track in mission.tracks.values() for part in track.parts)
+    media = [Path(os.path.relpath(path, plan.store.root)).as_posix() for path in paths]
+
+    def textgrid() -> Files:
+        from speechprep.export.annotations import textgrid_bytes
+        from speechprep.export.corrections import to_tiers
+
+        seconds = plan.read(mission.name, "recording")[0]["seconds"].item()
+        yield f"textgrids/{name}.TextGrid", textgrid_bytes(to_tiers(_draft(plan, mission)), seconds)
+
+    def eaf() -> Files:
+        from speechprep.export.annotations import eaf_bytes
+        from speechprep.export.corrections import to_tiers
+
+        yield f"eaf/{name}.eaf", eaf_bytes(to_tiers(_draft(plan, mission)), media)
+
+    def sheet() -> Files:
+        from speechprep.export.corrections import to_sheet
+        from speechprep.export.spreadsheet import csv_bytes
+
+        overrides, labelled = plan.read(mission.name, "overrides")[0], plan.read(mission.name, "utterances", "label")[0]
+        yield f"sheets/{name}.csv", csv_bytes(to_sheet(_draft(plan, mission), overrides, labelled))
+
+    def clips() -> Files:
+        from speechprep.export.corrections import to_clips
+
+        draft, kept = _draft(plan, mission), plan.read(mission.name, "utterances", "clock")[0]["utterance_id"]
+        for utterance, wav in to_clips(mission.tracks, draft.utterances[draft.utterances["utterance_id"].isin(kept)]):
+            yield f"clips/{name}/{file_name(utterance)}.wav", wav
+
+    made = [job.tables for job in plan.jobs_of[mission.name] if job.stage.name in ("segment", "transcribe", "correct")]
+    key = [made, by_content(mission.tracks, plan.hashes), mission.facts["setup"], code]
+    later = [job.tables for job in plan.makers(mission.name, "utterances", "label")]
+    kinds = {"textgrid": (textgrid, None), "eaf": (eaf, media), "sheet": (sheet, later), "clips": (clips, later)}
+    for kind in dict.fromkeys(("textgrid", *plan.settings.export.formats)):
+        make, also = kinds[kind]
+        yield Product(f"{kind}/{name}", digest([key, also]), make)
+
+
+def _draft(plan: Plan, mission: Mission) -> "Draft":
+    import pandas as pd
+
+    from speechprep.export.corrections import Draft
+
+    utterances, dropped = (pd.concat(plan.read(mission.name, table, "correct")) for table in ("utterances", "dropped"))
+    return Draft(mission.tracks, utterances, dropped, mission.start, mission.facts["setup"]["end"])
