@@ -89,11 +89,10 @@ def _facts(messages: dict[str, list[Message]], broken: int, path: Path) -> Missi
     # A score from before this is that of an attempt which was given up.
     since = min(began, start or began)
     scores = [
-        message.value("data", "scoreboard", "TeamScore")
+        score
         for message in _in_order(messages[SCORE])
-        if (_sent(message) or since) >= since
+        if (_sent(message) or since) >= since and (score := _score(message)) is not None
     ]
-    scores = [score for score in scores if type(score) in (int, float) and abs(score) < 1e18]
     return MissionLog(
         trial=trial.text("data", "trial_number"),
         trial_id=trial.text("msg", "trial_id"),
@@ -107,6 +106,14 @@ def _facts(messages: dict[str, list[Message]], broken: int, path: Path) -> Missi
         players=_players(trial, messages[ROLE]),
         broken_lines=broken,
     )
+
+
+def _score(message: Message) -> float | None:
+    try:
+        score = float(message.value("data", "scoreboard", "TeamScore"))
+        return int(score) if score == int(score) else score
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def _mission(messages: dict[str, list[Message]], began: datetime, path: Path) -> tuple[datetime | None, ...]:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def read_names(cells: "pd.Series", path: Path) -> "pd.Series":
     """A column of `read_table`, in which names that fold alike all take their most frequent spelling."""
-    names = cells.map(lambda name: " ".join(name.split()))
+    names = cells.map(lambda name: " ".join(unicodedata.normalize("NFC", name).split()))
     if (empty := names == "").any():
         raise DataError(f"line {empty.idxmax()}: {cells.name} is empty. Fill it in on every row.", path)
     spellings: dict[str, str] = {}

@@ -101,7 +101,7 @@ def test_repeated_starts_and_stops_are_one(read):
 
 
 def test_the_final_score_is_the_latest_and_not_the_highest(read):
-    scores = [(71, 0), (50, 900), (72, None), (73, math.nan)]
+    scores = [(71, "0"), (50, 900), (72, None), (73, math.nan)]
     assert read(*(message(SCORE, time, {"scoreboard": {"TeamScore": n}}) for time, n in scores))["score"] == 0
 
 

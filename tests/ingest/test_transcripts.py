@@ -43,6 +43,10 @@ def test_names_that_differ_in_case_or_spacing_are_one(read):
     }
 
 
+def test_a_name_is_the_same_however_its_accents_are_encoded(read):
+    assert read("Zoe\u0308;0;1;a")["talk"]["utterance_id"].tolist() == ["Zo\xeb_00000000"]
+
+
 @given(st.permutations(["a;1;2;x", "a;1;2;y", "a;1.0004;3;x", "b;1;2;x", "b;0;2;x"]))
 def test_ties_get_the_same_order_and_ids_in_any_file_order(read, rows):
     assert read(*rows)["talk"][["utterance_id", "text"]].to_numpy().tolist() == [
