@@ -37,6 +37,8 @@ class TranscribeSettings(Section):
     """The study's own words, such as call signs and room names."""
     engine: Literal["ctranslate2", "openai"] = "ctranslate2"
     """What runs Whisper. `openai` is the slower reference, and needs the extra `torch`."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where CTranslate2 runs. `auto` takes an NVIDIA GPU if there is one, and `cuda` also says so if there is none."""
 
 
 class AlignSettings(Section):
@@ -116,8 +118,8 @@ class OrderSettings(Section):
 
 class ZscoreSettings(Section):
     scope: Literal["mission", "speaker", "everyone", "none"] = "mission"
-    """Z-score a speaker within each `mission`, or over all missions that have a `speaker` of that name. For simulated
-    values, `everyone` gives a mission's speakers one mean and standard deviation, and `none` keeps the raw values."""
+    """Z-score a speaker within each `mission`, or over a team's missions that have a `speaker` of that name. For
+    simulated values, `everyone` gives a mission's speakers one mean and deviation, and `none` keeps raw values."""
     features: tuple[str, ...] = Field(default=FEATURES, min_length=1)
     """The features that are z-scored, and so modelled. In a dataset, any columns with one number per utterance."""
 

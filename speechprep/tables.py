@@ -31,8 +31,8 @@ CONTOURS: Schema = {"speaker": "str", "time": "float64", **dict.fromkeys((*FEATU
 # What a correction sheet says of an utterance's labels, and where it does.
 OVERRIDES: Schema = dict.fromkeys(("utterance_id", "column", "value", "place"), "str")
 LABEL_COLUMNS = ("labels",)
-# Reasons in `dropped`, and the end of a tier's name, that an export writes and an import reads.
-OUTSIDE, DELETED, REJECTED_TIER = "outside the mission", "deleted by a correction", " (rejected)"
+# Reasons in `dropped` that an export writes and an import reads.
+OUTSIDE, DELETED = "outside the mission", "deleted by a correction"
 NOTES: Schema = {"note": "str"}
 LINK_DETAILS = ("speaker", "start", "end", "text")
 LINKS: Schema = {

@@ -80,3 +80,9 @@ def write_lines(path, lines):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(f"{line if isinstance(line, str) else json.dumps(line)}\n" for line in lines), "utf-8")
     return path
+
+
+def asist_name(member, trial="T000001", *, prefix="HSRData", team="TM000001", end="Vers-1"):
+    """The name of a track or, for the member `na`, of a log."""
+    kind, suffix = ("TrialMessages", "metadata") if member == "na" else ("ClientAudio", "wav")
+    return f"{prefix}_{kind}_Trial-{trial}_Team-{team}_Member-{member}_CondBtwn-ASI-UAZ-TA1_CondWin-na_{end}.{suffix}"

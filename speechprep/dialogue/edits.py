@@ -71,11 +71,14 @@ def _completed(corrections: Corrections, machine: dict[str, Row]) -> Iterator[An
 
 def _overlaps(edits: list[Any], machine: dict[str, Row]) -> dict[str, dict[int, float]]:
     """For each utterance, the seconds that it shares with each edit of its speaker."""
-    speakers, starts, ends = (np.array([getattr(edit, part) for edit in edits]) for part in ("speaker", "start", "end"))
+    speakers, starts, ends = (
+        np.array([getattr(edit, part) for edit in edits], kind)
+        for part, kind in (("speaker", str), ("start", float), ("end", float))
+    )
     overlap = {}
     for name, row in machine.items():
         shared = np.minimum(ends, row["end"]) - np.maximum(starts, row["start"])
-        overlap[name] = {n: shared[n] for n in np.flatnonzero(shared > SAME_TIME) if speakers[n] == row["speaker"]}
+        overlap[name] = {int(n): shared[n] for n in np.flatnonzero((shared > SAME_TIME) & (speakers == row["speaker"]))}
     return overlap
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from speechprep.dialogue.clock import lies_within, on_clock
-from speechprep.ingest.annotations import Interval, Tiers
+from speechprep.ingest.annotations import REJECTED, Interval, Tiers
 from speechprep.ingest.source import Source
-from speechprep.tables import DELETED, LABEL_COLUMNS, OUTSIDE, REJECTED_TIER
+from speechprep.tables import DELETED, LABEL_COLUMNS, OUTSIDE
 
 SPEECH_WITHOUT_TEXT = "s"
 
@@ -38,7 +38,7 @@ def to_tiers(draft: Draft) -> Tiers:
         own = draft.in_file_time(rows[shown], speaker).itertuples()
         tiers[speaker] = [Interval(row.start, row.end, row.text or SPEECH_WITHOUT_TEXT) for row in own]
     for speaker in draft.tracks:
-        intervals = tiers.setdefault(speaker + REJECTED_TIER, [])
+        intervals = tiers.setdefault(speaker + REJECTED, [])
         # Of two that overlap, the longer holds the other.
         for row in draft.in_file_time(rejected, speaker).sort_values(["start", "end"], ascending=[1, 0]).itertuples():
             if row.start >= (intervals[-1].end if intervals else 0):

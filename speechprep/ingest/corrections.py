@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from speechprep.errors import DataError, did_you_mean
-from speechprep.ingest.annotations import SUFFIXES, read_tiers
+from speechprep.ingest.annotations import REJECTED, SUFFIXES, read_tiers
 from speechprep.ingest.marks import NO, YES
 from speechprep.ingest.names import folded
 from speechprep.ingest.spreadsheet import read_table
 from speechprep.ingest.times import read_seconds
-from speechprep.tables import LABEL_COLUMNS, OUTSIDE, REJECTED_TIER
+from speechprep.tables import LABEL_COLUMNS, OUTSIDE
 
 SHEET_COLUMNS = ("utterance_id", "speaker", "start", "end", "text", "corrected_text", "delete", *LABEL_COLUMNS)
 OTHER_SPELLINGS = {"id": "utterance_id", "remove": "delete", "drop": "delete", "corrected": "corrected_text"}
@@ -55,13 +55,13 @@ def _read_tiers(path: Path, leads: Mapping[str, float]) -> Corrections:
     tiers, found = read_tiers(path), Corrections(path, [], {})
     for name, intervals in tiers.items():
         speaker = _speaker(name, leads)
-        if speaker is None and name.endswith(REJECTED_TIER):
+        if speaker is None and name.endswith(REJECTED):
             continue
         if speaker is None:
             raise DataError(f"the tier '{name}' matches no speaker. {did_you_mean(name, leads)}", path)
         if speaker in found.tiers:
             raise DataError(f"the tier '{name}' is the second one of {speaker}. Keep one.", path)
-        lead, rejected = leads[speaker], tiers.get(speaker + REJECTED_TIER, [])
+        lead, rejected = leads[speaker], tiers.get(speaker + REJECTED, [])
         found.tiers[speaker] = [(start + lead, end + lead) for start, end, text in rejected if text.startswith(OUTSIDE)]
         found.edits.extend(
             Edit(f"tier '{name}' at {start:.2f} s", speaker, start + lead, end + lead, text)

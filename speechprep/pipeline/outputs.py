@@ -58,7 +58,7 @@ class OutputFolder:
         """Bring the files up to date, and return the missions' notes. None is replaced until all are made."""
         last, failures = self._last_run(), plan.failures()
         untouched = {name for name, made in last["files"].items() if plan.hashes.matches(self.path / name, made)}
-        files, made, staged = {}, {}, {}
+        files, made, staged = dict[str, str](), dict[str, Any](), dict[str, Path]()
         with self._staging() as folder:
             for product in products:
                 earlier = last.get("products", {}).get(product.name)

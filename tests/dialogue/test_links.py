@@ -46,7 +46,7 @@ def links_of(utterances, **settings):
 @pytest.mark.parametrize("style", [str, lambda text: text.lower().strip(".?")], ids=["punctuated", "bare"])
 def test_the_papers_examples_give_their_pairs(source, target, pair, style):
     utterances = talk(("a", []), ("b", [])).assign(text=[style(source), style(target)])
-    assert links_of(label_events(utterances, LabelSettings()).utterances) == [("0", "1", *pair)]
+    assert links_of(label_events(tables["utterances"], LabelSettings()).utterances) == [("0", "1", *pair)]
 
 
 def test_a_link_carries_both_utterances():
@@ -97,6 +97,6 @@ def test_unordered_utterances_are_refused():
 
 
 def test_the_sample_mission_has_a_link_of_every_pair():
-    (utterances,) = read_transcript(Path(__file__).parents[2] / "sample_audio/transcript.csv").values()
-    links = links_of(label_events(utterances, LabelSettings()).utterances)
+    (tables,) = read_transcript(Path(__file__).parents[2] / "sample_audio/transcript.csv").values()
+    links = links_of(label_events(tables["utterances"], LabelSettings()).utterances)
     assert {link[2:] for link in links} == set(LinkSettings().pairs)

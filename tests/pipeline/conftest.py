@@ -37,7 +37,7 @@ class Study:
         return {path.name: path.read_bytes() for path in self.out.iterdir() if path.is_file()}
 
     def set_aside(self):
-        return {path.name: path.read_bytes() for path in self.out.glob("set-aside/*/*")}
+        return {path.name: path.read_bytes() for path in self.out.glob("set-aside/**/*") if path.is_file()}
 
     def jobs_run(self, *arguments, **options):
         """The (stage, mission) of each job that a run really does."""

@@ -35,7 +35,7 @@ def read_folders(root: Path, files: list[Path], recall: Recall) -> Study:
         study.skipped.extend(Skipped(path, "it is a video outside the missions' folders") for path in held.pop(root))
 
     for folder, paths in held.items():
-        recording = Recording(folder.stem if folder.is_file() else Path(os.path.normpath(folder)).name)
+        recording = Recording(folder.stem if folder.is_file() else Path(os.path.normpath(folder.absolute())).name)
         try:
             recording.players = _players(_tracks_among(paths, study.skipped, recall), recall)
         except DataError as problem:

@@ -30,6 +30,10 @@ def apply_log(recording: Recording, log: MissionLog) -> None:
             recording.log,
         )
     recording.start, recording.end = log["start"], log["end"]
+    if log["broken_lines"]:
+        recording.notes.append(f"{log['broken_lines']} broken lines of its log were passed over.")
+    if log["start"] < 0:
+        recording.faults.append(f"its trial was started again {-log['start']:.0f} s into the mission")
     if log["end"] is None:
         recording.facts.pop("score", None)
         recording.faults.append("its log has no mission Stop, so its end and its final score are unknown")

@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from speechprep.config import WindowSettings
+from speechprep.dialogue.clock import set_clock
+from speechprep.dialogue.comparison import count_errors
+from speechprep.errors import DataError
+from speechprep.tables import GAPS, make_table
+from tests.signals import spans
+
+TALK = spans([(1, 2), (9.5, 10.5), (12, 13), (40, 41), (69.5, 70.5), (99, 100)], text="hi").assign(flags=[[]] * 6)
+
+
+def clock(start=10.0, end=70.0, gaps=(), window=None):
+    setup = {"start": start, "end": end, "faults": [], "speakers": {"ann": {"role": "medic"}}}
+    return set_clock(
+        TALK, pd.DataFrame({"seconds": [100.0]}), make_table(GAPS, gaps), setup, window or WindowSettings()
+    )
+
+
+def test_only_speech_within_the_mission_is_kept():
+    clocked = clock()
+    assert clocked.utterances[["start", "role"]].to_numpy().tolist() == [[2, "medic"], [30, "medic"]]
+    assert clocked.dropped["start"].tolist() == [-9, -0.5, 59.5, 89]
+    assert set(clocked.dropped["reason"]) == {"outside the mission"}
+    assert clocked.mission["seconds"].item() == 60
+
+
+def test_with_no_clock_all_speech_is_kept_and_has_a_second():
+    clocked = clock(0.0, None)
+    assert (len(clocked.utterances), clocked.mission["seconds"].item()) == (6, 101)
+
+
+def test_a_window_keeps_the_mission_clock():
+    clocked = clock(window=WindowSettings(start=20, end=50))
+    assert clocked.utterances["start"].tolist() == [30]
+    assert clocked.dropped.query("reason == 'outside the window'")["start"].tolist() == [2]
+    assert clocked.mission.to_numpy().tolist() == [[30, 20]]
+
+
+@pytest.mark.parametrize(("ends_at", "pooled"), [(80, True), (66, True), (50, False)])
+def test_a_track_is_cut_short_only_if_it_lacks_part_of_the_mission(ends_at, pooled):
+    clocked = clock(gaps=[("ann", ends_at, np.inf, "ends early")])
+    reason = "" if pooled else "the track of ann ends early, and lacks 20 s of 60 s"
+    assert clocked.summary["not_pooled_because"].item() == reason
+    assert clocked.utterances["flags"].tolist() == [[] if pooled else ["not_pooled"]] * 2
+
+
+def test_a_mission_that_starts_after_its_recording_is_refused():
+    with pytest.raises(DataError, match="starts at 120 s, but its recording ends at 100 s"):
+        clock(120.0, None)
+
+
+def test_errors_against_corrections_are_those_counted_by_eye():
+    machine = spans([(0, 2), (2.5, 3), (9, 10)], text=["Go to the", "red room.", "you"])
+    corrected = spans([(0, 3), (5, 6)], text=["go to the bed room", "Okay!"])
+    counts = count_errors(machine, corrected)
+    assert counts == {"words": 6, "word_errors": 2, "utterances": 2, "missed": 1, "machine_utterances": 3, "false": 1}
