@@ -15,8 +15,10 @@ from av.container import InputContainer
 
 from speechprep.errors import DataError
 from speechprep.ingest.source import Audio, Part, as_source
+from speechprep.ingest.wav import PACKET_BYTES, require_plain_samples
 
 BLOCK_SAMPLES = 1 << 17
+STEP = BLOCK_SAMPLES >> 9
 MAX_HOURS = 24
 
 
@@ -54,11 +56,30 @@ def _part_blocks(part: Part, rate: int) -> Iterator[np.ndarray]:
     with _opened(part) as (container, stream, channels):
         to_rate = soxr.ResampleStream(stream.rate, rate, num_channels=1)
         for block in _decoded(container, stream):
-            samples = block[channels].mean(axis=0)
-            if not np.isfinite(samples).all():
+            if not np.isfinite(block[channels]).all():
                 raise DataError("holds samples that are not numbers", part.path)
+            samples = _mono(block[channels])
             yield samples if rate == stream.rate else to_rate.resample_chunk(samples)
         yield to_rate.resample_chunk(np.empty(0, "float32"), last=True)
+
+
+def _mono(block: np.ndarray) -> np.ndarray:
+    """The channels' mean. A side that is wired the wrong way round would cancel the other, and is turned."""
+    if len(block) == 2 and block[0] @ block[1] < -0.5 * np.linalg.norm(block, axis=1).prod():
+        return (block[0] - block[1]) / 2
+    return block.mean(axis=0)
+
+
+def side_powers(part: Part, rate: int) -> np.ndarray | None:
+    """If the part is a whole stereo file, the power of its left and right side, `rate` times a second."""
+    with _opened(part) as (container, stream, _):
+        if part.channel is not None or stream.channels != 2:
+            return None
+        powers = [np.empty((2, 0))]
+        for block in _decoded(container, stream):
+            powers.append(np.add.reduceat(np.square(block), np.arange(0, block.shape[1], STEP), axis=1) / STEP)
+        steps = np.hstack(powers)
+        return steps.take(np.arange(0, steps.shape[1], stream.rate / STEP / rate).astype(int), axis=1, mode="clip")
 
 
 def read_spans(track: Audio, rate: int, spans: Iterable[tuple[int, int]]) -> Iterator[np.ndarray]:
@@ -74,10 +95,14 @@ def read_spans(track: Audio, rate: int, spans: Iterable[tuple[int, int]]) -> Ite
 
 def _decoded(container: InputContainer, stream: AudioStream) -> Iterator[np.ndarray]:
     """Blocks of channels by samples. A gap in the timestamps becomes silence, so that later speech keeps its time."""
+    options = "async=1:out_sample_fmt=fltp"
+    if len(container.streams.audio) > 1:
+        # A stream that starts late is padded, so that all stay in step.
+        options += f":first_pts={round((container.start_time or 0) * stream.rate / av.time_base)}"
     graph = av.filter.Graph()
     graph.link_nodes(
         graph.add_abuffer(template=stream),
-        graph.add("aresample", "async=1:out_sample_fmt=fltp"),
+        graph.add("aresample", options),
         graph.add("asetnsamples", f"n={BLOCK_SAMPLES}:p=0"),
         graph.add("abuffersink"),
     ).configure()
@@ -112,8 +137,9 @@ def _opened(part: Part) -> Iterator[tuple[InputContainer, AudioStream, slice]]:
 def _container(path: Path) -> Iterator[InputContainer]:
     if path.stat().st_size == 0:
         raise DataError("is empty (0 bytes)", path)
-    # WAV is quickest in packets of this size. A playlist that poses as audio must not reach the network.
-    options = {"max_size": str(1 << 14), "protocol_whitelist": "file"}
+    require_plain_samples(path)
+    # A playlist that poses as audio must not reach the network.
+    options = {"max_size": str(PACKET_BYTES), "protocol_whitelist": "file"}
     try:
         with av.open(str(path.absolute()), container_options=options, metadata_errors="ignore") as container:
             yield container
@@ -124,7 +150,7 @@ def _container(path: Path) -> Iterator[InputContainer]:
 def _streams(container: InputContainer, path: Path) -> list[AudioStream]:
     streams = list(container.streams.audio)
     if not streams or any(stream.codec_context is None or not stream.rate for stream in streams):
-        raise DataError("is not audio that can be decoded", path)
+        raise DataError("holds no audio, or audio of a kind that is not supported", path)
     if (container.duration or 0) / av.time_base > MAX_HOURS * 3600:
         raise DataError(f"is longer than the limit of {MAX_HOURS} hours", path)
     return streams

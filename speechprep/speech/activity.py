@@ -15,6 +15,7 @@ from speechprep.ingest.audio import native_rate, read_marked_blocks, read_spans
 from speechprep.ingest.source import Audio
 from speechprep.speech.frames import FRAME_RATE, MODEL_RATE
 from speechprep.speech.meter import Meter
+from speechprep.speech.sides import require_one_voice
 from speechprep.speech.track import Track
 
 HOP = MODEL_RATE // FRAME_RATE
@@ -40,8 +41,10 @@ def measure_activity(track: Audio) -> Activity:
     meter = Meter(native_rate(track))
     power = _band_power(_metered_blocks(track, meter))
     frames = pd.DataFrame(10 * np.log10(power + 1e-15), columns=BANDS)
-    audible = len(power) >= MIN_SECONDS * FRAME_RATE
-    speech = _speech_probability(track, Track(power)) if audible else 0
+    speech = np.zeros(len(power))
+    if len(power) >= MIN_SECONDS * FRAME_RATE:
+        speech = _speech_probability(track, Track(power))
+        require_one_voice(track, speech)
     return Activity(frames.assign(speech=speech).astype("float16"), meter.table(len(power)))
 
 

@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
+from speechprep.speech.crosstalk import total_copy
 from speechprep.speech.frames import FRAME_RATE, mask_of, runs, to_frames
-from speechprep.speech.track import Track
+from speechprep.speech.pieces import Cut
+from speechprep.speech.track import SILENT_POWER, Track
 
 # Shorter silences are dropouts.
 MIN_GAP = to_frames(2)
 # By then a noise gate has shut.
 LONG_PAUSE = to_frames(3)
-NEIGHBOURS = 7
+NEIGHBOURS = 7  # pauses on each side
+MIN_UNHEARD = to_frames(8)  # of the other players' speech
 # How far a dead microphone falls under what it gave in the pauses around.
 FALL = 10 ** (-12 / 10)
 
@@ -27,10 +30,13 @@ class Gap(NamedTuple):
         return self.first / FRAME_RATE, self.stop / FRAME_RATE
 
 
-def find_gaps(track: Track, recorded: np.ndarray, spoken: np.ndarray) -> list[Gap]:
-    """`recorded` is as long as the track's files reach, and `spoken` marks its player's speech."""
+def find_gaps(cut: Cut, recorded: np.ndarray, others: list[Cut]) -> list[Gap]:
+    """`recorded` is as long as the track's files reach. `others` are all cuts, as the leaks count them."""
+    pauses = np.zeros_like(cut.voice)
+    pauses[: len(recorded)] = recorded & ~cut.kept[: len(recorded)]
+    silent = pauses & mask_of(np.array([*_silences(cut, pauses), *_deafness(cut, others)]), len(pauses))
     gaps = [Gap(first, stop, "is interrupted" if first else "starts late") for first, stop in runs(~recorded)]
-    gaps += [Gap(first, stop, "falls silent") for first, stop in _silences(track, recorded, spoken[: len(recorded)])]
+    gaps += [Gap(first, stop, "falls silent") for first, stop in runs(silent)]
     return [*sorted(gaps), Gap(len(recorded), np.inf, "has ended")]
 
 
@@ -51,16 +57,38 @@ def gap_mask(gaps: list[Gap], length: int) -> np.ndarray:
     return mask_of(np.array([(gap.first, min(gap.stop, length)) for gap in gaps], int), length)
 
 
-def _silences(track: Track, recorded: np.ndarray, spoken: np.ndarray) -> Iterator[np.ndarray]:
+def _silences(cut: Cut, pauses: np.ndarray) -> Iterator[np.ndarray]:
     """Where the track is far quieter than in the pauses around. Behind a noise gate, all long pauses are silent."""
-    power = uniform_filter1d(track.total[: len(recorded)].astype("float64"), 10)
-    pauses = [slice(*span) for span in runs(recorded & ~spoken) if span[1] - span[0] >= LONG_PAUSE]
-    floors = [np.quantile(power[pause], 0.05) for pause in pauses]
-    for index, pause in enumerate(pauses):
-        sides = floors[max(index - NEIGHBOURS, 0) : index], floors[index + 1 : index + 1 + NEIGHBOURS]
-        usual = min((np.quantile(side, 0.3) for side in sides if side), default=0)
-        quiet = power[pause] < FALL * usual
+    power = np.convolve(cut.track.total, np.full(10, 0.1), "same")
+    free = total_copy(cut.track, cut.arriving).sum(axis=1) <= power / 4 + cut.track.noise.sum()
+    spans = runs(pauses)
+    # No gate is still open from earlier speech when the track starts.
+    spans = spans[(spans[:, 1] - spans[:, 0] >= LONG_PAUSE) | (spans[:, 0] < cut.spans[0, 0])]
+    long = [slice(*span) for span in spans if free[slice(*span)].sum() >= to_frames(0.3)]
+    floors = [np.quantile(power[pause][free[pause]], 0.2) for pause in long]
+    for index, pause in enumerate(long):
+        sides = [side[:NEIGHBOURS] for side in (floors[:index][::-1], floors[index + 1 :]) if side]
+        usual = min((np.quantile(side, 0.3) for side in sides), default=0)
+        # The noise also falls when a fan stops or the gain is lowered, but then it stays low, and is not nothing.
+        nearest = max(min((side[0] for side in sides), default=0), SILENT_POWER)
         # A plug that is pulled may crackle.
-        for span in runs(quiet, to_frames(0.3)):
+        for span in runs(power[pause] < FALL * min(usual, nearest), to_frames(0.3)):
             if span[1] - span[0] >= MIN_GAP:
                 yield pause.start + span
+
+
+def _deafness(cut: Cut, others: list[Cut]) -> Iterator[np.ndarray]:
+    """Where a microphone in a shared room gives only noise, although it hears the other players at all other times."""
+    track, expected = cut.track, np.zeros_like(cut.track.total)
+    for leak, _ in cut.arriving:
+        if not leak.late:
+            expected += leak.typical_gain * others[leak.source].track.total * others[leak.source].kept
+    power, expected, kept = uniform_filter1d(track.total, 30), uniform_filter1d(expected, 30), cut.kept
+    # A microphone that is unplugged may hum more loudly than it did.
+    floor = np.maximum(minimum_filter1d(power, LONG_PAUSE, mode="nearest"), track.noise.sum() / 2)
+    heard = power > 3 * floor
+    due = (expected > 30 * track.noise.sum()) & track.live & ~kept
+    deaf = [span for span in runs(~heard) if due[slice(*span)].sum() >= MIN_UNHEARD]
+    elsewhere = due & ~mask_of(np.array(deaf), len(due))
+    if np.count_nonzero(heard & elsewhere) > 0.8 * elsewhere.sum() > MIN_UNHEARD:
+        yield from deaf

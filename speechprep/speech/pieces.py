@@ -17,11 +17,13 @@ MIN_REJECTED = to_frames(0.2)
 VAD_SLACK = to_frames(0.1)
 # Shares of a piece's loudest frame.
 LOUD, SOFT = 10 ** (-20 / 10), 10 ** (-35 / 10)
+# A sound under this share of the loud syllables is a breath or a click, unless the detector is sure of it.
+BREATH, DOUBTFUL = 10 ** (-27 / 10), 0.6
 # Whisper hears 30 s at once, and shorter pieces pack better.
 MAX_PIECE = to_frames(20)
 # Another speaker dominates a frame when the expected copy is this share of its power.
 DOMINATED = 0.5
-SCRAPS = 0.03
+SCRAPS = 0.03  # of the speech that a track hears
 
 
 @dataclass
@@ -103,6 +105,8 @@ def _pieces(
         if np.count_nonzero(solid[first:stop] & voice[first:stop]) < MIN_SPEECH:
             continue
         first, stop = first + _edges(track.total[first:stop], speech[first:stop], track.level)
+        if speech[first:stop].max() < DOUBTFUL and track.loudest(first, stop) < BREATH * track.level:
+            continue
         while stop - first > MAX_PIECE:
             earliest, latest = first + MAX_PIECE // 2, min(first + MAX_PIECE, stop - MAX_PIECE // 4)
             cut = earliest + int(uniform_filter1d(track.total[earliest:latest], 15).argmin())

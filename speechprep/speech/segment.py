@@ -48,7 +48,7 @@ def segment_mission(
         raise DataError(f"{found} a track. A mission needs one audio file per player, and two or more.")
     cast.settle()
     recorded = {name: table["recorded"].to_numpy()[: cast.length] for name, table in signal.items()}
-    gaps = {name: find_gaps(cut.track, recorded[name], cut.kept) for name, cut in cast.cuts.items()}
+    gaps = {name: find_gaps(cut, recorded[name], list(cast.cuts.values())) for name, cut in cast.cuts.items()}
     for name, hears in cast.dead.items():
         gaps[name] = [dead_gap(cast.track(name), recorded[name], hears, cast.copies.get(name))]
     cuts = {name: cast.cuts[name] for name in cast.players if name in cast.cuts}

@@ -36,7 +36,7 @@ def far_offsets(
 ) -> tuple[Offsets, dict[tuple[str, str], int]]:
     """For pairs that match at a lag over `MAX_DELAY`: the offsets, and the delay where it is only a slow echo."""
     offsets: Offsets = {}
-    slow = {}
+    slow: dict[tuple[str, str], int] = {}
     for (one, other), lag in lags.items():
         aligned = find_leaks([tracks[one], Track(shifted(tracks[other].power, -lag))], margin, {})
         leaks = {leak.source: leak for leak in aligned if leak.support > MIN_SUPPORT}
