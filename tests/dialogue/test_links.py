@@ -46,7 +46,7 @@ def links_of(utterances, **settings):
 @pytest.mark.parametrize("style", [str, lambda text: text.lower().strip(".?")], ids=["punctuated", "bare"])
 def test_the_papers_examples_give_their_pairs(source, target, pair, style):
     utterances = talk(("a", []), ("b", [])).assign(text=[style(source), style(target)])
-    assert links_of(label_events(tables["utterances"], LabelSettings()).utterances) == [("0", "1", *pair)]
+    assert links_of(label_events(utterances, LabelSettings()).utterances) == [("0", "1", *pair)]
 
 
 def test_a_link_carries_both_utterances():
