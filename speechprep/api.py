@@ -11,7 +11,7 @@ from speechprep.dialogue.rules import label_names
 from speechprep.errors import SpeechprepError, did_you_mean
 from speechprep.ingest.settings import load_settings
 from speechprep.ingest.study import MISSION_FACTS
-from speechprep.pipeline.driver import carry_through, worker_count
+from speechprep.pipeline.driver import carry_through
 from speechprep.pipeline.intake import corrections_folder, given_missions, recorded_missions
 from speechprep.pipeline.outputs import OutputFolder
 from speechprep.pipeline.plan import Plan
@@ -19,6 +19,7 @@ from speechprep.pipeline.progress import say
 from speechprep.pipeline.results import Results
 from speechprep.pipeline.stages import DEFAULT_OUT, EVALUATIONS, NAMES, stages_between
 from speechprep.pipeline.store import FileHashes, Store
+from speechprep.pipeline.upkeep import StoreSize, survey_store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -163,7 +164,7 @@ def evaluate(
         study = Study(_dataset_missions(dataset, missions, chosen), chosen, _several(by), team, _path(dataset))
         folder = OutputFolder(_path(out))
         with folder.claimed(_path(dataset), FILES):
-            evaluation = study.evaluate(kinds, worker_count(workers))
+            evaluation = study.evaluate(kinds, workers)
             folder.write_alone("evaluate", study.files(evaluation))
         return evaluation
 
@@ -191,13 +192,18 @@ def simulate(
         return study
 
 
+def store(out: AnyPath = DEFAULT_OUT, *, prune: bool = False) -> StoreSize:
+    """The size of the store in `out`, and of what no output needs. `prune` deletes the latter."""
+    folder = OutputFolder(_path(out))
+    with _plain_errors(), folder.claimed_again():
+        return survey_store(folder.store, prune=prune)
+
+
 def _evaluate_corrections(results: Path, out: Path, workers: int | None) -> "Evaluation":
     from speechprep.pipeline.evaluation import table_files
     from speechprep.pipeline.review import review_corrections
 
-    if not (run := OutputFolder(results)).store.root.is_dir():
-        raise SpeechprepError("holds no run. Give a dataset, or the folder that `run` wrote to.", results)
-    with run.claimed():
+    with (run := OutputFolder(results)).claimed_again():
         evaluation = review_corrections(run.store, workers)
     with (folder := OutputFolder(out)).claimed():
         folder.write_alone("review", table_files(evaluation))

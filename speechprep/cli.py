@@ -18,7 +18,8 @@ def main(words: Sequence[str] | None = None) -> int:
     """The exit status is 0 if every mission succeeded, 1 if any failed, and 2 if the command could not start."""
     options = vars(_parser().parse_args(words))
     command = options.pop("command")
-    options["settings"] = dict(options.get("settings", ()))
+    if "settings" in options:
+        options["settings"] = dict(options["settings"])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Searching Prefect's many objects for garbage, during its import and again at exit, takes over a second.
     gc.set_threshold(100_000)
@@ -36,6 +37,12 @@ def main(words: Sequence[str] | None = None) -> int:
         with suppress(BrokenPipeError):  # as under `| head`
             _print_status(result)
         return int((result["state"] == "failed").any())
+    if command == "store":
+        spare = "were pruned" if options.get("prune") else "are needed by no output, and --prune deletes them"
+        print(
+            f"The store holds {result.kept / 1e6:.1f} MB for its outputs. Another {result.spare / 1e6:.1f} MB {spare}."
+        )
+        return 0
     if command == "simulate":
         print(f"The results are in {options['out']}. Fit simulated.csv with --set zscore.scope=none")
         return 0
@@ -123,6 +130,9 @@ def _parser() -> argparse.ArgumentParser:
         "transcript",
         "a table (speaker, start, end, text), TextGrid, EAF file or log",
     )
+    store = commands.add_parser("store", help="show the size of a run's cache, or prune it")
+    store.add_argument("out", metavar="OUT", nargs="?", default=DEFAULT_OUT, help="the folder of a run")
+    store.add_argument("--prune", action="store_true", help="delete what no output needs")
     for sub in (run, fit, evaluate):
         sub.add_argument("--workers", metavar="N", type=int, help="processes to use (default: one per core, up to 8)")
     for sub in (run, fit, label):

@@ -166,6 +166,23 @@ class ExportSettings(Section):
     """What to write besides TextGrids: `eaf` for ELAN, a correction `sheet`, and audio `clips` of the utterances."""
 
 
+class ClusterSettings(Section):
+    scheduler: str | None = None
+    """The address of a Dask scheduler whose workers do the work, such as `tcp://127.0.0.1:8786`."""
+    slurm_jobs: int = Field(default=0, ge=0, le=256)
+    """How many workers to ask Slurm for, each with one core."""
+    queue: str | None = None
+    """Slurm's partition."""
+    account: str | None = None
+    """The account that Slurm charges."""
+    memory: str = Field(default="4GB", pattern=r"^\d+(\.\d+)? ?[MG]i?B$")
+    """The memory of each Slurm job, such as `4GB`."""
+    walltime: str = Field(default="12:00:00", pattern=r"^(\d+-)?\d+:\d\d:\d\d$")
+    """The time limit of each Slurm job, as `h:mm:ss` or `d-h:mm:ss`."""
+    interface: str | None = None
+    """The network interface, such as `ib0`, over which Slurm's nodes reach this machine. By default only loopback."""
+
+
 class Settings(Section):
     segment: SegmentSettings = SegmentSettings()
     transcribe: TranscribeSettings = TranscribeSettings()
@@ -183,3 +200,4 @@ class Settings(Section):
     entrainment: EntrainmentSettings = EntrainmentSettings()
     fit: FitSettings = FitSettings()
     export: ExportSettings = ExportSettings()
+    cluster: ClusterSettings = ClusterSettings()

@@ -17,7 +17,7 @@ FIELDS = {
 NOTHING = ("", "null", "~", "none")
 PLAINER = {
     "tuple_type": "it should be a list, and a list of pairs is written [[A, B], [C, D]]",
-    "string_pattern_mismatch": "it should be a code of two or three small letters",
+    "string_pattern_mismatch": "it has another form",
 }
 
 
@@ -40,6 +40,8 @@ def load_settings(config: Path | None = None, overrides: Mapping[str, object] | 
     _check_languages(settings.transcribe)
     if settings.window.end is not None and settings.window.end <= settings.window.start:
         raise SpeechprepError("window.end must be later than window.start.")
+    if settings.cluster.scheduler and settings.cluster.slurm_jobs:
+        raise SpeechprepError("set either cluster.scheduler or cluster.slurm_jobs.")
     return settings
 
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from speechprep.config import Settings
-from speechprep.errors import SpeechprepError
 from speechprep.ingest.study import Skipped
 from speechprep.pipeline.intake import corrections_folder
 from speechprep.pipeline.missions import Mission
@@ -18,8 +17,6 @@ from speechprep.pipeline.results import Results
 from speechprep.pipeline.stages import Stage
 from speechprep.pipeline.store import FileHashes
 
-# Each worker holds its own copy of Whisper.
-MAX_DEFAULT_WORKERS = 8
 AFTER_CORRECTING = ("utterances", "recording", "gaps", "overrides", "reviewed")
 
 
@@ -58,25 +55,16 @@ def work_through(plan: Plan, workers: int | None, *, as_flow: bool) -> None:
     """`label` and `fit` take less time than a temporary server does to start, so they are flows only on a lab's."""
     if all(job.settled for job in plan.jobs):
         return
-    from speechprep.pipeline.schedule import Scheduler
+    from speechprep.pipeline.schedule import scheduling
 
-    scheduler = Scheduler(plan, worker_count(workers))
-    if as_flow:
-        from speechprep.pipeline.flow import run_as_flow
+    with scheduling(plan, workers) as scheduler:
+        if as_flow:
+            scheduler.head_start()
+            from speechprep.pipeline.flow import run_as_flow
 
-        run_as_flow(scheduler)
-    else:
-        scheduler.run()
-
-
-def worker_count(workers: int | None) -> int:
-    if workers is None:
-        from loky import cpu_count
-
-        return min(cpu_count(), MAX_DEFAULT_WORKERS)
-    if workers < 1:
-        raise SpeechprepError(f"workers must be 1 or more, not {workers}.")
-    return workers
+            run_as_flow(scheduler)
+        else:
+            scheduler.run()
 
 
 def _remember_corrections(plan: Plan) -> None:
@@ -97,7 +85,11 @@ def _remember_corrections(plan: Plan) -> None:
         for mission in plan.missions
         if plan.reached(mission.name, "clock")
     }
-    record = {"settings": plan.settings.model_dump(mode="json"), "until": plan.stages[-1].name, "missions": missions}
+    record = {
+        "settings": plan.settings.model_dump(mode="json", exclude={"cluster"}),
+        "until": plan.stages[-1].name,
+        "missions": missions,
+    }
     if record != plan.store.get_record("corrected"):
         plan.store.put_record("corrected", record)
 

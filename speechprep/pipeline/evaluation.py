@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from loky import ProcessPoolExecutor
+from loky import BrokenProcessPool
 from rich.console import Console
 from rich.progress import track
 
@@ -29,7 +29,7 @@ from speechprep.pipeline.intake import given_missions
 from speechprep.pipeline.missions import zscore_pool
 from speechprep.pipeline.progress import say
 from speechprep.pipeline.store import digest
-from speechprep.pipeline.workers import ONE_THREAD
+from speechprep.pipeline.workers import process_pool, worker_count
 
 EVERY_GROUP = "(all)"
 FILES = ("recovery.csv", "recovery.png", "prediction.csv", "score.csv", "pooled_influence.csv", "evaluation.json")
@@ -64,12 +64,12 @@ class Study:
             scored = zscore_series(series.utterances, pool, settings.zscore).utterances
             self.missions[mission.name] = series._replace(utterances=scored)
 
-    def evaluate(self, kinds: Sequence[str], workers: int) -> Evaluation:
+    def evaluate(self, kinds: Sequence[str], workers: int | None) -> Evaluation:
         """Those named or, with none named, all that the dataset allows."""
         scores = self._scores() if not kinds or "score" in kinds else pd.Series()
         if "score" in kinds and scores.empty:
             raise DataError(f"no mission has a {SCORE}.", self.path)
-        result, pool = Evaluation(), ProcessPoolExecutor(workers, env=ONE_THREAD)
+        result, pool = Evaluation(), process_pool(worker_count(workers))
 
         def each(
             kind: str, function: Callable[..., Any], names: Sequence[str] = tuple(self.missions)
@@ -98,6 +98,8 @@ class Study:
                 )
             if influence := each("influence", _influence):
                 result.tables["pooled_influence"] = self._pooled(influence)
+        except BrokenProcessPool:
+            raise SpeechprepError("a worker died. If memory ran out, evaluate again with fewer --workers.") from None
         finally:
             pool.shutdown(kill_workers=True)
         return result

@@ -28,11 +28,15 @@ def extra_libraries(stage: Stage, settings: Settings) -> list[str]:
     """Those that the stage uses under these settings. A missing one is refused before any work is done."""
     used = [end for end in BACK_ENDS if end.setting.partition(".")[0] in stage.sections and end.chosen(settings)]
     for end in used:
-        try:
-            list(map(version, end.libraries))
-        except PackageNotFoundError as error:
-            raise SpeechprepError(
-                f"this {end.setting} needs {error.name}, which is not installed. "
-                f"In speechprep's folder, run: pip install '.[{end.extra}]'"
-            ) from None
+        require(end.setting, end.extra, end.libraries)
     return [name for end in used for name in end.libraries]
+
+
+def require(setting: str, extra: str, libraries: tuple[str, ...]) -> None:
+    try:
+        list(map(version, libraries))
+    except PackageNotFoundError as error:
+        raise SpeechprepError(
+            f"this {setting} needs {error.name}, which is not installed. "
+            f"In speechprep's folder, run: pip install '.[{extra}]'"
+        ) from None

@@ -1,6 +1,7 @@
 """What a stage's result depends on besides its input: its settings, its source and its libraries."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -21,13 +22,22 @@ library_version = cache(version)
 
 def fingerprint(stage: Stage, settings: Settings, hashes: FileHashes) -> dict[str, Any]:
     """Named parts, so that a rerun can say which one changed."""
-    libraries = ("numpy", "pandas", *stage.libraries, *extra_libraries(stage, settings))
     return {
         **{
             f"{name}.{key}": by_content(value, hashes)
             for name in stage.sections
             for key, value in getattr(settings, name)
         },
+        **software(stage, libraries_of(stage, settings)),
+    }
+
+
+def libraries_of(stage: Stage, settings: Settings) -> tuple[str, ...]:
+    return ("numpy", "pandas", *stage.libraries, *extra_libraries(stage, settings))
+
+
+def software(stage: Stage, libraries: Iterable[str]) -> dict[str, str]:
+    return {
         "the code": source_hash(stage.function.partition(":")[0]),
         **{f"the version of {name}": library_version(name) for name in libraries},
     }

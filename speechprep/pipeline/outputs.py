@@ -1,10 +1,9 @@
 """Keep `OUT` a true picture of one run, and lose nothing that a person changed or that is not made again."""
 
-import shutil
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -16,7 +15,7 @@ from speechprep.pipeline.intake import EXPORTS
 from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.products import TOP_FILES, Product
 from speechprep.pipeline.progress import say
-from speechprep.pipeline.store import Store, digest, write_atomically
+from speechprep.pipeline.store import Store, digest, scratch_folder, write_atomically
 
 CHANGED = "it is not as speechprep left it"
 
@@ -43,6 +42,11 @@ class OutputFolder:
         with lock:
             yield
 
+    def claimed_again(self) -> AbstractContextManager[None]:
+        if not self.store.root.is_dir():
+            raise SpeechprepError("holds no run. Give the folder that `run` wrote to.", self.path)
+        return self.claimed()
+
     def refuse_to_drop(self, missions: Sequence[str]) -> None:
         if lost := sorted(set(self._last_run()["missions"]) - set(missions)):
             shown = ", ".join(lost[:5]) + (f" and {len(lost) - 5} more" if len(lost) > 5 else "")
@@ -59,7 +63,7 @@ class OutputFolder:
         last, failures = self._last_run(), plan.failures()
         untouched = {name for name, made in last["files"].items() if plan.hashes.matches(self.path / name, made)}
         files, made, staged = dict[str, str](), dict[str, Any](), dict[str, Path]()
-        with self._staging() as folder:
+        with scratch_folder(self.path / ".partial") as folder:
             for product in products:
                 earlier = last.get("products", {}).get(product.name)
                 if earlier and earlier["key"] == product.key and untouched.issuperset(earlier["files"]):
@@ -111,14 +115,6 @@ class OutputFolder:
 
     def _last_run(self) -> dict[str, Any]:
         return self.store.get_record("outputs") or {"files": {}, "missions": {}}
-
-    @contextmanager
-    def _staging(self) -> Iterator[Path]:
-        (folder := self.path / ".partial").mkdir(exist_ok=True)
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
 
     def _move_aside(self, reasons: dict[str, str]) -> None:
         stamp = time.strftime("%Y-%m-%d_%H-%M-%S")

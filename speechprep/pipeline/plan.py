@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 GIVEN = Stage("given", "", (), ())
 
 
+def record_name(job: str, parts: dict[str, Any]) -> str:
+    return f"jobs/{digest([job, parts])}"
+
+
 @dataclass(eq=False)
 class Job:
     stage: Stage
@@ -38,7 +42,7 @@ class Job:
 
     @property
     def record(self) -> str:
-        return f"jobs/{digest([self.name, self.parts])}"
+        return record_name(self.name, self.parts)
 
     @property
     def settled(self) -> bool:
@@ -180,7 +184,11 @@ class Plan:
         return {name: "\n".join(dict.fromkeys(messages)) for name, messages in errors.items() if messages}
 
     def remember(self) -> None:
-        history = self.history | {job.name: job.parts for job in self.jobs if job.tables is not None}
+        """Note each job's latest key, for `status` and for pruning. Missions that are gone are forgotten."""
+        # A job is called stage/mission or stage/mission/speaker.
+        present = tuple(f"{mission}/" for mission in self.jobs_of)
+        history = {job: parts for job, parts in self.history.items() if f"{job}/".partition("/")[2].startswith(present)}
+        history |= {job.name: job.parts for job in self.jobs if job.tables is not None}
         if history != self.history:
             self.store.put_record("history", history)
         self.hashes.save()

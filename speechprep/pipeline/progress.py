@@ -16,6 +16,10 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
+def progress_file(folder: Path, job: Job) -> Path:
+    return folder / str(id(job))
+
+
 class Bars:
     """A long job reports the share that it has done through a small file, which works from any process."""
 
@@ -31,7 +35,7 @@ class Bars:
             refresh_per_second=2,
             redirect_stdout=False,
         )
-        totals = Counter(job.stage.name for job in jobs)
+        totals = Counter(job.stage.name for job in jobs if not job.stage.light)
         self.bars = {name: self.progress.add_task(name, total=total, start=False) for name, total in totals.items()}
         self.shares: dict[Job, float] = {}
 
@@ -42,17 +46,16 @@ class Bars:
     def __exit__(self, *_: object) -> None:
         self.progress.stop()
 
-    def file_for(self, job: Job) -> Path:
-        return self.folder / str(id(job))
-
     def update(self, finished: Iterable[Job], running: Iterable[Job]) -> None:
         for job in running:
-            file = self.file_for(job)
+            file = progress_file(self.folder, job)
             self._advance(job, 0.9 * float(file.read_text()) if file.exists() else 0)
         for job in finished:
             self._advance(job, 1)
 
     def _advance(self, job: Job, share: float) -> None:
+        if job.stage.light:
+            return
         # Eighths add up exactly, so a full bar is seen as full.
         share, bar = int(share * 8) / 8, self.bars[job.stage.name]
         self.progress.start_task(bar)

@@ -6,8 +6,7 @@ import platform
 from pathlib import Path
 from typing import Any
 
-from speechprep.pipeline.extras import extra_libraries
-from speechprep.pipeline.fingerprints import library_version
+from speechprep.pipeline.fingerprints import libraries_of, library_version
 from speechprep.pipeline.plan import Plan
 from speechprep.speech.weights import REVISIONS
 
@@ -16,8 +15,7 @@ FORMAT = 1
 
 def provenance(plan: Plan, command: str, source: Path) -> dict[str, Any]:
     """It holds no time and no path, so the same inputs and settings always give the same record."""
-    used = (name for stage in plan.stages for name in (*stage.libraries, *extra_libraries(stage, plan.settings)))
-    libraries = sorted({"speechprep", "numpy", "pandas", *used})
+    libraries = sorted({"speechprep"}.union(*(libraries_of(stage, plan.settings) for stage in plan.stages)))
     files = {
         f"{mission.name}/{label}": plan.hashes.of(path)
         for mission in plan.missions
@@ -30,7 +28,9 @@ def provenance(plan: Plan, command: str, source: Path) -> dict[str, Any]:
         "command": command,
         "missions": [mission.name for mission in plan.missions],
         "inputs": ({source.name: plan.hashes.of(source)} if source.is_file() else {}) | files,
-        "settings": json.loads(json.dumps(plan.settings.model_dump(), default=lambda path: path.name)),
+        "settings": json.loads(
+            json.dumps(plan.settings.model_dump(exclude={"cluster"}), default=lambda path: path.name)
+        ),
         "models": {
             f"openai/whisper-{size}": REVISIONS[size]
             for size in (plan.settings.transcribe.model, plan.settings.transcribe.language_model)

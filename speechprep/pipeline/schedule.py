@@ -1,45 +1,83 @@
 """Work through a plan: each job as soon as its inputs are there, earlier missions first."""
 
 import heapq
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from graphlib import TopologicalSorter
+from itertools import islice
 from pathlib import Path
+from typing import Protocol
 
 from speechprep.errors import SpeechprepError
+from speechprep.pipeline.extras import require
+from speechprep.pipeline.fingerprints import libraries_of, software
+from speechprep.pipeline.orders import Order, Outcome, carry_out
 from speechprep.pipeline.plan import Job, Plan
-from speechprep.pipeline.progress import Bars, say
+from speechprep.pipeline.progress import Bars, progress_file, say
 from speechprep.pipeline.stages import load
-from speechprep.pipeline.workers import Order, Workers
+from speechprep.pipeline.store import scratch_folder
+from speechprep.pipeline.workers import Workers, worker_count
 
 # Runs a job's work, which settles the job. A flow passes one that makes a task of it.
 Tracker = Callable[[Job, Callable[[], None]], None]
+# A thread waits for each running job, and starts only when one needs it.
+MAX_THREADS = 1024
+
+
+class Pool(Protocol):
+    """Local processes, or Dask."""
+
+    @property
+    def capacity(self) -> int: ...
+    def run(self, order: Order) -> Outcome: ...
+    def stop(self) -> None: ...
+
+
+@contextmanager
+def scheduling(plan: Plan, workers: int | None) -> Iterator["Scheduler"]:
+    cluster = plan.settings.cluster
+    with ExitStack() as stack:
+        scratch = stack.enter_context(scratch_folder(plan.store.root / "scratch"))
+        pool: Pool = Workers(worker_count(workers))
+        if cluster.scheduler or cluster.slurm_jobs:
+            require("cluster setting", "dask", ("distributed", "dask-jobqueue"))
+            from speechprep.pipeline.cluster import dask_workers
+
+            pool = stack.enter_context(dask_workers(cluster, scratch, workers))
+        threads = stack.enter_context(ThreadPoolExecutor(MAX_THREADS))
+        stack.callback(pool.stop)
+        yield Scheduler(plan, pool, threads, scratch)
 
 
 class Scheduler:
-    def __init__(self, plan: Plan, workers: int) -> None:
-        self.plan, self.capacity = plan, workers
+    def __init__(self, plan: Plan, workers: Pool, threads: ThreadPoolExecutor, scratch: Path) -> None:
+        self.plan, self.workers, self.threads, self.scratch = plan, workers, threads, scratch
         self.jobs = [job for job in plan.jobs if not job.settled]
         self.rank = {job: rank for rank, job in enumerate(self.jobs)}
-        self.workers = Workers(workers)
         self.unprepared: dict[str, SpeechprepError | None] = {}
+        self.begun: dict[Job, Future[Outcome]] = {}
+
+    def head_start(self) -> None:
+        """Set the workers to the first jobs while Prefect starts. Their tasks then only wait for them."""
+        ready = (job for job in self.jobs if job.parts)
+        for job in islice(ready, self.workers.capacity):
+            if not job.stage.light and not job.stage.prepare:
+                self.begun[job] = self.threads.submit(self.workers.run, self._order(job))
 
     def run(self, track: Tracker = lambda job, work: work()) -> None:
-        with (
-            tempfile.TemporaryDirectory(prefix="speechprep-") as folder,
-            Bars(self.jobs, Path(folder)) as bars,
-            ThreadPoolExecutor(self.capacity) as threads,
-        ):
+        def start(job: Job) -> Future[None]:
+            return self.threads.submit(copy_context().run, track, job, lambda: self._work(job))
 
-            def start(job: Job) -> Future[None]:
-                return threads.submit(copy_context().run, track, job, lambda: self._work(job, bars.file_for(job)))
-
+        with Bars(self.jobs, self.scratch) as bars:
             try:
                 self._drive(start, bars)
-            finally:
+            except BaseException:
+                # The tasks that are running must end before their flow does.
                 self.workers.stop()
+                self.threads.shutdown()
+                raise
 
     def _drive(self, start: Callable[[Job], Future[None]], bars: Bars) -> None:
         graph = TopologicalSorter({job: [j for j in job.upstream if not j.settled] for job in self.jobs})
@@ -50,9 +88,10 @@ class Scheduler:
             for job in graph.get_ready():
                 heapq.heappush(ready, self.rank[job])
             finished = []
-            if ready and len(running) < self.capacity:
+            if ready and len(running) < self.workers.capacity:
                 job = self.jobs[heapq.heappop(ready)]
-                self.plan.look_up(job)  # An earlier job may have given the same result as last time.
+                if not job.parts:
+                    self.plan.look_up(job)  # An earlier job may have given the same result as last time.
                 if not job.settled:
                     self._prepare(job)
                 if job.settled:
@@ -77,11 +116,25 @@ class Scheduler:
                 self.unprepared[stage.name] = error
         job.error = self.unprepared.get(stage.name)
 
-    def _work(self, job: Job, progress_file: Path) -> None:
+    def _work(self, job: Job) -> None:
+        if job in self.begun:
+            outcome = self.begun.pop(job).result()
+        else:
+            outcome = (carry_out if job.stage.light else self.workers.run)(self._order(job))
+        self.plan.settle(job, outcome)
+
+    def _order(self, job: Job) -> Order:
         stage, settings = job.stage, self.plan.settings
-        values = {
-            **{"settings" if name == stage.settings else name: getattr(settings, name) for name in stage.sections},
-            **job.facts,
-        }
-        order = Order(stage, values, self.plan.store, job.input_tables(), job.speaker, job.track, progress_file)
-        self.plan.settle(job, self.workers.run(order))
+        sections = {"settings" if name == stage.settings else name: getattr(settings, name) for name in stage.sections}
+        libraries = libraries_of(stage, settings)
+        return Order(
+            stage,
+            sections | job.facts,
+            self.plan.store,
+            job.input_tables(),
+            job.speaker,
+            job.track,
+            progress_file(self.scratch, job),
+            libraries,
+            software(stage, libraries),
+        )

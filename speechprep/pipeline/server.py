@@ -15,13 +15,14 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import prefect
 import uvicorn
+from filelock import FileLock, Timeout
 from prefect.context import FlowRunContext, SettingsContext
 from prefect.events.worker import EventsWorker
 from prefect.settings import Profile, Settings
@@ -31,6 +32,7 @@ from speechprep.folders import cache_folder
 from speechprep.pipeline.store import digest, write_atomically
 
 LOOPBACK = "127.0.0.1"
+HOME_PREFIX = "speechprep-prefect-"
 
 
 @contextmanager
@@ -68,8 +70,7 @@ def _using(settings: Settings) -> SettingsContext:
 def _temporary_server() -> Settings:
     from prefect.server.api.server import create_app
 
-    home = Path(tempfile.mkdtemp(prefix="speechprep-prefect-"))
-    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    home = _temporary_home()
     for name in ("no_proxy", "NO_PROXY"):
         listed = os.environ.get(name) or os.environ.get(name.swapcase())
         os.environ[name] = ",".join(filter(None, (listed, LOOPBACK))) if listed != "*" else listed
@@ -91,6 +92,20 @@ def _temporary_server() -> Settings:
                 raise SpeechprepError("the temporary Prefect server did not start. Set PREFECT_API_URL to use another.")
             time.sleep(0.01)
     return settings
+
+
+def _temporary_home() -> Path:
+    """It is locked while this process lives, so a later run can tell and remove one that a killed run left."""
+    for lock in Path(tempfile.gettempdir()).glob(f"{HOME_PREFIX}*/in-use"):
+        with suppress(Timeout, OSError), FileLock(lock, timeout=0):
+            shutil.rmtree(lock.parent, ignore_errors=True)
+    home = Path(tempfile.mkdtemp(prefix=HOME_PREFIX))
+    # The lock gets its name only once it is held.
+    held = FileLock(home / "starting").acquire()
+    with suppress(OSError):  # Windows renames no open file
+        (home / "starting").rename(home / "in-use")
+    atexit.register(lambda: (held, shutil.rmtree(home, ignore_errors=True)))
+    return home
 
 
 def _settings(home: Path, port: int) -> Settings:

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import shutil
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +30,16 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A new folder, for the holder of the run's lock. What a killed run left in `parent` goes with it."""
+    (folder := parent / uuid.uuid4().hex).mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(parent, ignore_errors=True)
 
 
 def _sha256(path: Path) -> str:

@@ -1,103 +1,65 @@
-"""Do one job, here or in a worker process. A job is plain data, so workers know nothing of Prefect."""
+"""The processes of this machine that carry out orders."""
 
-import inspect
 import os
 import signal
 import threading
 import time
-import traceback
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
-from queue import LifoQueue
-from typing import Any
+from queue import Empty, LifoQueue
 
-import pandas as pd
-from loky import BrokenProcessPool, ProcessPoolExecutor
+from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
 from speechprep.errors import SpeechprepError
-from speechprep.ingest.source import Source
-from speechprep.pipeline.stages import Stage, load
-from speechprep.pipeline.store import Store, write_atomically
+from speechprep.pipeline.orders import Order, Outcome, carry_out
 
 # Each worker keeps to one core, so results do not depend on how many there are.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # glibc would hand Whisper's large buffers back to the system after each use, which costs a quarter of the time.
 KEEP_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
-
-Outcome = dict[str, str] | SpeechprepError
-
-
-@dataclass(frozen=True)
-class Order:
-    stage: Stage
-    values: dict[str, Any]  # its settings and facts
-    store: Store
-    inputs: dict[str, list[tuple[str | None, str]]]
-    speaker: str | None
-    track: Source | None
-    progress_file: Path
+# Each worker holds its own copy of Whisper.
+MAX_DEFAULT_WORKERS = 8
+# On a cluster, a worker can outlive a run that was killed.
+IDLE_SECONDS = 600
+TRIES = 2
 
 
-def carry_out(order: Order) -> Outcome:
-    """The names of the tables that the stage made, or what went wrong."""
-    try:
-        function = load(order.stage.function)
-        offered = {
-            **{name: _read_input(order, tables) for name, tables in order.inputs.items()},
-            "track": order.track,
-            "speaker": order.speaker,
-            **order.values,
-            "progress": lambda share: write_atomically(order.progress_file, str(share).encode()),
-        }
-        result = function(**{name: offered[name] for name in inspect.signature(function).parameters if name in offered})
-        return {name: order.store.put_table(getattr(result, name)) for name in order.stage.outputs}
-    except SpeechprepError as error:
-        return error
-    except OSError as error:
-        return SpeechprepError.from_os_error(error)
-    except Exception as error:  # One mission's surprise must not end the others.
-        log = order.store.root / "errors" / f"{order.stage.name}-{time.time_ns()}.txt"
-        write_atomically(log, traceback.format_exc().encode())
-        return SpeechprepError(f"{order.stage.name} met an unexpected {type(error).__name__}. See {log}", order.track)
+def worker_count(workers: int | None) -> int:
+    if workers is not None and workers < 1:
+        raise SpeechprepError(f"workers must be 1 or more, not {workers}.")
+    return workers or min(cpu_count(), MAX_DEFAULT_WORKERS)
 
 
-def _read_input(order: Order, stored: list[tuple[str | None, str]]) -> Any:
-    tables = [order.store.get_table(name) for _, name in stored]
-    if stored[0][0] is not None:
-        return {speaker: table for (speaker, _), table in zip(stored, tables, strict=True)}
-    table = pd.concat(tables, ignore_index=True)
-    return table if order.speaker is None else table[table["speaker"] == order.speaker]
+def process_pool(count: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(
+        count, timeout=IDLE_SECONDS, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD | KEEP_MEMORY
+    )
 
 
 class Workers:
     """Processes that start at first use and keep their models loaded. One that dies takes only its own job along."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
         self.started: list[ProcessPoolExecutor] = []
-        self.idle: LifoQueue[ProcessPoolExecutor | None] = LifoQueue()
+        self.idle: LifoQueue[ProcessPoolExecutor] = LifoQueue()
         self.stopped = False
-        for _ in range(count):
-            self.idle.put(None)
 
     def run(self, order: Order) -> Outcome:
-        if order.stage.light:
-            return carry_out(order)
-        worker = self.idle.get() or self._start()
-        try:
-            return worker.submit(carry_out, order).result()
-        except BrokenProcessPool:
-            worker = None
-            cause = f"the worker died during {order.stage.name}. If memory ran out, run again with fewer --workers"
-            return SpeechprepError(cause, order.track)
-        finally:
-            self.idle.put(worker)
+        for _ in range(TRIES):
+            worker = self._take()
+            with suppress(BrokenProcessPool):
+                outcome = worker.submit(carry_out, order).result()
+                self.idle.put(worker)
+                return outcome
+        cause = f"a worker died twice during {order.stage.name}. If memory ran out, run again with fewer --workers"
+        return SpeechprepError(cause, order.track)
 
-    def _start(self) -> ProcessPoolExecutor:
+    def _take(self) -> ProcessPoolExecutor:
         if self.stopped:
             raise KeyboardInterrupt
-        worker = ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD | KEEP_MEMORY)
-        self.started.append(worker)
+        with suppress(Empty):
+            return self.idle.get_nowait()
+        self.started.append(worker := process_pool(1))
         return worker
 
     def stop(self) -> None:

@@ -6,9 +6,8 @@ import pytest
 import soundfile as sf
 import soxr
 
-from speechprep.pipeline import fingerprints
+from speechprep.pipeline import fingerprints, schedule
 from speechprep.pipeline.stages import NAMES
-from speechprep.pipeline.workers import Workers
 from tests.signals import write
 
 
@@ -40,7 +39,7 @@ def test_a_rewritten_track_reruns_its_own_mission_only(study):
     track = study.input / "second/medic.wav"
     write(track, sf.read(track)[0] / 2)
     assert study.status().query("state == 'would run'")["reason"].iloc[0] == "the recording changed"
-    assert study.jobs_run() == {(stage, "second") for stage in NAMES}
+    assert study.jobs_run() == {(stage, "second") for stage in NAMES if stage not in ("functionals", "words")}
 
 
 def test_an_edited_rule_file_reruns_the_labels(study):
@@ -92,15 +91,15 @@ def test_z_scores_over_missions_refuse_mixed_sample_rates(study):
 
 
 def test_a_rule_file_that_is_edited_during_a_run_does_not_spoil_the_cache(study, monkeypatch):
-    rules, run_job = study.input.parent / "rules.yaml", Workers.run
+    rules, run_job = study.input.parent / "rules.yaml", schedule.carry_out
     rules.write_text(original := "labels:\n  Thing:\n    phrases: [rubble]\n")
 
-    def edit_then_run(workers, order):
+    def edit_then_run(order):
         rules.write_text(original.replace("rubble", "library"))
-        return run_job(workers, order)
+        return run_job(order)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Workers, "run", edit_then_run)
+        patch.setattr(schedule, "carry_out", edit_then_run)
         assert "changed during the run" in study.run({"labels.rules": [rules]}).failures["first"]
     rules.write_text(original)
     assert study.status({"labels.rules": [rules]}).query("stage == 'label'")["state"].tolist() == ["would run"] * 2

@@ -1,32 +1,15 @@
 import os
-import socket
 import sqlite3
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import httpx
 import pytest
 
+from tests.processes import free_port, running, until_true
+
 STUDY_FLOW = Path(__file__).parents[2] / "flows/study.py"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def until_true(question, seconds=120):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        try:
-            if answer := question():
-                return answer
-        except httpx.TransportError:
-            pass
-        time.sleep(0.5)
-    pytest.fail("no answer in time")
 
 
 @pytest.fixture
@@ -34,26 +17,30 @@ def lab_server(tmp_path):
     port = free_port()
     env = os.environ | {"PREFECT_HOME": str(tmp_path / "lab"), "PREFECT_API_URL": f"http://127.0.0.1:{port}/api"}
     words = [sys.executable, "-m", "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
-    with subprocess.Popen(words, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            until_true(lambda: httpx.get(f"{env['PREFECT_API_URL']}/health").is_success)
-            yield env
-        finally:
-            server.terminate()
+    with running(*words, env=env):
+        until_true(lambda: httpx.get(f"{env['PREFECT_API_URL']}/health").is_success)
+        yield env
 
 
-def test_a_labs_server_sees_named_tasks_and_no_transcript(study, lab_server, command):
-    words = ("run", study.input, "-o", study.out, "--set", "transcribe.model=tiny", "--force", "label")
-    assert command(*words, env=lab_server).returncode == 0
+def test_a_deployment_does_only_what_is_new_in_named_tasks_and_stores_no_transcript(study, lab_server):
+    api, config = lab_server["PREFECT_API_URL"], study.input.parent / "study.yaml"
+    config.write_text("transcribe.model: tiny\n")
+    (study.out / "corrections/first.csv").write_text("speaker,start,end,text\nmedic,3.88,5.62,rubble everywhere\n")
+    words = (sys.executable, STUDY_FLOW, study.input, study.out, config, "--cron", "0 2 29 2 *")
+    with running(*words, env=lab_server | {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}):
+        (deployment,) = until_true(lambda: httpx.post(f"{api}/deployments/filter", json={}).json())
+        assert deployment["schedules"][0]["schedule"]["cron"] == "0 2 29 2 *"
+        run = httpx.post(f"{api}/deployments/{deployment['id']}/create_flow_run", json={}).json()
+        until_true(lambda: httpx.get(f"{api}/flow_runs/{run['id']}").json()["state_type"] == "COMPLETED")
 
     def finished_tasks():
-        runs = httpx.post(f"{lab_server['PREFECT_API_URL']}/task_runs/filter", json={}).json()
+        runs = httpx.post(f"{api}/task_runs/filter", json={}).json()
         names = {run["name"] for run in runs if run["state_type"] == "COMPLETED"}
-        return len(names) == 2 and names
+        return {"correct/first", "label/first", "link/first"} <= names and names
 
-    assert until_true(finished_tasks) == {"label/first", "label/second"}
+    assert {name.partition("/")[2] for name in until_true(finished_tasks)} == {"first"}
     stored = "".join(sqlite3.connect(Path(lab_server["PREFECT_HOME"]) / "prefect.db").iterdump())
-    assert b"rubble" in study.files()["utterances.csv"]
+    assert b"rubble everywhere" in study.files()["utterances.csv"]
     assert "rubble" not in stored
 
 

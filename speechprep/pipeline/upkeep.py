@@ -1,0 +1,33 @@
+"""How large the store is, and how much of it no output needs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from speechprep.pipeline.plan import record_name
+from speechprep.pipeline.store import Store
+
+
+class StoreSize(NamedTuple):
+    """In bytes."""
+
+    kept: int
+    spare: int
+
+
+def survey_store(store: Store, *, prune: bool) -> StoreSize:
+    needed = {*store.root.glob("*.json"), store.root / "lock", *_needed(store)}
+    sizes = {path: path.stat().st_size for path in store.root.rglob("*") if path.is_file()}
+    spare = sizes.keys() - needed
+    for path in spare if prune else ():
+        path.unlink()
+    return StoreSize(sum(sizes[path] for path in sizes.keys() - spare), sum(sizes[path] for path in spare))
+
+
+def _needed(store: Store) -> Iterator[Path]:
+    """Each job's latest result, so also that of a stage which the last run stopped before, or which it did not end."""
+    for job, parts in (store.get_record("history") or {}).items():
+        yield store.root / f"{(name := record_name(job, parts))}.json"
+        yield from map(store.table_path, (store.get_record(name) or {}).values())
+    for mission in (store.get_record("corrected") or {"missions": {}})["missions"].values():
+        yield from map(store.table_path, filter(None, [*mission["corrected"]["given"].values(), mission["machine"]]))
