@@ -17,8 +17,10 @@ IPUS = {"ipu_id": "str", "utterance_id": "str", **SPANS, **dict.fromkeys(FEATURE
 FRAME = 1 / FRAME_RATE
 # Shares of an utterance's loudest syllable: what is always silence, and what never is.
 SILENT, AUDIBLE = 10 ** (-30 / 10), 10 ** (-10 / 10)
-# Between them, a frame is silent up to this many times the noise, which is read from the speech within so many seconds.
-NOISE_MARGIN, NOISE_REACH = 4, 30
+# Between them, a frame is silent up to this many times the noise.
+NOISE_MARGIN = 4
+# The noise is the quietest stretch in this many of the speaker's frames before and after the utterance's start.
+NOISE_REACH = 30 * FRAME_RATE
 # A shorter sound between two pauses is a click.
 MIN_SOUND = 0.05
 
@@ -42,7 +44,8 @@ def split_ipus(
             first, stop = _frames_of(time, start, end)
             if not power[first:stop].any():
                 continue
-            near = found_peaks[slice(*_frames_of(found_time, start - NOISE_REACH, end + NOISE_REACH))]
+            place = found_time.searchsorted(start)
+            near = found_peaks[max(place - NOISE_REACH, 0) : place + NOISE_REACH]
             sounding = power[first:stop] > _threshold(power[first:stop], near)
             units = _units(time[first:stop], power[first:stop], sounding, settings.min_pause) + first
             edges = np.column_stack([time[units[:, 0]], time[units[:, 1] - 1] + FRAME]).round(6).clip(start, end)
@@ -69,9 +72,8 @@ def _peaks(power: np.ndarray) -> np.ndarray:
 
 def _threshold(power: np.ndarray, peaks_nearby: np.ndarray) -> float:
     level = median_filter(power, 7).max() or power.max()
-    peaks = np.r_[peaks_nearby, _peaks(power)]
-    # The zeros of a dropout say nothing of the noise.
-    return np.clip(NOISE_MARGIN * peaks[peaks > 0].min(), SILENT * level, AUDIBLE * level)
+    noise = np.r_[peaks_nearby, _peaks(power)].min()
+    return np.clip(NOISE_MARGIN * noise, SILENT * level, AUDIBLE * level)
 
 
 def _units(time: np.ndarray, power: np.ndarray, sounding: np.ndarray, min_pause: float) -> np.ndarray:

@@ -81,24 +81,29 @@ def _perturbations(
         return found
     shortest, longest = 0.8 / pitch_range[1], 1.25 / pitch_range[0]
     pulses = call(points, "To Matrix").values[0]
-    periods = np.diff(pulses)
+    periods, middles = np.diff(pulses), _between(pulses)
     usable = (periods >= shortest) & (periods <= longest)
     pairs = usable[:-1] & usable[1:] & _alike(periods, PERIOD_FACTOR)
-    found[0] = _local_change(pulses[1:-1], periods, pairs, times)
+    change = _means_near(times, pulses[1:-1][pairs], np.abs(np.diff(periods))[pairs])
+    found[0] = change / _means_near(times, middles[usable], periods[usable])
     if pairs.any():
         tier = call([points, sound], "To AmplitudeTier (period)", 0, 0, shortest, longest, PERIOD_FACTOR)
         pulses, amplitudes = call(call(tier, "Down to TableOfReal"), "To Matrix").values.T
         pairs = (np.diff(pulses) <= longest) & _alike(amplitudes, AMPLITUDE_FACTOR)
-        found[1] = _local_change((pulses[:-1] + pulses[1:]) / 2, amplitudes, pairs, times)
-    return found
+        change = _means_near(times, _between(pulses)[pairs], np.abs(np.diff(amplitudes))[pairs])
+        found[1] = change / _means_near(times, pulses, amplitudes)
+    return np.nan_to_num(found)
+
+
+def _between(times: np.ndarray) -> np.ndarray:
+    return (times[:-1] + times[1:]) / 2
 
 
 def _alike(values: np.ndarray, factor: float) -> np.ndarray:
     return np.maximum(values[:-1], values[1:]) <= factor * np.minimum(values[:-1], values[1:])
 
 
-def _local_change(pair_times: np.ndarray, values: np.ndarray, pairs: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """The mean difference between neighbouring values over their mean, for the chosen pairs near each time."""
-    first, stop = np.searchsorted(pair_times[pairs], [times - PULSE_REACH, times + PULSE_REACH])
-    changes, sizes = (np.r_[0, np.cumsum(x[pairs])] for x in (np.abs(np.diff(values)), (values[:-1] + values[1:]) / 2))
-    return (changes[stop] - changes[first]) / np.where(stop > first, sizes[stop] - sizes[first], 1)
+def _means_near(times: np.ndarray, value_times: np.ndarray, values: np.ndarray) -> np.ndarray:
+    first, stop = np.searchsorted(value_times, [times - PULSE_REACH, times + PULSE_REACH])
+    sums = np.r_[0, np.cumsum(values)]
+    return (sums[stop] - sums[first]) / np.where(stop > first, stop - first, np.nan)

@@ -1,4 +1,5 @@
 import shutil
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,12 @@ import pandas as pd
 import pytest
 import soundfile as sf
 import soxr
+from hypothesis import given
+from hypothesis import settings as hypothesis_settings
+from hypothesis import strategies as st
 
 from speechprep.config import VocalicsSettings
+from speechprep.speech import clips
 from speechprep.speech.smile import DESCRIPTORS
 from speechprep.speech.vocalics import measure_vocalics
 from speechprep.tables import FEATURES
@@ -25,9 +30,13 @@ def stock_opensmile(tmp_path, monkeypatch):
     return lambda feature_set: opensmile.Smile(opensmile.FeatureSet[feature_set], "lld")
 
 
-def measured(track, pieces, dominated=(), rms=0.05, **settings):
-    levels = pd.DataFrame({"rms": [rms]})
-    return measure_vocalics(track, spans(pieces), spans(list(dominated)), levels, VocalicsSettings(**settings)).vocalics
+def tables(track, pieces, dominated=(), rms=0.05, **settings):
+    levels = pd.DataFrame({"rms": [rms] if rms else []})
+    return measure_vocalics(track, spans(pieces), spans(list(dominated)), levels, VocalicsSettings(**settings))
+
+
+def measured(*args, **settings):
+    return tables(*args, **settings).vocalics
 
 
 @pytest.mark.parametrize("rate", [16000, 22050, 48000])
@@ -73,3 +82,56 @@ def test_what_cannot_be_measured_is_missing(tmp_path):
     row = measured(track, [(0.5, 1.5)]).iloc[0]
     assert row[["pitch", "jitter", "shimmer"]].isna().all()
     assert row["intensity"] == pytest.approx(0.05, rel=0.05)
+
+
+def test_contours_hold_the_frames_behind_the_means(sample):
+    pieces = [(3.87, 5.63), (11.79, 14.19)]
+    found = tables(sample / "medic.wav", pieces, dominated=[(12, 12.5)], rms=0.02)
+    frames = np.r_[387:563, 1179:1419]
+    np.testing.assert_allclose(found.contours["time"], frames / 100)
+    means = found.contours.groupby(frames > 1000)[list(FEATURES)].mean()
+    np.testing.assert_allclose(means, found.vocalics[list(FEATURES)], rtol=1e-5)
+    samples = sf.read(sample / "medic.wav", frames=15 * RATE)[0].reshape(-1, 160)
+    np.testing.assert_allclose(found.contours["power"], np.square(samples[frames]).mean(axis=1), rtol=1e-4)
+
+
+@hypothesis_settings(max_examples=15)
+@given(st.lists(st.tuples(st.floats(0, 4), st.floats(0.01, 3)), min_size=1, max_size=4))
+def test_spans_may_overlap_and_lie_anywhere_in_any_order(tmp_path_factory, drawn):
+    track = write(tmp_path_factory.mktemp("spans") / "a.wav", np.r_[vowel(150, 2), np.zeros(RATE)])
+    pieces = [(start, start + length) for start, length in drawn]
+    found = tables(track, pieces)
+    assert found.vocalics[["start", "end"]].values.tolist() == list(map(list, pieces))
+    assert (found.contours["time"].diff().dropna() > 0).all()
+    for row in found.vocalics.itertuples():
+        if row.start < 1.9:
+            assert row.pitch == pytest.approx(150, rel=0.03)
+        if row.start > 2.1:
+            assert np.isnan(row.pitch)
+        assert row.intensity_frames == pytest.approx(100 * max(min(row.end, 2.98) - row.start, 0), abs=3)
+
+
+def test_a_long_span_is_measured_in_clips_with_the_same_values(sample, monkeypatch):
+    whole = tables(sample / "medic.wav", [(3, 15)]).contours
+    monkeypatch.setattr(clips, "MAX_CLIP", 130)
+    pd.testing.assert_frame_equal(
+        tables(sample / "medic.wav", [(3, 15)]).contours[["time", "pitch"]], whole[["time", "pitch"]]
+    )
+
+
+def test_memory_does_not_grow_with_a_span(tmp_path, monkeypatch):
+    track = write(tmp_path / "a.wav", np.zeros(120 * RATE))
+    monkeypatch.setattr(clips, "MAX_CLIP", 300)
+    measured(track, [(0, 1)])
+    tracemalloc.start()
+    row = measured(track, [(0, 1e9)]).iloc[0]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert row["intensity"] == 0
+    assert peak < 120 * RATE * 4
+
+
+def test_a_track_on_which_no_speech_was_found_is_levelled_by_the_spans(tmp_path):
+    track = write(tmp_path / "a.wav", np.r_[vowel(150, 2, rms=0.001), np.zeros(RATE)])
+    assert measured(track, [(0, 1.9)], rms=None)["intensity"].item() == pytest.approx(0.05, rel=0.02)
+    assert measured(track, [(2.5, 2.9)], rms=None)["intensity"].item() == 0
