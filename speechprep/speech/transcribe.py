@@ -10,10 +10,11 @@ from speechprep.config import TranscribeSettings
 from speechprep.ingest.source import Audio
 from speechprep.speech.align import longest_wordless, share_words
 from speechprep.speech.drawn import pieces_within
+from speechprep.speech.engines import load_whisper
 from speechprep.speech.guards import CLEAR_SPEECH, has_repeat, looping, sort_out, unheard, word_count
 from speechprep.speech.language import foreign_pieces
 from speechprep.speech.packing import batches_of_windows
-from speechprep.speech.whisper import WINDOW_SECONDS, Word, load_whisper
+from speechprep.speech.whisper import WINDOW_SECONDS, Word
 from speechprep.tables import DROPPED, LOW_CONFIDENCE, NOTES, PIECES, make_table
 
 HEARD = {"text": "str", "confidence": "float64", "flags": "object"}
@@ -45,6 +46,7 @@ def transcribe_track(
     kept, dropped = sort_out(pieces, list(foreign))
     languages = ", ".join(sorted(set(foreign.values())))
     notes = [f"some speech is not English ({languages}) and was left without text. See dropped.csv."] if foreign else []
+    notes += load_whisper(settings.model, settings).new_notes()
     return Transcript(make_table(TRANSCRIBED, kept), make_table(DROPPED, dropped), make_table(NOTES, notes))
 
 
@@ -74,7 +76,8 @@ def _hear(
     doubtful = clear & (_faulty(pieces) | (pieces["confidence"] < LOW_CONFIDENCE))
     foreign = {}
     if settings.language == "check":
-        foreign = foreign_pieces(track, pieces, doubtful, load_whisper(settings.language_model), max_foreign_share)
+        listener = load_whisper(settings.language_model, settings)
+        foreign = foreign_pieces(track, pieces, doubtful, listener, max_foreign_share)
 
     for seconds in RETRY_WINDOWS:
         before = pieces[_faulty(pieces) & ~pieces.index.isin(list(foreign))]
@@ -90,7 +93,7 @@ def _decode(
     track: Audio, pieces: pd.DataFrame, seconds: float, settings: TranscribeSettings, progress: Callable[[float], None]
 ) -> pd.DataFrame:
     """The pieces with their words, and with the signs that decoding went wrong."""
-    whisper = load_whisper(settings.model)
+    whisper = load_whisper(settings.model, settings)
     language = "en" if settings.language == "check" else settings.language
     rows = []
     for batch in batches_of_windows(track, pieces, seconds):

@@ -2,14 +2,14 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
 
 from speechprep.config import TranscribeSettings
-from speechprep.errors import SpeechprepError
 from speechprep.folders import cache_folder
+from speechprep.speech.gpu import cpu_instead, try_gpu
+from speechprep.speech.hub import Say, hub_folder, own_folder, silent
 
 HUB_FILES = ("config.json", "generation_config.json", "tokenizer.json", "model.safetensors")
 # Each size is pinned to one commit of its repository, so that a name always means the same weights.
@@ -26,17 +26,32 @@ REVISIONS = {
 }
 
 
-def fetch_models(settings: TranscribeSettings, say: Callable[[str], None]) -> None:
-    for model in (settings.model, settings.language_model) if settings.language == "check" else (settings.model,):
-        converted_model(model, say)
+def fetch_models(settings: TranscribeSettings, say: Say) -> None:
+    """Get what the chosen engine needs before any worker does, and name a GPU that cannot be used."""
+    fetch = published_model if settings.engine == "openai" else converted_model
+    folder = fetch(settings.model, say)
+    if settings.language == "check":
+        fetch(settings.language_model, say)
+    if settings.engine == "ctranslate2" and try_gpu(settings.device):
+        from speechprep.speech.whisper_ctranslate2 import gpu_failure
+
+        if failure := gpu_failure(folder):
+            say(cpu_instead(failure))
 
 
-def converted_model(model: str | Path, say: Callable[[str], None] = lambda message: None) -> Path:
+def published_model(model: str | Path, say: Say = silent) -> Path:
+    """The folder with the weights as OpenAI publishes them on the hub."""
+    if isinstance(model, Path):
+        return own_folder(model, "Whisper", HUB_FILES)
+    return hub_folder(f"openai/whisper-{model}", REVISIONS[model], HUB_FILES, say)
+
+
+def converted_model(model: str | Path, say: Say = silent) -> Path:
     """The CTranslate2 folder for a Whisper size or for a folder. Only a size's first use needs the network."""
     if isinstance(model, Path) and (model / "model.bin").is_file() and (model / "tokenizer.json").is_file():
         return model
     folder = cache_folder("whisper") / (
-        _folder_name(model) if isinstance(model, Path) else f"{model}-{REVISIONS[model][:8]}"
+        _folder_name(published_model(model)) if isinstance(model, Path) else f"{model}-{REVISIONS[model][:8]}"
     )
     if not folder.is_dir():
         with FileLock(f"{folder}.lock"):
@@ -46,27 +61,12 @@ def converted_model(model: str | Path, say: Callable[[str], None] = lambda messa
                 say(f"Fetching and converting Whisper {model}. This happens once.")
                 partial = Path(f"{folder}.partial")
                 shutil.rmtree(partial, ignore_errors=True)
-                convert_whisper(model if isinstance(model, Path) else _download(model), partial)
+                convert_whisper(published_model(model), partial)
                 partial.rename(folder)
     return folder
 
 
 def _folder_name(source: Path) -> str:
     """A name that changes when the weights in a user's folder do."""
-    if missing := [name for name in HUB_FILES if not (source / name).is_file()]:
-        raise SpeechprepError(f"is not a Whisper model folder: it lacks {', '.join(missing)}", source)
     stamps = [(stat.st_ino, stat.st_size, stat.st_ctime_ns) for stat in ((source / name).stat() for name in HUB_FILES)]
     return f"{source.name}-{hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]}"
-
-
-def _download(size: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        files = [hf_hub_download(f"openai/whisper-{size}", name, revision=REVISIONS[size]) for name in HUB_FILES]
-    except Exception as error:  # The hub's client passes on its HTTP library's errors as they come.
-        raise SpeechprepError(
-            f"could not download openai/whisper-{size} ({str(error).strip().partition(chr(10))[0]}). "
-            "Check the network, or give a folder that holds the model"
-        ) from None
-    return Path(files[0]).parent

@@ -1,0 +1,111 @@
+"""Whisper on CTranslate2: on a GPU for as long as that works, and otherwise on one core."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import ctranslate2
+import numpy as np
+from faster_whisper.feature_extractor import FeatureExtractor
+from faster_whisper.tokenizer import Tokenizer
+from faster_whisper.transcribe import get_suppressed_tokens
+
+from speechprep.errors import SpeechprepError
+from speechprep.speech.frames import MODEL_RATE
+from speechprep.speech.gpu import cpu_instead
+from speechprep.speech.whisper import BEAM, MAX_TOKENS, MEDIAN_FILTER, MEL_HOP, WINDOW_SECONDS, Tokens, Whisper
+
+ALIGNMENT_RATE = 50
+# CUDA's and cuBLAS's failures arrive as RuntimeError, and a device or type that the build lacks as ValueError.
+GPU_ERRORS = (RuntimeError, ValueError)
+
+Result = TypeVar("Result")
+
+
+class CTranslate2Whisper(Whisper):
+    def __init__(self, name: str | Path, folder: Path, gpu: bool) -> None:
+        self.folder, self.gpu = folder, gpu
+        self.gpu_failure = ""
+        self._with_fallback(self._load)
+        self.mel = FeatureExtractor(feature_size=self.model.n_mels)
+        super().__init__(name, folder, self.model.is_multilingual)
+
+    def new_notes(self) -> list[str]:
+        """Any other failure showed in the trial before the run. Memory can run out later, as workers share it."""
+        failure, self.gpu_failure = self.gpu_failure, ""
+        return [cpu_instead(failure)] if "out of memory" in failure or "ALLOC_FAILED" in failure else []
+
+    def _tokens(self, windows: Sequence[np.ndarray], tokenizer: Tokenizer, prompt: list[int]) -> list[Tokens]:
+        start = [*([tokenizer.sot_prev, *prompt] if prompt else []), *tokenizer.sot_sequence, tokenizer.no_timestamps]
+
+        def decode() -> list[Tokens]:
+            encoded = self._encode(windows)
+            results = self.model.generate(
+                _batch(encoded),
+                [start] * len(windows),
+                beam_size=BEAM,
+                max_length=2 * MAX_TOKENS,  # CTranslate2 keeps half for the prompt
+                suppress_tokens=get_suppressed_tokens(tokenizer, [-1]),
+            )
+            texts = ([token for token in result.sequences_ids[0] if token < tokenizer.eot] for result in results)
+            return [self._align(tokenizer, *one) for one in zip(texts, encoded, windows, strict=True)]
+
+        return self._with_fallback(decode)
+
+    def _languages(self, windows: Sequence[np.ndarray]) -> list[dict[str, float]]:
+        results = self._with_fallback(lambda: self.model.detect_language(_batch(self._encode(windows))))
+        return [{token.strip("<|>"): probability for token, probability in result} for result in results]
+
+    def _encode(self, windows: Sequence[np.ndarray]) -> list[np.ndarray]:
+        mels = [self.mel(np.pad(one, (0, WINDOW_SECONDS * MODEL_RATE - len(one))), padding=0) for one in windows]
+        # On a CPU a batch is no quicker, and takes far more memory.
+        batches = [mels] if self.gpu else [[mel] for mel in mels]
+        return [one for batch in batches for one in np.array(self.model.encode(_batch(batch), to_cpu=self.gpu))]
+
+    def _align(self, tokenizer: Tokenizer, text: list[int], encoding: np.ndarray, window: np.ndarray) -> Tokens:
+        """One window at a time: a batch would be padded to its longest text."""
+        if not text:
+            return Tokens([], [], [])
+        (found,) = self.model.align(
+            _batch([encoding]),
+            tokenizer.sot_sequence,
+            [text],
+            len(window) // MEL_HOP,
+            median_filter_width=MEDIAN_FILTER,
+        )
+        token_of, time_of = np.array(found.alignments).T
+        ends = time_of[np.searchsorted(token_of, np.arange(len(text)), side="right") - 1] / ALIGNMENT_RATE
+        return Tokens(text, ends, found.text_token_probs)
+
+    def _load(self) -> None:
+        device, precision = ("cuda", "auto") if self.gpu else ("cpu", "int8")
+        try:
+            self.model = ctranslate2.models.Whisper(str(self.folder), device, compute_type=precision, intra_threads=1)
+        except RuntimeError as error:
+            if self.gpu:
+                raise
+            raise SpeechprepError(
+                f"is a damaged model ({error}). Delete the folder to fetch it again", self.folder
+            ) from None
+
+    def _with_fallback(self, work: Callable[[], Result]) -> Result:
+        try:
+            return work()
+        except GPU_ERRORS as error:
+            if not self.gpu:
+                raise
+            self.gpu, self.gpu_failure = False, str(error)
+        self._load()
+        return work()
+
+
+def gpu_failure(folder: Path) -> str:
+    """Why the model cannot run on the GPU, or nothing. cuBLAS is missed only once there is something to multiply."""
+    trial = CTranslate2Whisper(folder, folder, gpu=True)
+    if trial.gpu:
+        trial.transcribe([np.zeros(MODEL_RATE, "float32")], "en", ())
+    return trial.gpu_failure
+
+
+def _batch(arrays: Sequence[np.ndarray]) -> ctranslate2.StorageView:
+    return ctranslate2.StorageView.from_array(np.ascontiguousarray(arrays, "float32"))

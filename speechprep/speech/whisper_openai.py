@@ -1,0 +1,108 @@
+"""Whisper as OpenAI's own package runs it, in 32-bit floats on the CPU: the reference for the quicker engine."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import torch
+import whisper
+from faster_whisper.tokenizer import Tokenizer
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from whisper.timing import find_alignment
+
+from speechprep.errors import SpeechprepError
+from speechprep.speech.whisper import BEAM, MAX_TOKENS, MEDIAN_FILTER, MEL_HOP, Tokens, Whisper
+
+# OpenAI's names for the hub's, in the order in which they are replaced.
+RENAMED = {
+    r"^model\.": "",
+    r"layers\.": "blocks.",
+    r"^encoder\.layer_norm": "encoder.ln_post",
+    r"^decoder\.layer_norm": "decoder.ln",
+    r"embed_positions\.weight": "positional_embedding",
+    "embed_tokens": "token_embedding",
+    "self_attn": "attn",
+    "encoder_attn": "cross_attn",
+    "final_layer_norm": "mlp_ln",
+    "_layer_norm": "_ln",
+    "q_proj": "query",
+    "k_proj": "key",
+    "v_proj": "value",
+    "out_proj": "out",
+    "fc1": "mlp.0",
+    "fc2": "mlp.2",
+}
+DIMENSIONS = {
+    "n_mels": "num_mel_bins",
+    "n_vocab": "vocab_size",
+    "n_audio_ctx": "max_source_positions",
+    "n_audio_state": "d_model",
+    "n_audio_head": "encoder_attention_heads",
+    "n_audio_layer": "encoder_layers",
+    "n_text_ctx": "max_target_positions",
+    "n_text_state": "d_model",
+    "n_text_head": "decoder_attention_heads",
+    "n_text_layer": "decoder_layers",
+}
+
+
+class OpenAIWhisper(Whisper):
+    def __init__(self, name: str | Path, folder: Path) -> None:
+        try:
+            self.model = _model(folder)
+        except (KeyError, ValueError, RuntimeError, SafetensorError) as error:
+            raise SpeechprepError(f"does not hold whole Whisper weights ({error!r:.200})", folder) from None
+        super().__init__(name, folder, self.model.is_multilingual)
+
+    def _tokens(self, windows: Sequence[np.ndarray], tokenizer: Tokenizer, prompt: list[int]) -> list[Tokens]:
+        options = whisper.DecodingOptions(
+            language=tokenizer.language_code,
+            beam_size=BEAM,
+            sample_len=MAX_TOKENS,
+            prompt=prompt,
+            without_timestamps=True,
+            fp16=False,
+        )
+        # The package times words. Told that each token is one, it leaves the joining to the code that engines share.
+        by_token = SimpleNamespace(
+            sot_sequence=tokenizer.sot_sequence,
+            no_timestamps=tokenizer.no_timestamps,
+            eot=tokenizer.eot,
+            split_to_word_tokens=lambda tokens: (tokens, [[token] for token in tokens]),
+        )
+        found = []
+        for window in windows:
+            mel = self._mel(window)
+            text = [token for token in self.model.decode(mel, options).tokens if token < tokenizer.eot]
+            timed = find_alignment(self.model, by_token, text, mel, len(window) // MEL_HOP, medfilt_width=MEDIAN_FILTER)
+            found.append(Tokens(text, [token.end for token in timed], [token.probability for token in timed]))
+        return found
+
+    def _languages(self, windows: Sequence[np.ndarray]) -> list[dict[str, float]]:
+        return [self.model.detect_language(self._mel(window))[1] for window in windows]
+
+    def _mel(self, window: np.ndarray) -> torch.Tensor:
+        return whisper.log_mel_spectrogram(whisper.pad_or_trim(window), self.model.dims.n_mels)
+
+
+def _model(folder: Path) -> whisper.Whisper:
+    config = json.loads((folder / "config.json").read_bytes())
+    model = whisper.Whisper(whisper.ModelDimensions(**{ours: config[theirs] for ours, theirs in DIMENSIONS.items()}))
+    weights = load_file(folder / "model.safetensors")
+    # Some files repeat the token embedding as `proj_out`.
+    model.load_state_dict({_renamed(name): value for name, value in weights.items() if name.startswith("model.")})
+    heads = torch.zeros(model.dims.n_text_layer, model.dims.n_text_head, dtype=torch.bool)
+    for layer, head in json.loads((folder / "generation_config.json").read_bytes())["alignment_heads"]:
+        heads[layer, head] = True
+    model.alignment_heads = heads.to_sparse()
+    return model.eval()
+
+
+def _renamed(name: str) -> str:
+    for theirs, ours in RENAMED.items():
+        name = re.sub(theirs, ours, name)
+    return name
