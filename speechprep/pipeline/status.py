@@ -18,7 +18,8 @@ FACTS = (*MISSION_FACTS, "mission_start", "mission_end")
 def status_table(plan: Plan, skipped: Sequence[Skipped]) -> pd.DataFrame:
     rows = [row for mission in plan.missions for row in _rows(plan, mission)]
     rows += [{"state": "skipped", "reason": reason, "file": _shown(path)} for path, reason in skipped]
-    return pd.DataFrame(rows, columns=[*TEXTS, *FACTS]).fillna(dict.fromkeys(TEXTS, ""))
+    table = pd.DataFrame(rows, columns=[*TEXTS, *FACTS])
+    return table.astype(dict.fromkeys(TEXTS, "str")).fillna(dict.fromkeys(TEXTS, ""))
 
 
 def _rows(plan: Plan, mission: Mission) -> Iterator[dict[str, Any]]:

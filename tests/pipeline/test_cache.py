@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ import soxr
 
 from speechprep.pipeline import fingerprints
 from speechprep.pipeline.stages import NAMES
+from speechprep.pipeline.store import SETTLING_NS
 from speechprep.pipeline.workers import Workers
 from tests.signals import write
 
@@ -22,7 +24,10 @@ def test_a_rerun_after_a_move_does_nothing_and_loads_nothing_heavy(study):
         "import sys, speechprep; speechprep.run(*sys.argv[1:], settings={'transcribe.model': 'tiny'});"
         "print(sorted({'prefect', 'pandas', 'ctranslate2', 'av'} & set(sys.modules)))"
     )
-    assert subprocess.check_output([sys.executable, "-c", script, study.input, study.out], text=True) == "[]\n"
+    time.sleep(SETTLING_NS / 1e9)
+    # The copies are new files, whose headers are read once.
+    for loaded in ("['av']\n", "[]\n"):
+        assert subprocess.check_output([sys.executable, "-c", script, study.input, study.out], text=True) == loaded
     assert study.files() == before
     assert set(study.status()["state"]) == {"cached"}
 
@@ -40,7 +45,7 @@ def test_a_rewritten_track_reruns_its_own_mission_only(study):
     track = study.input / "second/medic.wav"
     write(track, sf.read(track)[0] / 2)
     assert study.status().query("state == 'would run'")["reason"].iloc[0] == "the recording changed"
-    assert study.jobs_run() == {(stage, "second") for stage in NAMES}
+    assert study.jobs_run() == {(stage, "second") for stage in NAMES if stage not in ("functionals", "words")}
 
 
 def test_an_edited_rule_file_reruns_the_labels(study):

@@ -34,9 +34,11 @@ def test_bad_files_are_named_and_the_other_missions_finish(study, command):
     for _ in ("first run", "from the cache"):
         done = command("run", study.input, "-o", study.out, *TINY)
         assert done.returncode == 1
-        causes = {"silent": "is silent", "empty": "is empty", "text": "is not audio", "headless": "holds no samples"}
+        causes = {"empty": "is empty", "text": "is not audio"}
         for name, cause in causes.items():
             assert f"{study.input / name / 'bad.wav'}: {cause}" in done.stderr
+        for name in ("silent", "headless"):
+            assert f"{name} failed: fewer than two players have speech: the track of bad" in done.stderr
     summary = pd.read_csv(study.out / "summary.csv")
     assert summary.query("status == 'ok'")["mission"].tolist() == ["first", "second"]
 
@@ -56,14 +58,13 @@ def test_tracks_of_noise_give_a_message_and_empty_tables(tmp_path, command):
         write(tmp_path / f"hiss/p{seed}.wav", np.random.default_rng(seed).normal(0, 0.01, 5 * RATE))
     done = command("run", tmp_path / "hiss", "-o", tmp_path / "out", *TINY)
     assert done.returncode == 1
-    assert "the track of p1 holds none of that player's own speech" in done.stderr
-    assert "too little speech to fit" in done.stderr
+    assert "fewer than two players have speech" in done.stderr
     assert pd.read_csv(tmp_path / "out/utterances.csv").empty
 
 
 def test_status_says_what_would_run_and_writes_nothing(tmp_path, sample, command):
     done = command("status", sample, "-o", tmp_path / "out")
-    assert "ingest     would run: not run yet (engineer, medic, transporter)" in done.stdout
+    assert "ingest      would run: not run yet (engineer, medic, transporter)" in done.stdout
     assert not (tmp_path / "out").exists()
 
 

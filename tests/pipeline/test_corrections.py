@@ -61,7 +61,7 @@ def test_a_sheet_inserts_deletes_and_labels_and_its_export_holds_all_that(study,
     assert list(before.index.difference(after.index)) == [gone.name]
     assert results.dropped.query("reason == 'deleted by a correction'")["text"].tolist() == [gone.text]
     assert (after.at[labelled.name, "text"], after.at[labelled.name, "labels"]) == ("=1+1", ["HelpRequest"])
-    assert len(set(after.at[blanked.name, "text"].split()) & set(blanked.text.split())) >= 3
+    assert after.at[blanked.name, "text"] == "Sounds good."
     np.testing.assert_allclose(after.at[blanked.name, "pitch"], blanked.pitch, rtol=0.02)
 
     review = speechprep.evaluate(study.out, tmp_path / "review", workers=1).tables

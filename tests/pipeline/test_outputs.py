@@ -29,13 +29,13 @@ def test_no_file_is_left_over_from_a_longer_run(study):
 
 
 def test_missions_are_dropped_only_on_request(study):
-    before = study.files()
+    before, export = study.files(), (study.out / "textgrids/second.TextGrid").read_bytes()
     shutil.rmtree(study.input / "second")
     with pytest.raises(SpeechprepError, match=r"does not have: second.*--drop-missions"):
         study.run()
     assert study.files() == before
     assert study.run(drop_missions=True).summary["mission"].tolist() == ["first"]
-    assert study.set_aside() == before
+    assert study.set_aside() == before | {"second.TextGrid": export}
 
 
 def test_an_input_is_never_replaced_by_results(study):
