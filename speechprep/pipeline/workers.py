@@ -16,6 +16,8 @@ from speechprep.pipeline.orders import Order, Outcome, carry_out
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # glibc would hand Whisper's large buffers back to the system after each use, which costs a quarter of the time.
 KEEP_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+# loky would take a loaded model for a leak, and restart the worker.
+KEEP_MEMORY["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"
 # Each worker holds its own copy of Whisper.
 MAX_DEFAULT_WORKERS = 8
 # On a cluster, a worker can outlive a run that was killed.
