@@ -4,6 +4,7 @@ The temporary one is a thread of this process. It starts several times as fast a
 and leaves the user's Prefect profile and database alone.
 """
 
+import asyncio
 import atexit
 import os
 import secrets
@@ -13,7 +14,7 @@ import sqlite3
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from functools import cache
@@ -48,9 +49,7 @@ def prefect_server() -> Iterator[None]:
             try:
                 yield
             finally:
-                # In a thread of its own, because inside a notebook's event loop it would not wait.
-                with ThreadPoolExecutor(1) as thread:
-                    thread.submit(EventsWorker.drain_all, at_exit=False).result()
+                _in_own_thread(lambda: EventsWorker.drain_all(at_exit=False))
 
 
 def _check_lab_server() -> None:
@@ -83,14 +82,15 @@ def _temporary_server() -> Settings:
         with _using(settings):
             await app(scope, receive, send)
 
-    server = uvicorn.Server(uvicorn.Config(with_settings, log_config=None, log_level="critical", lifespan="on"))
+    _empty_database(home / "prefect.db", settings)
+    # One flow needs none of the background services, and a native thread of theirs can crash Python as it exits.
+    server = uvicorn.Server(uvicorn.Config(with_settings, log_config=None, log_level="critical", lifespan="off"))
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-    with _ready_made(home / "prefect.db"):
-        thread.start()
-        while not server.started:
-            if not thread.is_alive():
-                raise SpeechprepError("the temporary Prefect server did not start. Set PREFECT_API_URL to use another.")
-            time.sleep(0.01)
+    thread.start()
+    while not server.started:
+        if not thread.is_alive():
+            raise SpeechprepError("the temporary Prefect server did not start. Set PREFECT_API_URL to use another.")
+        time.sleep(0.01)
     return settings
 
 
@@ -117,22 +117,31 @@ def _settings(home: Path, port: int) -> Settings:
         "server": {
             "analytics_enabled": False,
             "api": {"auth_string": password, "base_path": None},
-            "database": {"connection_url": f"sqlite+aiosqlite:///{home / 'prefect.db'}", "migrate_on_start": True},
-            "register_blocks_on_start": False,
+            "database": {"connection_url": f"sqlite+aiosqlite:///{home / 'prefect.db'}"},
         },
     }
     return Settings(**values)
 
 
-@contextmanager
-def _ready_made(database: Path) -> Iterator[None]:
-    """Building an empty database takes Prefect seconds, so the first one is kept, under its checksum."""
+def _empty_database(database: Path, settings: Settings) -> None:
+    """Building one takes Prefect seconds, so the first is kept, under its checksum."""
+    from prefect.server.database import provide_database_interface
+
+    def build() -> None:
+        with _using(settings):
+            asyncio.run(provide_database_interface().create_db())
+
     folder = cache_folder(f"prefect-{prefect.__version__}")
-    whole = [path for path in folder.glob("*.db") if digest(path.read_bytes()) == path.stem]
-    if whole:
+    if whole := [path for path in folder.glob("*.db") if digest(path.read_bytes()) == path.stem]:
         shutil.copyfile(whole[0], database)
-    yield
-    if not whole:
-        with closing(sqlite3.connect(database)) as connection:
-            empty = connection.serialize()
-        write_atomically(folder / f"{digest(empty)}.db", empty)
+        return
+    _in_own_thread(build)
+    with closing(sqlite3.connect(database)) as connection:
+        empty = connection.serialize()
+    write_atomically(folder / f"{digest(empty)}.db", empty)
+
+
+def _in_own_thread(function: Callable[[], object]) -> None:
+    """Inside a notebook's event loop, what needs a loop of its own would fail or not wait."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(function).result()

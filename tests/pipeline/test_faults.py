@@ -88,8 +88,7 @@ def small_disk(tmp_path):
 def test_a_full_disk_is_named_and_loses_nothing(study, small_disk, command):
     before, study.out = tables(study), shutil.copytree(study.out, small_disk / "out")
     words = (*run_words(study)[3:], "--set", "links.window=1")
-    # With no room at all, and with room for the jobs but not for the outputs.
-    for room in (0, 160_000):
+    for room in (0, 60_000):
         (filler := small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - room))
         done = command(*words)
         assert (done.returncode, "No space left on device" in done.stderr) == (2, True)
