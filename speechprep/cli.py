@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib.metadata import version
 from typing import Any
 
 import speechprep
@@ -14,16 +15,20 @@ from speechprep.errors import SpeechprepError
 from speechprep.pipeline.stages import DEFAULT_OUT, EVALUATIONS, NAMES
 
 
-def main(words: Sequence[str] | None = None) -> int:
+def main() -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Searching Prefect's many objects for garbage, during its import and again at exit, takes over a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    return carry_out(sys.argv[1:])
+
+
+def carry_out(words: Sequence[str]) -> int:
     """The exit status is 0 if every mission succeeded, 1 if any failed, and 2 if the command could not start."""
     options = vars(_parser().parse_args(words))
     command = options.pop("command")
     if "settings" in options:
         options["settings"] = dict(options["settings"])
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Searching Prefect's many objects for garbage, during its import and again at exit, takes over a second.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     try:
         result = getattr(speechprep, command)(**options)
     except SpeechprepError as error:
@@ -81,6 +86,7 @@ def _plain(value: object) -> str:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="speechprep", description=speechprep.__doc__)
+    parser.add_argument("--version", action="version", version=f"speechprep {version('speechprep')}")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,3 +21,14 @@ def public_data():
 def sample():
     """The sample mission's folder, with `transcript.csv` beside it."""
     return Path(__file__).parents[1] / "sample_audio" / "rescue"
+
+
+@pytest.fixture(scope="session")
+def command():
+    def run(*words, **options):
+        line = [sys.executable, "-m", "speechprep", *map(str, words)]
+        done = subprocess.run(line, capture_output=True, text=True, **options)
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run

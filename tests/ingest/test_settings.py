@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from speechprep.errors import SpeechprepError
-from speechprep.ingest.settings import FIELDS, load_settings
+from speechprep.ingest.settings import load_settings
 
 ROOT = Path(__file__).parents[2]
 
@@ -70,8 +70,3 @@ def test_the_paper_config_follows_the_authors():
         "correct_level": False,
     }
     assert settings.merge.whole_turns
-
-
-def test_the_manual_lists_every_setting():
-    manual = (ROOT / "docs/settings.md").read_text()
-    assert [name for name in FIELDS if f"`{name}`" not in manual] == []

@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 
 import pytest
 import soundfile as sf
@@ -59,14 +57,3 @@ class Study:
 def study(tmp_path, finished_study):
     """A copy of the finished study, somewhere else."""
     return Study(shutil.copytree(finished_study, tmp_path / "study"))
-
-
-@pytest.fixture(scope="session")
-def command():
-    def run(*words, **options):
-        line = [sys.executable, "-m", "speechprep", *map(str, words)]
-        done = subprocess.run(line, capture_output=True, text=True, **options)
-        assert "Traceback" not in done.stderr
-        return done
-
-    return run
