@@ -136,7 +136,7 @@ Noise = Annotated[float, Field(ge=1e-4, le=1e4)] | Literal["infer"]
 
 class FitSettings(Section):
     model: Literal["none", "voc", "link", "voclink"] = "voclink"
-    """The evidence for coordination: vocalics, semantic links or both. `none` has vocalics without coordination."""
+    """The evidence for coordination: `voc`, `link` or both. `none` has vocalics without coordination."""
     discrete: bool = False
     """Coordination is 0 or 1, with nothing between."""
     constant: bool = False
