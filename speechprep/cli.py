@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ from speechprep.pipeline.stages import DEFAULT_OUT, EVALUATIONS, NAMES
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal cannot show
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Searching Prefect's many objects for garbage, during its import and again at exit, takes over a second.
     gc.set_threshold(100_000)

@@ -20,7 +20,8 @@ REQUIRED = ("mission", "speaker", "path")
 SPAN = ("mission_start", "mission_end")
 OPTIONAL = ("channel", "offset", *MISSION_FACTS, *SPAN, "exclude")
 MAX_SECONDS = 24 * 3600
-NUMBER = re.compile(r"-?\d{1,10}(?:[.,]\d*)?")
+# 1,250 could be either of two scores.
+NUMBER = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)-?\d{1,10}(?:[.,]\d*)?")
 WHOLE = re.compile(r"\d{1,4}(?:[.,]0+)?")
 # What R and spreadsheets write for a number that is not known.
 UNKNOWN = ("", "na", "n/a", "#n/a", "nan")
@@ -66,7 +67,7 @@ def _typed(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
         path=[path.parent / Path(cell.replace("\\", "/")).expanduser() for cell in cells["path"]],
         exclude=["" if cell.lower() in NO else "yes" if cell.lower() in YES else cell for cell in cells["exclude"]],
         **numbers(["channel", "mission_order"], WHOLE, "a whole number"),
-        **numbers(["score"], NUMBER, "a number"),
+        **numbers(["score"], NUMBER, "a number with no thousands separator, such as 1250 or 1.25"),
         **numbers(["offset"]).fillna(0),
         **numbers(list(SPAN)),
     )
