@@ -100,12 +100,19 @@ def slurm_cluster(settings: ClusterSettings, scratch: Path) -> SLURMCluster:
 
 @contextmanager
 def _submitted(settings: ClusterSettings, scratch: Path) -> Iterator[SLURMCluster]:
+    cluster = None
     try:
-        with slurm_cluster(settings, scratch) as cluster:
+        try:
+            cluster = slurm_cluster(settings, scratch)
             cluster.sync(_scale, cluster, settings.slurm_jobs)
-            yield cluster
-    except (RuntimeError, ValueError, FileNotFoundError) as error:
-        raise SpeechprepError(f"Slurm's workers could not be started: {error}") from None
+        except (RuntimeError, ValueError, FileNotFoundError) as error:
+            cause = str(error).rpartition("stderr:")[2].strip()
+            raise SpeechprepError(f"Slurm's workers could not be started: {cause}") from None
+        yield cluster
+    finally:
+        if cluster is not None:
+            with suppress(AssertionError):  # Dask's, about a job that was never submitted
+                cluster.close()
 
 
 async def _scale(cluster: SLURMCluster, jobs: int) -> None:
