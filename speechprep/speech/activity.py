@@ -23,6 +23,7 @@ WINDOW = 512
 # FFT bins from 94 Hz to 3.8 kHz, which even a telephone line carries.
 BAND_EDGES = (3, 7, 11, 15, 19, 23, 28, 34, 41, 49, 58, 68, 80, 93, 107, 122)
 BANDS = [f"band_{low}" for low, _ in pairwise(BAND_EDGES)]
+SILENT_FRAME = [-150] * len(BANDS) + [0]
 MIN_SECONDS = 0.5
 
 VAD_STEP = 512

@@ -93,7 +93,7 @@ class Cast:
         for name in self.cuts.keys() - voiced:
             arriving = [leak for leak, _ in self.cuts[name].arriving if names[leak.source] in voiced]
             near = [names[leak.source] for leak in arriving if not leak.late]
-            if len(near) > 1 and is_prominent(name, active[name], [active[other] for other in near], 6):
+            if len(near) > 1 and is_prominent(name, active[name], [active[other] for other in near], dry=False):
                 self.mixes[name] = near
             else:
                 self.dead[name] = [names[leak.source] for leak in arriving]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from speechprep.speech.crosstalk import Leak
+from speechprep.speech.delay import MAX_DELAY
 from speechprep.speech.frames import FRAME_RATE, to_frames
 from speechprep.speech.gaps import Gap
 
@@ -18,6 +20,15 @@ def doubts_about_gaps(speaker: str, gaps: list[Gap], length: int) -> Iterator[st
             span = f"from {first / FRAME_RATE:.0f} s to {(first + max(sizes.values())) / FRAME_RATE:.0f} s"
             more = f", and {lost / FRAME_RATE:.0f} s in all" if len(sizes) > 1 else ""
             yield f"the track of {speaker} {cause}, so whatever that player said {span} is missing{more}."
+
+
+def doubts_about_echo(speakers: list[str], leaks: list[Leak]) -> Iterator[str]:
+    for leak in leaks:
+        if leak.delay > MAX_DELAY:
+            yield (
+                f"the speech of {speakers[leak.source]} returns {leak.delay / FRAME_RATE:.2f} s late on the track of "
+                f"{speakers[leak.target]}. It was removed as echo, but check that the two tracks start together."
+            )
 
 
 def doubt_about_dead(speaker: str, gap: Gap) -> str:

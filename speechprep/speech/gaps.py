@@ -57,7 +57,7 @@ def gap_mask(gaps: list[Gap], length: int) -> np.ndarray:
     return mask_of(np.array([(gap.first, min(gap.stop, length)) for gap in gaps], int), length)
 
 
-def _silences(cut: Cut, pauses: np.ndarray) -> Iterator[np.ndarray]:
+def _silences(cut: Cut, pauses: np.ndarray) -> list[np.ndarray]:
     """Where the track is far quieter than in the pauses around. Behind a noise gate, all long pauses are silent."""
     power = np.convolve(cut.track.total, np.full(10, 0.1), "same")
     free = total_copy(cut.track, cut.arriving).sum(axis=1) <= power / 4 + cut.track.noise.sum()
@@ -66,15 +66,17 @@ def _silences(cut: Cut, pauses: np.ndarray) -> Iterator[np.ndarray]:
     spans = spans[(spans[:, 1] - spans[:, 0] >= LONG_PAUSE) | (spans[:, 0] < cut.spans[0, 0])]
     long = [slice(*span) for span in spans if free[slice(*span)].sum() >= to_frames(0.3)]
     floors = [np.quantile(power[pause][free[pause]], 0.2) for pause in long]
+    found = []
     for index, pause in enumerate(long):
         sides = [side[:NEIGHBOURS] for side in (floors[:index][::-1], floors[index + 1 :]) if side]
         usual = min((np.quantile(side, 0.3) for side in sides), default=0)
         # The noise also falls when a fan stops or the gain is lowered, but then it stays low, and is not nothing.
         nearest = max(min((side[0] for side in sides), default=0), SILENT_POWER)
         # A plug that is pulled may crackle.
-        for span in runs(power[pause] < FALL * min(usual, nearest), to_frames(0.3)):
-            if span[1] - span[0] >= MIN_GAP:
-                yield pause.start + span
+        spans = runs(power[pause] < FALL * min(usual, nearest), to_frames(0.3))
+        found += [pause.start + span for span in spans if span[1] - span[0] >= to_frames(0.5)]
+    # What falls silent again and again is a gate that cross-talk often holds open.
+    return [span for span in found if span[1] - span[0] >= MIN_GAP] if len(found) <= max(3, len(long) / 3) else []
 
 
 def _deafness(cut: Cut, others: list[Cut]) -> Iterator[np.ndarray]:

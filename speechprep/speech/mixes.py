@@ -9,16 +9,14 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from speechprep.speech.crosstalk import MAX_ROUND_TRIP
-from speechprep.speech.delay import shifted
+from speechprep.speech.delay import SIMULTANEOUS, shifted
 from speechprep.speech.frames import to_frames
 from speechprep.speech.track import Track
 
 COMPARED_FRAMES = 3000
 # Decibels by which a frame's spectrum may differ after a mixer or a codec. A room changes it by about twice this.
 DRY = 2.5
-MOST, ALL = 0.6, 0.9
-# A mixer or a codec adds less delay than this, and a call adds more.
-PROMPT = to_frames(0.13)
+MOST, ALL = 0.6, 0.75
 NAMES_OF_MIXES = re.compile(r"(?<![a-z])(room|array|ambient|mix|mixed|mixdown|master|all|everyone)(?![a-z])")
 
 Lags = Mapping[tuple[str, str], int]
@@ -43,36 +41,40 @@ def find_doubles(tracks: Mapping[str, Track], lags: Lags) -> Doubles:
     def is_one_voice(one: str, other: str) -> bool:
         return dry[one, other].gain * dry[other, one].gain > MAX_ROUND_TRIP
 
+    def is_same_audio(one: str, other: str) -> bool:
+        return is_one_voice(one, other) and min(dry[one, other], dry[other, one]).share > ALL
+
     mixes = {}
     for name in tracks:
         held = [other for other in tracks if other != name and dry[other, name].share > MOST]
         # A player who talks most of the time also seems to hold the mix.
         held = [other for other in held if not is_one_voice(other, name) or dry[other, name] > dry[name, other]]
-        if any(min(dry[pair], dry[pair[::-1]]).share < MOST for pair in combinations(held, 2)):
-            doubtful = any(lags[other, name] > PROMPT for other in held)
-        elif not all(is_one_voice(*pair) for pair in combinations(held, 2)):
-            # These players' bleed is dry too, so the track may as well be a silent player's.
-            if not (doubtful := is_prominent(name, tracks[name], [tracks[other] for other in held], 11)):
-                continue
-        else:
+        pairs = [pair for pair in combinations(held, 2) if not is_same_audio(*pair)]
+        if not pairs or not is_prominent(name, tracks[name], [tracks[other] for other in held], dry=True):
             continue
+        # Where the copies are late, or the players' own bleed is dry, a player's track can look like a mix.
+        dry_bleed = all(min(dry[pair], dry[pair[::-1]]).share > MOST for pair in pairs)
+        doubtful = dry_bleed or any(lags[other, name] > SIMULTANEOUS for other in held)
         voices = [shifted(tracks[other].total, lags[other, name]) * dry[other, name].gain for other in held]
         if not _has_a_player(tracks[name], voices, doubtful):
             mixes[name] = held
 
     copies: dict[str, str] = {}
     for pair in combinations([name for name in tracks if name not in mixes], 2):
-        if min(dry[pair], dry[pair[::-1]]).share > ALL and is_one_voice(*pair) and not copies.keys() & pair:
+        if is_same_audio(*pair) and not copies.keys() & pair:
             original, copy = pair[::-1] if tracks[pair[1]].clarity > 4 * tracks[pair[0]].clarity else pair
             copies[copy] = original
     return Doubles(mixes, copies)
 
 
-def is_prominent(name: str, track: Track, players: list[Track], decibels: float) -> bool:
-    """Whether a track that holds only other players was meant to. A silent player's is fainter, but otherwise alike."""
-    loud = track.level > np.median([player.level for player in players]) / 10 ** (decibels / 10)
-    clear = track.clarity > min(player.clarity for player in players) / 8
-    return bool((loud and clear) or NAMES_OF_MIXES.search(name.lower()))
+def is_prominent(name: str, track: Track, players: list[Track], dry: bool) -> bool:
+    """Whether a track that holds other players was meant to. A silent player's is alike, but fainter and noisier."""
+    if NAMES_OF_MIXES.search(name.lower()):
+        return True
+    loudness = track.level / float(np.median([player.level for player in players]))
+    clarity = track.clarity / min(player.clarity for player in players)
+    # A sum adds up the players' noise, and may be scaled down to fit.
+    return (loudness > 1 / 5 or clarity > 1 / 6) if dry else (loudness > 1 / 2.5 and clarity > 1 / 4)
 
 
 def _dry(source: Track, target: Track, lag: int) -> Dry:
@@ -101,7 +103,7 @@ def _has_a_player(track: Track, voices: list[np.ndarray], doubtful: bool) -> boo
     """A mix may hold an experimenter, who neither talks as much as a player nor is far louder than the players."""
     heard, explained = uniform_filter1d(track.total, 20), uniform_filter1d(sum(voices), 20)
     loud = heard > track.level / 30
-    own = heard[loud & (heard > 4 * maximum_filter1d(explained, 11))]
+    own = heard[loud & (heard > 10 * maximum_filter1d(explained, 11))]
     if len(own) < to_frames(0.3):
         return False
     louder = np.quantile(own, 0.95) / np.quantile(explained[loud], 0.95)

@@ -52,11 +52,9 @@ class Cut:
         copy = total_copy(self.track, self.arriving).sum(axis=1)
         return runs(self.kept & (copy > np.maximum(DOMINATED * self.track.total, self.track.noise.sum())))
 
-    def drop_faint(self, first: int, stop: float, limit: float) -> np.ndarray:
-        """Remove and return the pieces that reach into a stretch and stay under a power."""
-        faint = (self.spans[:, 1] > first) & (self.spans[:, 0] < stop)
-        faint[faint] = [self.track.loudest(*span) < limit for span in self.spans[faint]]
-        lost, self.spans = self.spans[faint], self.spans[~faint]
+    def drop(self, chosen: np.ndarray) -> np.ndarray:
+        """Remove and return the chosen pieces."""
+        lost, self.spans = self.spans[chosen], self.spans[~chosen]
         self.voice = self.voice & ~mask_of(lost, len(self.voice))
         return lost
 

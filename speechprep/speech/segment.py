@@ -8,18 +8,17 @@ import pandas as pd
 
 from speechprep.config import SegmentSettings
 from speechprep.errors import DataError
+from speechprep.speech.activity import SILENT_FRAME
+from speechprep.speech.bleed import drop_bleed_in_gaps
 from speechprep.speech.cast import Cast
-from speechprep.speech.doubts import doubt_about_dead, doubt_about_mix, doubts_about_gaps
+from speechprep.speech.doubts import doubt_about_dead, doubt_about_mix, doubts_about_echo, doubts_about_gaps
 from speechprep.speech.frames import FRAME_RATE
 from speechprep.speech.gaps import Gap, dead_gap, find_gaps, gap_mask
-from speechprep.speech.pieces import margin_of
 from speechprep.speech.quality import QUALITY, describe_crosstalk, describe_signal
 from speechprep.tables import DROPPED, GAPS, NOTES, PIECES, SPANS, make_table
 
 # The mean power of speech, as a share of that of its loud syllables.
 USUAL_POWER = 0.2
-# Bleed that could not be measured is taken to be at most this share of a player's own voice.
-USUAL_BLEED = 0.1
 
 Gaps = dict[str, list[Gap]]
 
@@ -51,12 +50,13 @@ def segment_mission(
     gaps = {name: find_gaps(cut, recorded[name], list(cast.cuts.values())) for name, cut in cast.cuts.items()}
     for name, hears in cast.dead.items():
         gaps[name] = [dead_gap(cast.track(name), recorded[name], hears, cast.copies.get(name))]
+    cast = _without_dead_air(cast, gaps)
     cuts = {name: cast.cuts[name] for name in cast.players if name in cast.cuts}
     if len(cuts) < 2:
         causes = [f"the track of {name} {gaps[name][0].cause}" for name in cast.players if name in cast.dead]
         raise DataError(f"fewer than two players have speech: {', and '.join(causes) or 'the others are mixes'}.")
 
-    dropped = list(_drop_bleed_in_gaps(cast, gaps))
+    dropped = list(drop_bleed_in_gaps(cast, gaps))
     pieces, dominated = [], []
     for name, cut in cuts.items():
         pieces += [(name, *span / FRAME_RATE, cut.speech[slice(*span)].max()) for span in cut.spans]
@@ -75,21 +75,18 @@ def segment_mission(
     )
 
 
-def _drop_bleed_in_gaps(cast: Cast, gaps: Gaps) -> Iterator[tuple[Any, ...]]:
-    """During a player's gap, only their faintness tells that player's words on another track from its own player's."""
-    names, margin = list(cast.cuts), margin_of(cast.settings)
-    for name in [name for name in cast.players if name in cast.cuts]:
-        cut = cast.cuts[name]
-        bleed = {
-            names[leak.source]: leak.typical_gain * cast.track(names[leak.source]).level for leak, _ in cut.arriving
-        }
-        if any(not leak.late for leak, _ in cut.arriving):
-            # In a shared room, a microphone that hears nobody is not working, and its player may well be talking.
-            bleed |= {dead: USUAL_BLEED * cut.track.level / margin for dead, hears in cast.dead.items() if not hears}
-        for source, power in bleed.items():
-            for gap in gaps[source]:
-                for span in cut.drop_faint(gap.first, gap.stop, min(margin * power, cut.track.level / margin)):
-                    yield name, *span / FRAME_RATE, "", "cross-talk", f"probably from {source}, whose track {gap.cause}"
+def _without_dead_air(cast: Cast, gaps: Gaps) -> Cast:
+    """A dead microphone's faint hiss passes for the track's noise, so the tracks are cut again without it."""
+    frames = dict(cast.frames)
+    for name, cut in cast.cuts.items():
+        if (hiss := gap_mask(gaps[name], len(cut.voice)) & cut.track.live).mean() > 0.02:
+            frames[name] = frames[name].copy()
+            frames[name].iloc[np.flatnonzero(hiss)] = SILENT_FRAME
+    if all(frames[name] is cast.frames[name] for name in frames):
+        return cast
+    again = Cast(frames, cast.listeners, cast.settings)
+    again.settle()
+    return again if again.cuts.keys() == cast.cuts.keys() and again.dead.keys() == cast.dead.keys() else cast
 
 
 def _power(cast: Cast, name: str) -> float:
@@ -110,6 +107,7 @@ def _notes(cast: Cast, gaps: Gaps) -> Iterator[str]:
             yield doubt_about_dead(name, gaps[name][0])
         else:
             yield from doubts_about_gaps(name, gaps[name], cast.length)
+            yield from doubts_about_echo(list(cast.cuts), [leak for leak, _ in cast.cuts[name].arriving])
 
 
 def _quality(cast: Cast, name: str, signal: pd.DataFrame, gaps: list[Gap]) -> dict[str, Any]:
