@@ -68,7 +68,9 @@ def find_leaks(tracks: list[Track], margin: float, slow: Mapping[Pair, int]) -> 
 
     `slow` gives the delay of each echo that is later than `MAX_DELAY`.
     """
-    loudness = np.array([uniform_filter1d(track.sound.sum(axis=1), 30) / track.level for track in tracks])
+    loudness = np.array(
+        [uniform_filter1d(track.sound.sum(axis=1), 30) / (track.level * track.gain) for track in tracks]
+    )
     leaks = _leaks_from(tracks, list(loudness >= loudness.max(axis=0)), slow)
     speaking = [
         track.own_frames(total_copy(track, arriving_copies(tracks, leaks, index)), margin)
@@ -117,7 +119,8 @@ def _measure_leak(tracks: list[Track], source: int, target: int, speaking: np.nd
     delays += earliest
     sound, speaking = delayed(sender.sound, delays), delayed(speaking, delays)
     strength = _chunks(sound).sum(axis=2).mean(axis=1)
-    loud = (strength > max(sender.level / 100, 3 * sender.noise.sum())) & _chunks(receiver.live).all(axis=1)
+    level = sender.level * _chunks(sender.gain).mean(axis=1)
+    loud = (strength > np.maximum(level / 100, 3 * sender.noise.sum())) & _chunks(receiver.live).all(axis=1)
     rows = np.flatnonzero(loud & (_chunks(speaking).mean(axis=1) > 0.7))
     received = _chunks(receiver.power)[rows]
     received_power = np.maximum(received.mean(axis=1) - receiver.noise, 0)

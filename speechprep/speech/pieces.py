@@ -125,5 +125,5 @@ def _is_copy(span: tuple[int, int], track: Track, tracks: list[Track], copy: np.
     """A player who turns to another's microphone is louder on it than expected, but still rises and falls alike."""
     frames = slice(max(span[0] - VAD_SLACK, 0), span[1] + VAD_SLACK)
     near = track.total[frames].sum() < 1.5 * margin * copy[frames].sum()
-    loudest = max(tracks, key=lambda other: other.total[frames].sum() / other.level)
+    loudest = max(tracks, key=lambda other: (other.total[frames] / other.gain[frames]).sum() / other.level)
     return bool(near and loudest is not track and track.likeness(track.power[frames], copy[frames]) > MIN_LIKENESS)

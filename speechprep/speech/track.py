@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import minimum_filter1d, uniform_filter1d
+from scipy.ndimage import grey_closing, grey_opening, minimum_filter1d, uniform_filter1d
 
 from speechprep.speech.frames import runs, to_frames
 
@@ -12,6 +12,7 @@ SILENT_POWER = 1e-9  # about one step of a 16-bit sample
 DIGITAL_SILENCE = 2e-15
 # A gate opens for an utterance. A mute button or a dropout leaves longer stretches.
 LONGEST_GATE = to_frames(30)
+GAIN_SPAN = to_frames(45)
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,13 @@ class Track:
     def level(self) -> float:
         """The power of the loud syllables, which are its own player's even if that player seldom speaks."""
         return max(float(np.quantile(uniform_filter1d(self.total, 20), 0.995)), SILENT_POWER)
+
+    @cached_property
+    def gain(self) -> np.ndarray:
+        """Under 1 where the microphone was turned down, so that both its loudest and its quietest sounds fell."""
+        power = np.maximum(uniform_filter1d(self.total, 20), 1e-6 * self.level)
+        loudest, quietest = grey_closing(power, GAIN_SPAN), grey_opening(power, GAIN_SPAN)
+        return np.maximum(loudest / self.level, quietest / np.quantile(quietest, 0.8)).clip(0.01, 1)
 
     @cached_property
     def live(self) -> np.ndarray:
