@@ -78,10 +78,11 @@ def speech_level(track: Audio, table: pd.DataFrame, levels: pd.DataFrame, settin
 
 
 def _groups(spans: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Spans that lie close together share a clip, and a long one takes several."""
+    """Spans that lie close together share a clip. Only one that is too long for a clip is cut."""
     groups: list[list[int]] = []
     for first, stop in sorted(spans.tolist()):
-        if groups and first - groups[-1][1] < 2 * CONTEXT:
+        gap, length = (first - groups[-1][1], stop - groups[-1][0]) if groups else (np.inf, 0)
+        if gap < 0 or (gap < 2 * CONTEXT and length <= MAX_CLIP):
             groups[-1][1] = max(stop, groups[-1][1])
         else:
             groups.append([first, stop])

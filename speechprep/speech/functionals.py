@@ -13,7 +13,7 @@ from speechprep.config import FunctionalSettings, VocalicsSettings
 from speechprep.ingest.audio import native_rate, read_spans
 from speechprep.ingest.source import Audio
 from speechprep.speech.clips import speech_level
-from speechprep.speech.smile import run_smile
+from speechprep.speech.smile import run_smile, to_pcm
 
 CONFIGS = Path(opensmile.__file__).parent / "core" / "config"
 SETS = {"egemaps": "egemaps/v02/eGeMAPSv02.conf", "is13": "is09-13/IS13_ComParE.conf"}
@@ -48,10 +48,10 @@ def measure_functionals(
         configs = shutil.copytree(CONFIGS, Path(folder) / "config")
         config = configs / SETS[settings.set]
         options = {"sampleRate": rate, **{name: str(configs / path) for name, path in INCLUDES.items()}}
-        names, _ = run_smile(config, options, np.empty(0))
+        names, _ = run_smile(config, options, np.empty(0, "int16"))
         values = np.full((len(ids), len(names)), np.nan, "float32")
         for index, samples in zip(order, read_spans(track, rate, spans[order]), strict=True):
-            _, rows = run_smile(config, options, samples * gain)
+            _, rows = run_smile(config, options, to_pcm(samples * gain))
             if len(rows):
                 values[index] = rows[0]
     return Functionals(ids.join(pd.DataFrame(values, columns=names)))

@@ -1,30 +1,22 @@
-"""Run openSMILE on a clip, and its four descriptors for each frame."""
+"""Run openSMILE on one clip."""
 
-import shutil
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from opensmile.core.lib import OpenSMILE
 
-CONFIG = Path(__file__).with_name("vocalics.conf")
-DESCRIPTORS = ("F0final_sma", "pcm_RMSenergy_sma", "jitterLocal_sma", "shimmerLocal_sma")
-# A frame's pitch is read from the sound of this many frames before and after it.
-REACH = (0, 5)
+
+def to_pcm(samples: np.ndarray) -> np.ndarray:
+    """Samples in 16 bits as openSMILE's wrapper makes them, but clipped where it would wrap around."""
+    return np.clip(samples * 32768, -32768, 32767).astype("<i2")
 
 
-def describe(samples: np.ndarray, rate: int, *, broken_jitter_threshold: bool) -> np.ndarray:
-    """Frames by pitch, intensity, jitter and shimmer. An unvoiced frame has 0 for all but intensity."""
-    options = {"rate": rate, "brokenJitter": int(broken_jitter_threshold)}
-    # openSMILE takes ASCII paths only, which the folder of an install need not be.
-    with tempfile.TemporaryDirectory() as folder:
-        names, frames = run_smile(Path(shutil.copy(CONFIG, folder)), options, samples)
-    return frames[:, [names.index(name) for name in DESCRIPTORS]].astype("float64")
+def run_smile(config: Path, options: Mapping[str, object], sound: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """The names of what a configuration measures, and its rows. It takes 16-bit samples, or frames of 32-bit floats.
 
-
-def run_smile(config: Path, options: Mapping[str, object], samples: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """The names of what a configuration measures, and its rows of values."""
+    openSMILE takes ASCII paths only, which the folder of an install need not be. So `config` should be a copy.
+    """
     smile = OpenSMILE()
     smile.initialize(str(config), dict(options), loglevel=0)
     try:
@@ -32,11 +24,21 @@ def run_smile(config: Path, options: Mapping[str, object], samples: np.ndarray) 
         names = [smile.external_sink_get_element_name("extsink", index) for index in range(count)]
         rows: list[np.ndarray] = []
         smile.external_sink_set_callback("extsink", lambda row: rows.append(row.copy()))
-        if len(samples):
-            whole = np.clip(samples * 32768, -32768, 32767).astype("<i2")
-            smile.external_audio_source_write_data("extsource", whole.tobytes())
-        smile.external_audio_source_set_eoi("extsource")
+        (_write_samples if sound.ndim == 1 else _write_frames)(smile, sound)
         smile.run()
     finally:
         smile.free()
     return names, np.array(rows, "float32").reshape(-1, count)
+
+
+def _write_samples(smile: OpenSMILE, pcm: np.ndarray) -> None:
+    if len(pcm):
+        smile.external_audio_source_write_data("extsource", pcm.tobytes())
+    smile.external_audio_source_set_eoi("extsource")
+
+
+def _write_frames(smile: OpenSMILE, frames: np.ndarray) -> None:
+    for frame in frames:
+        # The wrapper hands over an array's address, and its length as the number of frames.
+        smile.external_source_write_data("extsource", frame[:1])
+    smile.external_source_set_eoi("extsource")

@@ -82,7 +82,7 @@ def _backend(settings: VocalicsSettings, voice: pd.DataFrame, level: Level) -> B
 
         pitch_range = voice["pitch_floor"].item(), voice["pitch_ceiling"].item()
         return Backend(partial(describe_with_praat, pitch_range=pitch_range, rms=level.rms), PRAAT_REACH)
-    from speechprep.speech.smile import REACH, describe
+    from speechprep.speech.is13 import REACH, describe
 
     return Backend(partial(describe, broken_jitter_threshold=settings.broken_jitter_threshold), REACH)
 

@@ -1,6 +1,7 @@
 import shutil
 import tracemalloc
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import opensmile
@@ -14,11 +15,12 @@ from hypothesis import strategies as st
 
 from speechprep.config import VocalicsSettings
 from speechprep.speech import clips
-from speechprep.speech.smile import DESCRIPTORS
+from speechprep.speech.is13 import describe
 from speechprep.speech.vocalics import measure_vocalics
 from speechprep.tables import FEATURES
 from tests.signals import RATE, spans, vowel, write
 
+DESCRIPTORS = ("F0final_sma", "pcm_RMSenergy_sma", "jitterLocal_sma", "shimmerLocal_sma")
 PAPER = {"broken_jitter_threshold": True, "voiced_only": False, "skip_crosstalk": False, "correct_level": False}
 
 
@@ -39,7 +41,7 @@ def measured(*args, **settings):
     return tables(*args, **settings).vocalics
 
 
-@pytest.mark.parametrize("rate", [16000, 22050, 48000])
+@pytest.mark.parametrize("rate", [16000, 22050])
 @pytest.mark.parametrize(("feature_set", "broken"), [("IS13", True), ("ComParE_2016", False)])
 def test_means_are_those_of_opensmile_on_the_whole_track(tmp_path, sample, stock_opensmile, rate, feature_set, broken):
     samples = soxr.resample(sf.read(sample / "medic.wav", frames=30 * RATE)[0], RATE, rate)
@@ -50,6 +52,32 @@ def test_means_are_those_of_opensmile_on_the_whole_track(tmp_path, sample, stock
     expected = [frames[(seconds > start - 0.005) & (seconds < end - 0.005)].mean() for start, end in pieces]
     ours = measured(track, pieces, **PAPER | {"broken_jitter_threshold": broken})
     np.testing.assert_allclose(ours[list(FEATURES)], expected, rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("rate", "broken"), [*((rate, False) for rate in (8000, 11025, 16000, 22050, 44100, 48000)), (48000, True)]
+)
+def test_every_frame_is_that_of_opensmile(sample, stock_opensmile, rate, broken):
+    speech = sf.read(sample / "medic.wav", start=round(11.9 * RATE), frames=2 * RATE)[0]
+    # Slowed down, the voice has periods that are longer than a frame.
+    voices = [soxr.resample(speech, RATE * speed, rate) for speed in (0.45, 1, 2)]
+    # openSMILE smooths irregularly in the last 0.3 s of its input.
+    samples = np.concatenate([*voices, np.zeros(rate // 2)]).astype("float32")
+    expected = stock_opensmile("IS13" if broken else "ComParE_2016").process_signal(samples, rate)[list(DESCRIPTORS)]
+    ours = describe(samples, rate, broken_jitter_threshold=broken)
+    assert len(ours) >= len(expected) - 1
+    assert np.count_nonzero(ours[:, 2]) > 300
+    np.testing.assert_allclose(ours, expected[: len(ours)], rtol=1e-4, atol=1e-6)
+
+
+@hypothesis_settings(max_examples=12)
+@given(st.floats(55, 600), st.floats(0, 1), st.floats(0.01, 2), st.sampled_from([12000, 24000, 32000]))
+def test_jitter_and_shimmer_are_opensmiles_own_for_any_voice(pitch, noise, rms, rate):
+    voice = vowel(pitch, 0.6, rate, rms) + np.random.default_rng(0).normal(0, (0.01 + noise) * rms, round(0.6 * rate))
+    samples = np.r_[voice[: rate // 4], np.full(rate // 20, rms), voice].astype("float32")
+    ours = describe(samples, rate, broken_jitter_threshold=False)
+    with mock.patch("speechprep.speech.is13._keeps_step", return_value=False):
+        np.testing.assert_allclose(ours, describe(samples, rate, broken_jitter_threshold=False), rtol=1e-3, atol=1e-6)
 
 
 def test_pauses_do_not_lower_the_pitch(tmp_path):
@@ -108,7 +136,8 @@ def test_spans_may_overlap_and_lie_anywhere_in_any_order(tmp_path_factory, drawn
             assert row.pitch == pytest.approx(150, rel=0.03)
         if row.start > 2.1:
             assert np.isnan(row.pitch)
-        assert row.intensity_frames == pytest.approx(100 * max(min(row.end, 2.98) - row.start, 0), abs=3)
+        # The last five frames have less than 60 ms of sound.
+        assert row.intensity_frames == pytest.approx(100 * max(min(row.end, 2.95) - row.start, 0), abs=1.01)
 
 
 def test_a_long_span_is_measured_in_clips_with_the_same_values(sample, monkeypatch):
@@ -120,7 +149,7 @@ def test_a_long_span_is_measured_in_clips_with_the_same_values(sample, monkeypat
 
 
 def test_memory_does_not_grow_with_a_span(tmp_path, monkeypatch):
-    track = write(tmp_path / "a.wav", np.zeros(120 * RATE))
+    track = write(tmp_path / "a.wav", np.zeros(90 * RATE))
     monkeypatch.setattr(clips, "MAX_CLIP", 300)
     measured(track, [(0, 1)])
     tracemalloc.start()
@@ -128,7 +157,7 @@ def test_memory_does_not_grow_with_a_span(tmp_path, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert row["intensity"] == 0
-    assert peak < 120 * RATE * 4
+    assert peak < 90 * RATE * 4
 
 
 def test_a_track_on_which_no_speech_was_found_is_levelled_by_the_spans(tmp_path):
