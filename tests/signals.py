@@ -2,11 +2,14 @@
 
 import io
 import subprocess
+from fractions import Fraction
 
+import av
 import numpy as np
 import pandas as pd
 import soundfile as sf
 import soxr
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.signal import oaconvolve
 
 RATE = 16000
@@ -41,3 +44,23 @@ def spoken(text, language):
 
 def spans(rows, speaker="ann", **columns):
     return pd.DataFrame(rows, columns=["start", "end"], dtype=float).assign(speaker=speaker, **columns)
+
+
+def encode(path, codec, streams, rate=RATE, starts=None):
+    """One mono audio stream for each array. A stream with a start lacks the samples before it."""
+    with av.open(str(path), "w") as container:
+        outputs, packets = [container.add_stream(codec, rate, layout="mono") for _ in streams], []
+        for output, samples, start in zip(outputs, streams, starts or [0] * len(streams), strict=True):
+            frame = av.AudioFrame.from_ndarray(samples[None, round(start * rate) :].astype("float32"), "fltp", "mono")
+            frame.rate, frame.time_base, frame.pts = rate, Fraction(1, rate), round(start * rate)
+            packets += output.encode(frame) + output.encode()
+        container.mux(sorted(packets, key=lambda packet: packet.pts * packet.time_base))
+    return path
+
+
+def later(samples, seconds):
+    return np.pad(samples, (round(seconds * RATE), 0))[: len(samples)]
+
+
+def gated(samples, threshold=0.01):
+    return samples * maximum_filter1d(uniform_filter1d(samples**2, 320) > threshold**2, 3200)

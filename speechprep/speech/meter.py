@@ -45,4 +45,4 @@ def _cut_off(sizes: np.ndarray, peak: np.ndarray) -> np.ndarray:
     """The samples at full scale, or at a lower peak that lasts three samples, as when the gain was lowered later."""
     at_peak = sizes == peak
     lasts = (at_peak[:, 2:] & at_peak[:, 1:-1] & at_peak[:, :-2]).any(axis=1, keepdims=True)
-    return at_peak & lasts | (sizes >= FULL_SCALE) & (at_peak | (peak > 1))
+    return (sizes >= FULL_SCALE * peak) & lasts | (sizes >= FULL_SCALE)

@@ -26,6 +26,7 @@ class Dry(NamedTuple):
     """How one track's speech is on another track, unchanged by a room."""
 
     share: float
+    loudest_share: float  # of the speech that is too loud to be bleed
     gain: float
 
 
@@ -46,14 +47,14 @@ def find_doubles(tracks: Mapping[str, Track], lags: Lags) -> Doubles:
 
     mixes = {}
     for name in tracks:
-        held = [other for other in tracks if other != name and dry[other, name].share > MOST]
+        held = [other for other in tracks if other != name and dry[other, name].loudest_share > MOST]
         # A player who talks most of the time also seems to hold the mix.
         held = [other for other in held if not is_one_voice(other, name) or dry[other, name] > dry[name, other]]
         pairs = [pair for pair in combinations(held, 2) if not is_same_audio(*pair)]
         if not pairs or not is_prominent(name, tracks[name], [tracks[other] for other in held], dry=True):
             continue
         # Where the copies are late, or the players' own bleed is dry, a player's track can look like a mix.
-        dry_bleed = all(min(dry[pair], dry[pair[::-1]]).share > MOST for pair in pairs)
+        dry_bleed = all(min(dry[pair].loudest_share, dry[pair[::-1]].loudest_share) > MOST for pair in pairs)
         doubtful = dry_bleed or any(lags[other, name] > SIMULTANEOUS for other in held)
         voices = [shifted(tracks[other].total, lags[other, name]) * dry[other, name].gain for other in held]
         if not _has_a_player(tracks[name], voices, doubtful):
@@ -83,7 +84,7 @@ def _dry(source: Track, target: Track, lag: int) -> Dry:
     loud = loud[(loud + lag >= live[0]) & (loud + lag <= live[-1])]
     loud = loud[:: len(loud) // COMPARED_FRAMES + 1]
     if len(loud) < to_frames(0.3):
-        return Dry(0, 0)
+        return Dry(0, 0, 0)
     sent, received = source.power[loud], target.power[loud + lag]
     # Bands far under a frame's strongest hold noise, or what a codec made up.
     weights = (sent > np.maximum(sent.max(axis=1, keepdims=True) / 300, 3 * source.noise)) + 1e-6
@@ -92,11 +93,13 @@ def _dry(source: Track, target: Track, lag: int) -> Dry:
     change -= gains[:, None]
     change -= np.quantile(change, 0.5, axis=0, weights=weights, method="inverted_cdf")
     alike = (np.average(change**2, axis=1, weights=weights) < DRY**2) & (target.total[loud + lag] > 1e-12)
-    if not alike.any():
-        return Dry(0, 0)
+    loudest = uniform_filter1d(source.total, 20)[loud] > source.level / 10
+    if not (alike & loudest).any():
+        return Dry(0, 0, 0)
     # A compressor moves the gain, but not as far as from a player's own voice to the bleed of another's.
-    gain = np.median(gains[alike])
-    return Dry(float(np.mean(alike & (np.abs(gains - gain) < 8))), float(10 ** (gain / 10)))
+    gain = np.median(gains[alike & loudest])
+    alike &= np.abs(gains - gain) < 8
+    return Dry(alike.mean(), alike[loudest].mean(), 10 ** (gain / 10))
 
 
 def _has_a_player(track: Track, voices: list[np.ndarray], doubtful: bool) -> bool:

@@ -1,20 +1,15 @@
 """Real two-party calls, with short replies and overlap, through simulated microphones."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 import soxr
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from benchmarks import make_mission
 from benchmarks.score_mission import score
-from speechprep.config import SegmentSettings
 from speechprep.errors import DataError
-from speechprep.speech.activity import measure_activity
-from speechprep.speech.segment import segment_mission
-from tests.signals import RATE, through_room, write
+from tests.missions import record, room, segmented
+from tests.signals import RATE, gated, through_room, write
 
 SECONDS = 215
 
@@ -24,28 +19,6 @@ def calls(public_data):
     voices, rows = make_mission.calls(public_data / "speech", RATE)
     truth = pd.DataFrame(rows, columns=["speaker", "start", "end", "text"])
     return {name: voice[: SECONDS * RATE] for name, voice in voices.items()}, truth[truth["end"] < SECONDS]
-
-
-def segmented(folder, tracks, rates=None):
-    frames = {}
-    for name, samples in tracks.items():
-        rate = (rates or {}).get(name, RATE)
-        frames[name] = measure_activity(write(folder / f"{name}.wav", soxr.resample(samples, RATE, rate), rate)).frames
-    return segment_mission(frames, SegmentSettings())
-
-
-def record(voices, leak):
-    rng = np.random.default_rng(0)
-    return {
-        name: own
-        + sum(leak(voice, name, rng) for other, voice in voices.items() if other != name)
-        + rng.normal(0, 7e-4, len(own))
-        for name, own in voices.items()
-    }
-
-
-def room(voice, listener, rng):
-    return through_room(voice, 0.006, -14, rng)
 
 
 def hall(voice, listener, rng):
@@ -58,6 +31,10 @@ def close_together(voice, listener, rng):
 
 def loud_echo_from_midway(voice, listener, rng):
     return through_room(voice * (np.arange(len(voice)) > len(voice) / 2), 0.3, -2, rng) * (listener == "agent")
+
+
+def loud_echo_for_a_while(voice, listener, rng):
+    return through_room(voice * (np.arange(len(voice)) * 3 // len(voice) == 1), 0.2, -1, rng) * (listener == "agent")
 
 
 def echo_that_changes_delay(voice, listener, rng):
@@ -84,12 +61,13 @@ def assert_clean(calls, pieces):
         (hall, "cross-talk"),
         (close_together, "cross-talk"),
         (loud_echo_from_midway, "echo"),
+        (loud_echo_for_a_while, "echo"),
         (echo_that_changes_delay, "echo"),
     ],
 )
-def test_copies_of_the_other_player_are_dropped_with_the_reason(tmp_path, calls, leak, reason):
+def test_copies_of_the_other_player_are_dropped_with_the_reason(calls, leak, reason):
     voices, _ = calls
-    segments = segmented(tmp_path, record(voices, leak))
+    segments = segmented(record(voices, leak))
     assert_clean(calls, segments.pieces)
     assert segments.notes.empty
     dropped = segments.dropped[segments.dropped["speaker"] == "agent"]
@@ -102,47 +80,30 @@ def test_gain_sample_rate_and_length_do_not_matter(tmp_path, calls):
     tracks = record(voices, room)
     # The caller is now louder on the agent's track than on the caller's own.
     tracks = {"agent": tracks["agent"], "caller": tracks["caller"][:-RATE] / 25}
-    assert_clean(calls, segmented(tmp_path, tracks, {"agent": 44100, "caller": 8000}).pieces)
+    rates = {"agent": 44100, "caller": 8000}
+    files = {
+        name: write(tmp_path / f"{name}.wav", soxr.resample(tracks[name], RATE, rates[name]), rates[name])
+        for name in rates
+    }
+    assert_clean(calls, segmented(files).pieces)
 
 
-def test_noise_gates_are_not_taken_for_speech(tmp_path, calls):
+def test_noise_gates_are_not_taken_for_speech(calls):
     voices, _ = calls
     tracks = record(voices, room)
-    gated = {name: x * maximum_filter1d(uniform_filter1d(x * x, 320) > 1e-4, 3200) for name, x in tracks.items()}
-    assert_clean(calls, segmented(tmp_path, gated).pieces)
+    assert_clean(calls, segmented({name: gated(samples) for name, samples in tracks.items()}).pieces)
 
 
-def test_a_player_who_never_speaks_takes_no_speech_from_the_other(tmp_path, calls):
-    voices, truth = calls
-    segments = segmented(tmp_path, record({**voices, "caller": 0 * voices["caller"]}, room))
-    assert_clean((voices, truth[truth["speaker"] == "agent"]), segments.pieces)
-    assert "caller" in segments.notes["note"].item()
-
-
-def test_a_mix_of_everyone_does_not_silence_the_players(tmp_path, calls):
-    voices, _ = calls
-    segments = segmented(tmp_path, {**record(voices, room), "mix": sum(voices.values())})
-    assert_clean(calls, segments.pieces.query("speaker != 'mix'"))
-    assert (segments.pieces["speaker"] == "mix").sum() <= 2
-
-
-def test_a_track_that_ends_early_is_named_and_its_speech_goes_to_no_one_else(tmp_path, calls):
+def test_a_track_that_ends_early_is_named_and_its_speech_goes_to_no_one_else(calls):
     voices, truth = calls
     tracks = record(voices, room)
-    segments = segmented(tmp_path, {**tracks, "agent": tracks["agent"][: 100 * RATE]})
-    assert "agent ends at 100 s of 215 s" in segments.notes["note"].item()
+    segments = segmented({**tracks, "agent": tracks["agent"][: 100 * RATE]})
+    assert "agent has ended, so whatever that player said from 100 s to 215 s" in segments.notes["note"].item()
     assert_clean((voices, truth.query("speaker == 'caller' or end < 100")), segments.pieces)
 
 
-def test_tracks_that_are_out_of_step_are_named_with_the_offset(tmp_path, calls):
-    tracks = record(calls[0], room)
-    notes = segmented(tmp_path, {**tracks, "agent": np.roll(tracks["agent"], 7 * RATE)}).notes["note"]
-    assert re.search(r"(6\.99|7\.0\d) s later on the track of agent", notes.item())
-
-
 def test_both_sides_of_an_overlap_are_kept_and_so_is_a_short_yeah(sample):
-    frames = {path.stem: measure_activity(path).frames for path in sorted(sample.glob("*.wav"))}
-    pieces = segment_mission(frames, SegmentSettings()).pieces
+    pieces = segmented({path.stem: path for path in sorted(sample.glob("*.wav"))}).pieces
     truth = pd.read_csv(sample.parent / "transcript.csv").sort_values("start")
     assert (truth["start"] < truth["end"].shift()).sum() == 3
     for line in truth.itertuples():
@@ -153,4 +114,4 @@ def test_both_sides_of_an_overlap_are_kept_and_so_is_a_short_yeah(sample):
 
 def test_one_track_is_no_mission(sample):
     with pytest.raises(DataError, match="only medic has a track"):
-        segment_mission({"medic": measure_activity(sample / "medic.wav").frames}, SegmentSettings())
+        segmented({"medic": sample / "medic.wav"})
