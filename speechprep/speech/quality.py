@@ -32,14 +32,14 @@ def describe_signal(signal: pd.DataFrame, spoken: np.ndarray, missing: np.ndarra
     # A track with no speech is judged as a whole.
     working = recorded & ~missing[: len(signal)] if speech.any() else recorded
     clipped = signal["flat"].to_numpy() * (peak >= FULL_SCALE * min(peak.max(initial=0), 1))
-    dropouts = _dropouts(power, working)
+    judged, dropouts = speech if speech.any() else recorded, _dropouts(power, working)
     return {
         "seconds": seconds,
         "speech_seconds": speech.sum() / FRAME_RATE,
         "gap_seconds": missing.sum() / FRAME_RATE,
         "level_db": decibels(power[speech].mean()) if speech.any() else np.nan,
         "noise_db": _noise(power, working & ~speech),
-        "clipped_pct": 100 * clipped[speech if speech.any() else recorded].mean() if recorded.any() else np.nan,
+        "clipped_pct": round(100 * float(clipped[judged].mean()), 3) if judged.any() else np.nan,
         "dropouts": len(dropouts),
         "dropout_seconds": np.diff(dropouts).sum() / FRAME_RATE,
     }
