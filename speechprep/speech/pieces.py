@@ -52,11 +52,9 @@ class Cut:
         copy = total_copy(self.track, self.arriving).sum(axis=1)
         return runs(self.kept & (copy > np.maximum(DOMINATED * self.track.total, self.track.noise.sum())))
 
-    def drop_faint(self, first: int, stop: float, limit: float) -> np.ndarray:
-        """Remove and return the pieces that reach into a stretch and stay under a power."""
-        faint = (self.spans[:, 1] > first) & (self.spans[:, 0] < stop)
-        faint[faint] = [self.track.loudest(*span) < limit for span in self.spans[faint]]
-        lost, self.spans = self.spans[faint], self.spans[~faint]
+    def drop(self, chosen: np.ndarray) -> np.ndarray:
+        """Remove and return the chosen pieces."""
+        lost, self.spans = self.spans[chosen], self.spans[~chosen]
         self.voice = self.voice & ~mask_of(lost, len(self.voice))
         return lost
 
@@ -127,5 +125,5 @@ def _is_copy(span: tuple[int, int], track: Track, tracks: list[Track], copy: np.
     """A player who turns to another's microphone is louder on it than expected, but still rises and falls alike."""
     frames = slice(max(span[0] - VAD_SLACK, 0), span[1] + VAD_SLACK)
     near = track.total[frames].sum() < 1.5 * margin * copy[frames].sum()
-    loudest = max(tracks, key=lambda other: other.total[frames].sum() / other.level)
+    loudest = max(tracks, key=lambda other: (other.total[frames] / other.gain[frames]).sum() / other.level)
     return bool(near and loudest is not track and track.likeness(track.power[frames], copy[frames]) > MIN_LIKENESS)
