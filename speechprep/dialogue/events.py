@@ -1,12 +1,14 @@
 """Give utterances their event labels."""
 
-from collections.abc import Iterable
+import re
 from typing import NamedTuple
 
 import pandas as pd
 
 from speechprep.config import LabelSettings
-from speechprep.dialogue.rules import Rule, load_rules
+from speechprep.dialogue.reading import HIDDEN, read
+from speechprep.dialogue.rules import Rules, load_rules
+from speechprep.dialogue.scorers import THRESHOLD, Scorers, load_scorers, places_in
 from speechprep.dialogue.wording import plain_sentences
 
 
@@ -15,23 +17,37 @@ class Labelled(NamedTuple):
 
 
 def label_events(utterances: pd.DataFrame, settings: LabelSettings) -> Labelled:
-    """The utterances with `labels`: the sorted names of the events in each text, and of their ancestors."""
-    rules = load_rules(settings).values()
-    labels = [_labels(text, rules) for text in utterances["text"].fillna("")]
-    return Labelled(utterances.assign(labels=pd.Series(labels, index=utterances.index, dtype="object")))
+    """The utterances with `labels`, the sorted names of their events, and `label_evidence` in the same order."""
+    rules = load_rules(settings)
+    replaced = {name for name, rule in rules.labels.items() if rule.replaced}
+    scorers = {name: scorer for name, scorer in load_scorers().items() if name not in replaced}
+    found = [find_events(text, rules, scorers) for text in utterances["text"].fillna("")]
+    columns = {
+        "labels": [list(events) for events in found],
+        "label_evidence": [list(events.values()) for events in found],
+    }
+    return Labelled(
+        utterances.assign(**{name: pd.Series(cells, utterances.index, "object") for name, cells in columns.items()})
+    )
 
 
-def _labels(text: str, rules: Iterable[Rule]) -> list[str]:
+def find_events(text: str, rules: Rules, scorers: Scorers) -> dict[str, str]:
+    """The evidence for each label of the text, and for the ancestors of those labels."""
     sentences = plain_sentences(text)
-    met = (rule for rule in rules if any(_meets(sentence, rule) for sentence in sentences))
-    return sorted({label for rule in met for label in rule.labels})
+    found = {}
+    for name, rule in rules.labels.items():
+        reading = read(sentences, rule)
+        if matches := reading.cues if name in scorers else [*reading.cues, *reading.hints.values()]:
+            found[name] = f"{name}: {_shown(matches[0])}"
+        elif name in scorers:
+            probability, words = scorers[name].weigh(places_in(reading, rules.teammate))
+            if probability >= THRESHOLD:
+                found[name] = f"{name}: {_shown(words)} ({probability:.2f})"
+    implied = {
+        ancestor: f"{ancestor}: implied by {name}" for name in found for ancestor in rules.labels[name].labels[1:]
+    }
+    return dict(sorted((implied | found).items()))
 
 
-def _meets(sentence: str, rule: Rule) -> bool:
-    # An exception hides only its own words: "I am not stuck but I need help" is still a request.
-    visible = list(sentence)
-    for exception in rule.exceptions:
-        for match in exception.finditer(sentence):
-            visible[match.start() : match.end()] = "#" * len(match[0])
-    sentence = "".join(visible)
-    return any(cue.search(sentence) for cue in rule.cues)
+def _shown(words: str) -> str:
+    return re.sub(f"{HIDDEN}+", "...", words)

@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from speechprep.config import LabelSettings
 from speechprep.dialogue.wording import WORD, plain_words, spell_out
 from speechprep.errors import DataError
-from speechprep.ingest.yamlfile import Entry, read_yaml
+from speechprep.ingest.textfile import read_text
+from speechprep.ingest.yamlfile import MAX_MEGABYTES, Entry, read_yaml
 
 BUILT_IN_RULES = Path(__file__).with_name("event_rules.yaml")
 NAME = re.compile(r"[^\W\d]\w*")
@@ -26,7 +28,15 @@ class Rule:
 
     labels: tuple[str, ...]
     cues: tuple[re.Pattern[str], ...]
+    hints: tuple[re.Pattern[str], ...]  # cues that the label's learned part weighs, if it has one
     exceptions: tuple[re.Pattern[str], ...]
+    replaced: bool  # a user's file has dropped what is built in, the learned part included
+
+
+@dataclass(frozen=True)
+class Rules:
+    labels: dict[str, Rule]
+    teammate: re.Pattern[str]
 
 
 @dataclass
@@ -49,19 +59,27 @@ class _Draft:
 
     parent: Entry | None = None
     cues: _Wordings = field(default_factory=_Wordings)
+    hints: _Wordings = field(default_factory=_Wordings)
     exceptions: _Wordings = field(default_factory=_Wordings)
+    replaced: bool = False
 
 
 def label_names(settings: LabelSettings) -> set[str]:
     """Every label that the rules can give. Raises `DataError` for a faulty rule file."""
-    return set(load_rules(settings))
+    return set(load_rules(settings).labels)
 
 
-def load_rules(settings: LabelSettings) -> dict[str, Rule]:
-    """The rule of each label."""
+def load_rules(settings: LabelSettings) -> Rules:
+    """The rule of each label. Files are compiled again only when their content has changed."""
+    paths = (BUILT_IN_RULES, *settings.rules)
+    return _compile_rules(paths, tuple(read_text(path, max_megabytes=MAX_MEGABYTES) for path in paths))
+
+
+@lru_cache(maxsize=8)
+def _compile_rules(paths: tuple[Path, ...], _contents: tuple[str, ...]) -> Rules:
     terms: Terms = defaultdict(list)
     drafts: dict[str, _Draft] = {}
-    for path in (BUILT_IN_RULES, *settings.rules):
+    for path in paths:
         if (top := read_yaml(path)) is None:
             raise DataError("holds no rules. It needs 'labels:' or 'terms:'.", path)
         sections = top.fields(("terms", "labels"))
@@ -70,20 +88,28 @@ def load_rules(settings: LabelSettings) -> dict[str, Rule]:
         for key, body in sections["labels"].pairs() if "labels" in sections else ():
             name = _name(key, drafts)
             drafts[name] = _extended(drafts.get(name, _Draft()), body)
-    return {
-        name: Rule(_lineage(name, drafts), draft.cues.compile(terms), draft.exceptions.compile(terms))
+    labels = {
+        name: Rule(
+            _lineage(name, drafts),
+            draft.cues.compile(terms),
+            draft.hints.compile(terms),
+            draft.exceptions.compile(terms),
+            draft.replaced,
+        )
         for name, draft in drafts.items()
     }
+    return Rules(labels, _whole_words(_any_of(terms["teammate"])))
 
 
 def _extended(draft: _Draft, body: Entry) -> _Draft:
-    fields = body.fields(("phrases", "patterns", "except", "parent", "replace"))
+    fields = body.fields(("phrases", "patterns", "hints", "except", "parent", "replace"))
     if "replace" in fields and _is_true(fields["replace"]):
-        draft = _Draft()
+        draft = _Draft(replaced=True)
     draft.parent = fields.get("parent", draft.parent)
     draft.cues.extend(fields)
-    if "except" in fields:
-        draft.exceptions.extend(fields["except"].fields(("phrases", "patterns")))
+    for key, wordings in {"hints": draft.hints, "except": draft.exceptions}.items():
+        if key in fields:
+            wordings.extend(fields[key].fields(("phrases", "patterns")))
     return draft
 
 
