@@ -76,8 +76,8 @@ def calibration(utterances: pd.DataFrame) -> pd.DataFrame:
     """For each band of probability, how often the label is true."""
     rules, tables = load_rules(SETTINGS), {}
     for name, scorer in load_scorers().items():
-        readings = (read(plain_sentences(text), rules.labels[name]) for text in utterances["text"])
-        given = pd.Series([scorer.weigh(places_in(reading, rules.teammate))[0] for reading in readings])
+        readings = (read(plain_sentences(text), rules[name]) for text in utterances["text"])
+        given = pd.Series([scorer.weigh(places_in(reading, rules[name].teammate))[0] for reading in readings])
         table = pd.DataFrame({"probability": given, "true": has(utterances["labels"], name)})
         bands = table.groupby(pd.cut(given, [0, 0.1, 0.4, 0.7, 0.9, 1], include_lowest=True))
         tables[name] = bands.mean().assign(utterances=bands.size())

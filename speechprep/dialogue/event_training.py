@@ -40,16 +40,16 @@ def train_events(table: pd.DataFrame, settings: LabelSettings, names: Collection
     names = list(names) or sorted(set().union(*table["labels"]))
     if not names:
         raise DataError("no utterance has an event label to learn from.")
-    if unknown := [name for name in names if name not in rules.labels]:
-        raise DataError(f"no rule file names the label '{unknown[0]}'. {did_you_mean(unknown[0], rules.labels)}")
+    if unknown := [name for name in names if name not in rules]:
+        raise DataError(f"no rule file names the label '{unknown[0]}'. {did_you_mean(unknown[0], rules)}")
     texts, folds = [plain_sentences(text) for text in table["text"].fillna("")], _folds(table)
     scorers, rows = {}, []
     for name in names:
         true = np.array([name in labels for labels in table["labels"]], bool)
-        readings = [read(sentences, rules.labels[name]) for sentences in texts]
+        readings = [read(sentences, rules[name]) for sentences in texts]
         cued = np.array([bool(reading.cues) for reading in readings], bool)
         rules_f1, learned_f1 = f1(true, cued | [bool(reading.hints) for reading in readings]), np.nan
-        places = [places_in(reading, rules.teammate) for reading in readings]
+        places = [places_in(reading, rules[name].teammate) for reading in readings]
         # A scorer is asked only where no cue has decided.
         asked = ~cued & np.array([bool(cells) for cells in places], bool)
         if min(true[asked].sum(), (~true[asked]).sum()) >= MIN_EXAMPLES and len(set(folds[asked])) > 1:
@@ -80,7 +80,9 @@ def _train(utterances: Sequence[list[Place]], true: np.ndarray, folds: np.ndarra
     counts = Counter(feature for features in places for feature in features)
     columns = {name: column for column, name in enumerate(name for name in counts if counts[name] >= MIN_FEATURE_COUNT)}
     scales = np.array([TRUSTED_SCALE if name in (BIAS, HINT) else 1.0 for name in columns])
-    row, column = np.array([(row, columns[name]) for row, names in enumerate(places) for name in names if name in columns]).T
+    row, column = np.array(
+        [(row, columns[name]) for row, names in enumerate(places) for name in names if name in columns]
+    ).T
     design = sparse.csr_array((scales[column], (row, column)), shape=(len(places), len(columns)))
 
     held_out = np.zeros(len(true))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from speechprep.config import LabelSettings
 from speechprep.dialogue.reading import HIDDEN, read
-from speechprep.dialogue.rules import Rules, load_rules
+from speechprep.dialogue.rules import Rule, load_rules
 from speechprep.dialogue.scorers import THRESHOLD, Scorers, load_scorers, places_in
 from speechprep.dialogue.wording import plain_sentences
 
@@ -19,7 +19,7 @@ class Labelled(NamedTuple):
 def label_events(utterances: pd.DataFrame, settings: LabelSettings) -> Labelled:
     """The utterances with `labels`, the sorted names of their events, and `label_evidence` in the same order."""
     rules = load_rules(settings)
-    replaced = {name for name, rule in rules.labels.items() if rule.replaced}
+    replaced = {name for name, rule in rules.items() if rule.replaced}
     scorers = {name: scorer for name, scorer in load_scorers().items() if name not in replaced}
     found = [find_events(text, rules, scorers) for text in utterances["text"].fillna("")]
     columns = {
@@ -31,21 +31,19 @@ def label_events(utterances: pd.DataFrame, settings: LabelSettings) -> Labelled:
     )
 
 
-def find_events(text: str, rules: Rules, scorers: Scorers) -> dict[str, str]:
+def find_events(text: str, rules: dict[str, Rule], scorers: Scorers) -> dict[str, str]:
     """The evidence for each label of the text, and for the ancestors of those labels."""
     sentences = plain_sentences(text)
     found = {}
-    for name, rule in rules.labels.items():
+    for name, rule in rules.items():
         reading = read(sentences, rule)
         if matches := reading.cues if name in scorers else [*reading.cues, *reading.hints.values()]:
             found[name] = f"{name}: {_shown(matches[0])}"
         elif name in scorers:
-            probability, words = scorers[name].weigh(places_in(reading, rules.teammate))
+            probability, words = scorers[name].weigh(places_in(reading, rule.teammate))
             if probability >= THRESHOLD:
                 found[name] = f"{name}: {_shown(words)} ({probability:.2f})"
-    implied = {
-        ancestor: f"{ancestor}: implied by {name}" for name in found for ancestor in rules.labels[name].labels[1:]
-    }
+    implied = {ancestor: f"{ancestor}: implied by {name}" for name in found for ancestor in rules[name].labels[1:]}
     return dict(sorted((implied | found).items()))
 
 

@@ -31,12 +31,7 @@ class Rule:
     hints: tuple[re.Pattern[str], ...]  # cues that the label's learned part weighs, if it has one
     exceptions: tuple[re.Pattern[str], ...]
     replaced: bool  # a user's file has dropped what is built in, the learned part included
-
-
-@dataclass(frozen=True)
-class Rules:
-    labels: dict[str, Rule]
-    teammate: re.Pattern[str]
+    teammate: re.Pattern[str]  # the words that the learned part takes for a call sign
 
 
 @dataclass
@@ -66,17 +61,17 @@ class _Draft:
 
 def label_names(settings: LabelSettings) -> set[str]:
     """Every label that the rules can give. Raises `DataError` for a faulty rule file."""
-    return set(load_rules(settings).labels)
+    return set(load_rules(settings))
 
 
-def load_rules(settings: LabelSettings) -> Rules:
+def load_rules(settings: LabelSettings) -> dict[str, Rule]:
     """The rule of each label. Files are compiled again only when their content has changed."""
     paths = (BUILT_IN_RULES, *settings.rules)
     return _compile_rules(paths, tuple(read_text(path, max_megabytes=MAX_MEGABYTES) for path in paths))
 
 
 @lru_cache(maxsize=8)
-def _compile_rules(paths: tuple[Path, ...], _contents: tuple[str, ...]) -> Rules:
+def _compile_rules(paths: tuple[Path, ...], _contents: tuple[str, ...]) -> dict[str, Rule]:
     terms: Terms = defaultdict(list)
     drafts: dict[str, _Draft] = {}
     for path in paths:
@@ -88,17 +83,18 @@ def _compile_rules(paths: tuple[Path, ...], _contents: tuple[str, ...]) -> Rules
         for key, body in sections["labels"].pairs() if "labels" in sections else ():
             name = _name(key, drafts)
             drafts[name] = _extended(drafts.get(name, _Draft()), body)
-    labels = {
+    teammate = _whole_words(_any_of(terms["teammate"]))
+    return {
         name: Rule(
             _lineage(name, drafts),
             draft.cues.compile(terms),
             draft.hints.compile(terms),
             draft.exceptions.compile(terms),
             draft.replaced,
+            teammate,
         )
         for name, draft in drafts.items()
     }
-    return Rules(labels, _whole_words(_any_of(terms["teammate"])))
 
 
 def _extended(draft: _Draft, body: Entry) -> _Draft:

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.event_labels import read_utterances, score
+from benchmarks.event_labels import ACTS, by_dialog_acts, read_corpus, score
 from speechprep.config import LabelSettings
+from speechprep.dialogue.event_corpus import TRAINING_NAMES, with_event_labels
 from speechprep.dialogue.events import label_events
 from speechprep.dialogue.wording import plain_sentences
 from speechprep.tables import UTTERANCES, make_table
@@ -50,11 +51,12 @@ EXAMPLES = {
             "I'm on my way upstairs.",
             "This is medic, coming upstairs.",
             "I'm going to K4 next.",
-            "Let's head upstairs.",
+            "I'll head upstairs.",
             "I'll be right there, medic.",
         ],
         [
             "I'm not coming upstairs.",
+            "Let's go upstairs.",
             "Are you coming upstairs?",
             "I'm moving the victim outside.",
             "I'm going to mark the door.",
@@ -130,6 +132,21 @@ def test_a_question_mark_makes_a_question_and_no_agreement():
     assert labels_of(["The attic?", "The attic.", "Stay there, okay?"]) == [["Question"], [], ["Question"]]
 
 
+def test_each_label_shows_its_words_and_a_learned_one_its_probability():
+    texts = pd.DataFrame({"text": ["Roger, I'm on my way to the critical one. Where is it?"]})
+    row = label_events(texts, LabelSettings()).utterances.loc[0]
+    assert row["labels"] == ["Agreement", "CriticalVictim", "Move", "Question"]
+    assert re.fullmatch(
+        r"Agreement: roger;CriticalVictim: critical;Move: on my way \(0\.9\d\);Question: \?",
+        ";".join(row["label_evidence"]),
+    )
+
+
+def test_a_long_utterance_keeps_its_label_and_gains_none():
+    talk = "the attic has a desk and two chairs near the window " * 20
+    assert labels_of([talk, f"{talk} I'll mark it {talk}"]) == [[], ["Plan"]]
+
+
 def test_the_plain_form():
     assert plain_sentences("Um, I'll, I'll GO! Can't you? ...") == ["i will go", "can not you ?"]
 
@@ -138,12 +155,12 @@ def test_other_columns_and_the_index_pass_through():
     utterances = pd.DataFrame({"text": ["Yes.", None, ""], "pitch": [1.0, 2.0, 3.0]}, index=[7, 7, 2])
     labelled = label_events(utterances, LabelSettings()).utterances
     assert labelled["labels"].tolist() == [["Agreement"], [], []]
-    pd.testing.assert_frame_equal(labelled.drop(columns="labels"), utterances)
+    pd.testing.assert_frame_equal(labelled.drop(columns=["labels", "label_evidence"]), utterances)
 
 
 def test_an_empty_table_keeps_its_types():
     labelled = label_events(make_table(UTTERANCES), LabelSettings()).utterances
-    pd.testing.assert_frame_equal(labelled, make_table({**UTTERANCES, "labels": "object"}))
+    pd.testing.assert_frame_equal(labelled, make_table({**UTTERANCES, "labels": "object", "label_evidence": "object"}))
 
 
 @given(st.sampled_from([text for examples, _ in EXAMPLES.values() for text in examples]), st.data())
@@ -166,5 +183,9 @@ def test_time_grows_linearly_with_the_text(piece):
 
 
 def test_people_agree_with_questions_and_agreements(public_data):
-    labelled = label_events(read_utterances(public_data, "validation"), LabelSettings()).utterances
-    assert score(labelled)["f1"].min() > 0.75
+    seen = with_event_labels(read_corpus(public_data))
+    assert score(by_dialog_acts(seen), ACTS)["f1"].min() > 0.8
+
+
+def test_the_training_labels_fit_their_rows_of_the_corpus(public_data):
+    assert score(with_event_labels(read_corpus(public_data)), TRAINING_NAMES)["f1"].min() > 0.88

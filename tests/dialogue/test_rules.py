@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import pytest
 
 from speechprep.config import LabelSettings, LinkSettings
 from speechprep.dialogue.events import label_events
-from speechprep.dialogue.rules import label_names
+from speechprep.dialogue.rules import label_names, load_rules
 from speechprep.errors import DataError
 
 
@@ -55,6 +56,35 @@ def test_an_exception_hides_only_its_own_words(settings):
 def test_replace_drops_the_earlier_rules(settings):
     rules = settings("labels: {Agreement: {replace: true, phrases: [ja, natürlich]}}")
     assert labels_of(rules, "Natürlich!", "yes") == [["Agreement"], []]
+
+
+def test_rules_overrule_the_learned_part(settings):
+    texts = "I'm on my way.", "On my way.", "Oscar Mike.", "I'm coming."
+    added = settings("labels: {Move: {phrases: [oscar mike], except: {phrases: [on my way]}}}")
+    assert labels_of(added, *texts) == [[], [], ["Move"], ["Move"]]
+    replaced = settings("labels: {Move: {replace: true, phrases: [oscar mike]}}")
+    assert labels_of(replaced, *texts) == [[], [], ["Move"], []]
+
+
+def test_the_learned_part_takes_a_new_call_sign_for_a_known_one(settings):
+    texts = pd.DataFrame({"text": ["Medic moving to K4.", "Bravo-2 moving to K4."]})
+    known, new = label_events(texts, settings("terms: {teammate: [Bravo-2]}")).utterances["label_evidence"]
+    assert new == [known[0].replace("medic", "bravo 2")]
+
+
+def test_an_ancestor_names_the_label_that_implies_it(settings):
+    rules = settings("labels:\n  Fire: {parent: Hazard, hints: {phrases: [smoke]}}\n  Hazard:\n")
+    evidence = label_events(pd.DataFrame({"text": ["Smoke!"]}), rules).utterances.loc[0, "label_evidence"]
+    assert evidence == ["Fire: smoke", "Hazard: implied by Fire"]
+
+
+def test_rules_are_compiled_once_until_a_file_changes(settings):
+    rules = settings("labels: {Fire: {phrases: [smoke]}}")
+    assert load_rules(rules) is load_rules(rules)
+    before = rules.rules[0].stat()
+    settings("labels: {Fire: {phrases: [flame]}}")
+    os.utime(rules.rules[0], ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert labels_of(rules, "smoke", "flame") == [[], ["Fire"]]
 
 
 def test_a_term_reaches_the_built_in_patterns(settings):
@@ -104,6 +134,6 @@ def test_a_faulty_file_is_refused_with_its_line(settings, content, message):
         label_names(settings(content))
 
 
-def test_checking_rules_does_not_import_pandas():
-    program = "import sys, speechprep.dialogue.rules; print('pandas' in sys.modules)"
+def test_checking_rules_does_not_import_pandas_or_numpy():
+    program = "import sys, speechprep.dialogue.rules; print('pandas' in sys.modules or 'numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"

@@ -1,0 +1,111 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import entropy
+
+from speechprep.config import LabelSettings
+from speechprep.dialogue.measures import measure_team
+from speechprep.tables import SPANS, make_table
+
+ROWS = {
+    **{"utterance_id": "str", **SPANS, "text": "str", "labels": "object"},
+    **{"dialog_acts": "object", "sentiment": "str", "emotion": "str"},
+}
+PAIRS = {"source_id": "str", "target_id": "str"}
+LOOPS = {"callout_id": "str", "checkback_id": "str", "closing_id": "str", "checkback_score": "Int64", "closed": "bool"}
+TALK = [
+    ("a1", "ann", 0, 10, "words", ["HelpRequest"], ["s", "co"], "negative", "fear"),
+    ("b1", "bob", 8, 12, "words", ["Agreement", "Move"], ["aa"], "positive", "neutral"),
+    ("c1", "cy", 15, 16, "words", ["Agreement"], ["aa"], "neutral", "neutral"),
+    ("a2", "ann", 20, 25, "words", [], ["co"], "neutral", "neutral"),
+    ("b2", "bob", 31, 32, "", [], [], "", ""),
+]
+OF_CODES = ["command_share", "positive_share", "emotional_share", "response_seconds", "callout_share"]
+OF_LOOPS = ["loops_closed_share", "loops_with_closing_share", "checkback_seconds", "mean_checkback_score"]
+
+
+def measured(rows, links=(), pairs=(), loops=(), settings=None):
+    tables = make_table(ROWS, rows), make_table(PAIRS, links), pd.DataFrame({"seconds": [120]})
+    summary = measure_team(*tables, settings or LabelSettings(), make_table(PAIRS, pairs), make_table(LOOPS, loops))
+    return summary.summary.loc[0]
+
+
+def spans(*rows):
+    return [(str(number), *row, "words", [], [], "", "") for number, row in enumerate(rows)]
+
+
+def test_a_mission_worked_out_by_hand():
+    found = measured(
+        TALK,
+        links=[("a1", "c1")],
+        pairs=[("a1", "c1"), ("a1", "b1"), ("a2", "b2")],
+        loops=[("a1", "b1", "a2", 3, True), ("b1", "c1", None, 2, True), ("a2", None, None, None, False)],
+    )
+    expected = {
+        "utterances_per_minute": 2.5,
+        "speech_share": 19 / 120,
+        "overlap_share": 2 / 19,
+        "turn_balance": entropy([2, 2, 1], base=3),
+        "time_balance": entropy([15, 5, 1], base=3),
+        "turn_gap_seconds": 3.5,
+        "links_per_minute": 0.5,
+        "link_response_seconds": 5,
+        "Agreement_per_minute": 1,
+        "Plan_per_minute": 0,
+        "coded_share": 0.8,
+        "command_share": 0.4,
+        "suggestion_share": 0,
+        "negative_share": 0.25,
+        "emotional_share": 0.25,
+        "response_seconds": 2,
+        "callout_share": 0.75,
+        "loops_closed_share": 2 / 3,
+        "loops_with_closing_share": 1 / 3,
+        "checkback_seconds": 0.5,
+        "mean_checkback_score": 2.5,
+    }
+    assert found[list(expected)].to_dict() == pytest.approx(expected)
+
+
+def test_speech_without_codes_has_missing_measures_of_them():
+    found = measured(spans(("ann", 0, 1), ("bob", 2, 3)))
+    assert found[OF_CODES + OF_LOOPS].isna().all()
+    assert found[["coded_share", "turn_balance", "Plan_per_minute"]].tolist() == pytest.approx([0, 1, 0])
+
+
+def test_speech_without_text_has_no_rates_of_labels():
+    found = measured(TALK[-1:])
+    assert found[["Plan_per_minute", "links_per_minute", "turn_balance", "turn_gap_seconds"]].isna().all()
+    assert found["utterances_per_minute"] == 0.5
+
+
+def test_an_empty_mission_has_the_same_columns():
+    found = measured([])
+    assert found.index.tolist() == measured(TALK).index.tolist()
+    assert found.dropna().to_dict() == {"utterances_per_minute": 0, "speech_share": 0}
+
+
+def test_without_the_coding_stage_its_measures_are_left_out():
+    rows = make_table(ROWS, TALK).drop(columns=["dialog_acts", "sentiment", "emotion"])
+    found = measure_team(rows, make_table(PAIRS), pd.DataFrame({"seconds": [120]}), LabelSettings()).summary
+    assert set(OF_CODES + OF_LOOPS).isdisjoint(found)
+    assert found.loc[0, "Move_per_minute"] == 0.5
+
+
+def test_a_users_label_has_a_rate_although_it_never_occurs(tmp_path):
+    (path := tmp_path / "rules.yaml").write_text("labels: {Hazard: {phrases: [fire]}}")
+    assert measured(TALK, settings=LabelSettings(rules=[path]))["Hazard_per_minute"] == 0
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 30), st.integers(0, 9)), min_size=1, max_size=12))
+def test_speech_and_overlap_agree_with_counting_seconds(rows):
+    grid = np.zeros((3, 40), bool)
+    for speaker, start, length in rows:
+        grid["abc".index(speaker), start : start + length] = True
+    talk = spans(*((speaker, start, start + length) for speaker, start, length in rows))
+    found, voices = measured(talk), grid.sum(axis=0)
+    assert found["speech_share"] == pytest.approx((voices > 0).sum() / 120)
+    assert found["overlap_share"] == pytest.approx(pd.Series(voices[voices > 0] > 1).mean(), nan_ok=True)
+    pd.testing.assert_series_equal(measured(talk[::-1]), found)
