@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from speechprep.errors import DataError
+
+UTTERANCES = 11_024
 TRAINING_LABELS = Path(__file__).with_name("event_labels_training.csv")
 # Question and Agreement have people's dialog acts instead, and CriticalVictim is a matter of a word.
 TRAINING_NAMES = ("HelpCommand", "HelpOffer", "HelpRequest", "Move", "Plan", "RescueInteractions")
@@ -13,6 +16,10 @@ MARKS = r"\(.*?\)|[|?.!,]"
 
 def with_event_labels(corpus: pd.DataFrame, path: Path = TRAINING_LABELS) -> pd.DataFrame:
     """The trials that the file labels, with bare `text` and `labels`. `corpus` is whole, and in its own order."""
+    if len(corpus) != UTTERANCES:
+        raise DataError(
+            f"the event labels are for MultiCAT's {UTTERANCES} utterances, but this copy has {len(corpus)}."
+        )
     given = pd.read_csv(path, index_col=["trial", "row"])["labels"].str.split(";").to_dict()
     rows = corpus[corpus["mission"].isin({trial for trial, _ in given})]
     keys = zip(rows["mission"], rows.groupby("mission").cumcount() + 1, strict=True)
