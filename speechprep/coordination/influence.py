@@ -45,14 +45,14 @@ def measure_influence(utterances: pd.DataFrame) -> Influence:
     """One row over all, one for each feature, and one for each speaker after each partner."""
     series = to_series(utterances)
     values = series.standard()
-    design, turns, partners = _design(series, values)
+    design, turns, partners = design_matrix(series, values)
     if len(turns) - len(set(series.speakers[turns])) < MIN_FREEDOM:
         raise DataError(
             f"too little speech to measure influence: only {len(turns)} utterances follow both an earlier one of "
             "their speaker and one of another."
         )
     values, speakers = values[turns], series.speakers[turns]
-    design, values = _centred(design, speakers), _centred(values, speakers)
+    design, values = centred(design, speakers), centred(values, speakers)
 
     def row(fit: _Regression, regressor: int, count: int = len(values), **about: str) -> dict[str, object]:
         weight, error = fit.estimate(regressor)
@@ -61,15 +61,15 @@ def measure_influence(utterances: pd.DataFrame) -> Influence:
         return {**everything, **about, **interval, "drift": fit.estimate(OTHERS_MEAN)[0], "utterances": count}
 
     means = len(set(speakers))
-    white_design, white_values = _whitened(design, values)
-    rows = [row(_regress(white_design, white_values, means), PARTNER)]
+    white_design, white_values = whitened(design, values)
+    rows = [row(regress(white_design, white_values, means), PARTNER)]
     for column, name in enumerate(series.scores):
-        rows.append(row(_regress(design[:, :, [column]], values[:, [column]], means), PARTNER, feature=name))
+        rows.append(row(regress(design[:, :, [column]], values[:, [column]], means), PARTNER, feature=name))
 
     pairs = sorted(set(zip(speakers.tolist(), partners.tolist(), strict=True)))
     member = np.array([(speakers == speaker) & (partners == partner) for speaker, partner in pairs]).T
-    by_pair = _centred(white_design[..., [PARTNER]] * member[:, None, None, :], speakers)
-    fit = _regress(np.concatenate([white_design * (np.arange(4) != PARTNER), by_pair], axis=-1), white_values, means)
+    by_pair = centred(white_design[..., [PARTNER]] * member[:, None, None, :], speakers)
+    fit = regress(np.concatenate([white_design * (np.arange(4) != PARTNER), by_pair], axis=-1), white_values, means)
     for index, (speaker, partner) in enumerate(pairs):
         rows.append(row(fit, 4 + index, member[:, index].sum(), speaker=speaker, partner=partner))
         if (speakers == speaker).sum() == 1:  # The intercept explains a lone utterance, which leaves only the prior.
@@ -88,10 +88,10 @@ def forecast_last(series: Series) -> np.ndarray:
     """
     scores, speakers = series.scores.to_numpy("float64"), series.speakers
     values = standardise(scores, speakers, scores[:-1], speakers[:-1])
-    design, turns, _ = _design(series, values)
+    design, turns, _ = design_matrix(series, values)
     earlier = turns[:-1]
-    centred = (_centred(array, speakers[earlier]) for array in (design[:-1], values[earlier]))
-    gram, products, total = _moments(*_whitened(*centred))
+    known = (centred(array, speakers[earlier]) for array in (design[:-1], values[earlier]))
+    gram, products, total = _moments(*whitened(*known))
 
     weights, log_prior = _sceptical_prior()
     residual = total - 2 * products @ weights.T + np.vecdot(weights @ gram, weights)
@@ -110,7 +110,7 @@ def _sceptical_prior() -> tuple[np.ndarray, np.ndarray]:
     return np.stack([partner, own, drift, drift], axis=-1).reshape(-1, 4), np.log(masses).sum(axis=0).ravel()
 
 
-def _design(series: Series, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def design_matrix(series: Series, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Regressors by utterance, memory, feature and regressor; the utterances that have them; and their partners."""
     own, other = previous_turns(series.speakers)
     turns = np.flatnonzero((own >= 0) & (other >= 0))
@@ -138,15 +138,15 @@ def _recent_means(speakers: np.ndarray, values: np.ndarray, fading: np.ndarray) 
     return means
 
 
-def _centred(array: np.ndarray, speakers: np.ndarray) -> np.ndarray:
+def centred(array: np.ndarray, speakers: np.ndarray) -> np.ndarray:
     """An intercept for each speaker. With it, z-scoring cannot bias the weight on another speaker's values."""
-    centred = array.copy()
+    result = array.copy()
     for speaker in np.unique(speakers):
-        centred[speakers == speaker] -= array[speakers == speaker].mean(axis=0)
-    return centred
+        result[speakers == speaker] -= array[speakers == speaker].mean(axis=0)
+    return result
 
 
-def _whitened(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def whitened(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Uncorrelated mixtures of the features, so that two features that say the same do not count twice."""
     variances, axes = np.linalg.eigh(values.T @ values / len(values))
     real = variances > 1e-8
@@ -160,7 +160,7 @@ def _moments(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nda
     return regressors.mT @ regressors, values.ravel() @ regressors, (values**2).sum()
 
 
-def _regress(design: np.ndarray, values: np.ndarray, speakers: int) -> _Regression:
+def regress(design: np.ndarray, values: np.ndarray, speakers: int) -> _Regression:
     """Bayesian linear regression for each memory, with the same standard normal weights for all features."""
     gram, products, total = _moments(design, values)
     covariance = np.linalg.inv(gram + np.eye(design.shape[-1]))

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import huber
 
 from speechprep.config import EntrainmentSettings
-from speechprep.coordination.influence import MIN_FREEDOM, OWN, PARTNER, _centred, _design, _regress, _whitened
+from speechprep.coordination.influence import MIN_FREEDOM, OWN, PARTNER, centred, design_matrix, regress, whitened
 from speechprep.coordination.series import Series, shuffled_turns, to_series
 from speechprep.coordination.voice_encoder import for_features, load_encoder
 from speechprep.tables import make_table
@@ -65,12 +65,12 @@ def compare_pairs(series: Series, encoder: pd.DataFrame, settings: EntrainmentSe
 def exchanges_without_drift(series: Series) -> Exchanges:
     """Both sides' z-scores, less what the answerer's last value and the recent means explain, as for `influence`."""
     values = series.standard()
-    design, turns, _ = _design(series, values)
+    design, turns, _ = design_matrix(series, values)
     speakers = series.speakers[turns]
     if len(turns) - len(set(speakers)) < MIN_FREEDOM:
         return Exchanges(turns[:0], values[:0], values[:0])
-    design, answers = _centred(design, speakers), _centred(values[turns], speakers)
-    fit = _regress(*_whitened(design, answers), len(set(speakers)))
+    design, answers = centred(design, speakers), centred(values[turns], speakers)
+    fit = regress(*whitened(design, answers), len(set(speakers)))
     answers = answers - np.einsum("m,tmfr,mr->tf", fit.probability, design[..., OWN:], fit.weights[:, OWN:])
 
     regressors = np.einsum("m,tmfr->tfr", fit.probability, design)

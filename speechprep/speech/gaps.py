@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
-from speechprep.speech.crosstalk import total_copy
 from speechprep.speech.frames import FRAME_RATE, mask_of, runs, to_frames
 from speechprep.speech.pieces import Cut
 from speechprep.speech.track import SILENT_POWER, Track
@@ -60,7 +59,7 @@ def gap_mask(gaps: list[Gap], length: int) -> np.ndarray:
 def _silences(cut: Cut, pauses: np.ndarray) -> list[np.ndarray]:
     """Where the track is far quieter than in the pauses around. Behind a noise gate, all long pauses are silent."""
     power = np.convolve(cut.track.total, np.full(10, 0.1), "same")
-    free = total_copy(cut.track, cut.arriving).sum(axis=1) <= power / 4 + cut.track.noise.sum()
+    free = cut.copied <= power / 4 + cut.track.noise.sum()
     spans = runs(pauses)
     # No gate is still open from earlier speech when the track starts.
     spans = spans[(spans[:, 1] - spans[:, 0] >= LONG_PAUSE) | (spans[:, 0] < cut.spans[0, 0])]

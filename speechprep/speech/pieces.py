@@ -34,12 +34,16 @@ class Cut:
     voice: np.ndarray  # the frames that sound like anyone's speech
     speech: np.ndarray  # the voice detector's probability
     own: np.ndarray  # the frames near those that no copy explains
-    arriving: Copies
+    arriving: Copies  # each copy's power by frame, over all bands
     spans: np.ndarray
 
     @property
     def kept(self) -> np.ndarray:
         return mask_of(self.spans, len(self.voice))
+
+    @property
+    def copied(self) -> np.ndarray:
+        return sum((copy for _, copy in self.arriving), np.zeros_like(self.track.total))
 
     def has_a_voice(self) -> bool:
         """A track with nothing but cross-talk still gives a few scraps, none of them louder than the cross-talk."""
@@ -49,8 +53,7 @@ class Cut:
 
     def dominated(self) -> np.ndarray:
         """The spans within pieces in which another speaker is the louder one."""
-        copy = total_copy(self.track, self.arriving).sum(axis=1)
-        return runs(self.kept & (copy > np.maximum(DOMINATED * self.track.total, self.track.noise.sum())))
+        return runs(self.kept & (self.copied > np.maximum(DOMINATED * self.track.total, self.track.noise.sum())))
 
     def drop(self, chosen: np.ndarray) -> np.ndarray:
         """Remove and return the chosen pieces."""
@@ -81,7 +84,8 @@ def cut_track(tracks: list[Track], leaks: list[Leak], index: int, speech: np.nda
     own = track.own_frames(copy, margin) & maximum_filter1d(voice, 2 * VAD_SLACK + 1)
     found = _pieces(track, own, voice, speech, to_frames(settings.min_pause))
     spans = [span for span in found if not _is_copy(span, track, tracks, copy, margin)]
-    return Cut(track, voice, speech, own, arriving, np.array(spans, int).reshape(-1, 2))
+    totals = [(leak, power.sum(axis=1)) for leak, power in arriving]
+    return Cut(track, voice, speech, own, totals, np.array(spans, int).reshape(-1, 2))
 
 
 def margin_of(settings: SegmentSettings) -> float:

@@ -55,12 +55,12 @@ class Track:
         """The ratio of speech to noise."""
         return self.level / float(self.noise.sum())
 
-    @cached_property
+    @property
     def sound(self) -> np.ndarray:
-        """The power above the noise."""
+        """The power above the noise. Like `onsets` it is quick to make, and too large to keep."""
         return np.maximum(self.power - self.noise, 0)
 
-    @cached_property
+    @property
     def onsets(self) -> np.ndarray:
         loudness = np.log(self.power + 3 * self.noise)
         return np.pad(loudness[2:] - loudness[:-2], ((1, 1), (0, 0)))
