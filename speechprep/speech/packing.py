@@ -14,7 +14,7 @@ from speechprep.speech.frames import MODEL_RATE
 
 MARGIN = 0.15  # seconds of real audio on each side of a piece
 GAP = 0.3  # seconds of silence between pieces
-BATCH = 8
+BATCH = 16
 RMS = 0.05
 
 

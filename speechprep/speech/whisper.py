@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,9 +43,12 @@ class Whisper(ABC):
     """An engine fills in `_tokens` and `_languages`."""
 
     def __init__(self, name: str | Path, folder: Path, multilingual: bool) -> None:
-        self.name = name
-        self.multilingual = multilingual
-        self.tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self.name, self.folder, self.multilingual = name, folder, multilingual
+
+    @cached_property
+    def tokenizer(self) -> tokenizers.Tokenizer:
+        """Slow to load, and the language check needs none."""
+        return tokenizers.Tokenizer.from_file(str(self.folder / "tokenizer.json"))
 
     def transcribe(self, windows: Sequence[np.ndarray], language: str, vocabulary: Sequence[str]) -> list[Decoded]:
         """A beam search with no sampling, so the same audio always gives the same words."""

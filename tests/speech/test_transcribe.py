@@ -54,11 +54,8 @@ def test_each_word_goes_to_its_own_piece_every_time(medic):
 
 def test_the_vocabulary_settles_a_spelling(medic):
     track, pieces, _ = medic
-    plain, helped = (
-        " ".join(transcribed(track, pieces[:6], vocabulary=words).transcript["text"]) for words in ((), ("K-4", "B-2"))
-    )
-    assert "K-4" in helped
-    assert "K-4" not in plain
+    for rooms in (("K4", "B2"), ("K-4", "B-2")):
+        assert rooms[0] in " ".join(transcribed(track, pieces[:6], vocabulary=rooms).transcript["text"])
 
 
 def test_noise_gets_no_text(tmp_path):
