@@ -32,7 +32,7 @@ CONTOURS: Schema = {"speaker": "str", "time": "float64", **dict.fromkeys((*FEATU
 OVERRIDES: Schema = dict.fromkeys(("utterance_id", "column", "value", "place"), "str")
 LABEL_COLUMNS = ("labels",)
 # Reasons in `dropped` that an export writes and an import reads.
-OUTSIDE, DELETED = "outside the mission", "deleted by a correction"
+OUTSIDE, DELETED, REPLACED = "outside the mission", "deleted by a correction", "replaced by a correction"
 NOTES: Schema = {"note": "str"}
 LINK_DETAILS = ("speaker", "start", "end", "text")
 LINKS: Schema = {

@@ -26,6 +26,7 @@ def set_clock(
     utterances: pd.DataFrame,
     recording: pd.DataFrame,
     gaps: pd.DataFrame,
+    quality: pd.DataFrame,
     setup: dict[str, Any],
     settings: WindowSettings,
 ) -> Clocked:
@@ -40,6 +41,10 @@ def set_clock(
         raise DataError(f"window.start is {first}, but the mission lasts only {length:.0f} s.")
 
     faults = [*setup["faults"], *_missing_speech(on_clock(gaps, start), first, stop)]
+    mixes = quality.loc[quality["kind"] == "mix", "speaker"]
+    faults += [
+        f"{name} has a role, but the track is a mix" for name in mixes if "role" in setup["speakers"].get(name, {})
+    ]
     rows = on_clock(utterances, start)
     facts = pd.DataFrame.from_dict(setup["speakers"], orient="index").reindex(rows["speaker"]).set_axis(rows.index)
     rows = rows.assign(**facts.fillna("").astype("str"))

@@ -10,7 +10,7 @@ import pandas as pd
 from speechprep.errors import DataError
 from speechprep.ingest.annotations import spoken_text
 from speechprep.ingest.corrections import Corrections
-from speechprep.tables import DELETED, utterance_id
+from speechprep.tables import DELETED, REPLACED, utterance_id
 
 # Half a frame. ELAN and spreadsheets round times by less than this.
 SAME_TIME = 0.005
@@ -47,8 +47,13 @@ def lay_over(utterances: pd.DataFrame, corrections: Corrections) -> Overlay:
     for name in (name for name in machine if name in superseded and name not in places):
         replaced = any(not edits[number].delete for number in overlap[name])
         marked = any(edits[number].delete and origin == name for number, origin in origins.items())
-        result.removed.append(machine[name] | {"reason": "replaced by a correction" if replaced > marked else DELETED})
+        result.removed.append(machine[name] | {"reason": REPLACED if replaced > marked else DELETED})
     result.reviewed.extend(name for name in places if name not in machine)
+    for name in (name for name in machine if name not in superseded):
+        for edit in (edits[number] for number in overlap[name] if edits[number].delete and number not in origins):
+            raise DataError(
+                f"{edit.place} deletes only a part of {name}. Delete it, or move its times.", corrections.path
+            )
     _check_overlaps(result.utterances, places, corrections)
     return result
 

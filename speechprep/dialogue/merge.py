@@ -1,6 +1,6 @@
 """Join each speaker's pieces of speech into utterances, ordered by their end."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +24,20 @@ class Merged(NamedTuple):
 
 
 def merge_pieces(
-    transcript: Mapping[str, pd.DataFrame], vocalics: Mapping[str, pd.DataFrame], settings: MergeSettings
+    transcript: Mapping[str, pd.DataFrame],
+    vocalics: Mapping[str, pd.DataFrame],
+    settings: MergeSettings,
+    breaks: Collection[tuple[str, float]] = (),
 ) -> Merged:
-    """Both mappings hold one table per speaker. Features are weighted by frames, and confidence by words."""
+    """Both mappings hold one table per speaker. Features are weighted by frames, and confidence by words.
+
+    `breaks` are speakers' times, to 10 ms. Pieces are not joined across a pause that starts or ends at one.
+    """
     pieces = pd.concat(transcript.values()).merge(pd.concat(vocalics.values()), on=list(SPANS), validate="1:1")
     pieces = pieces.sort_values(["speaker", "start"], ignore_index=True)
-    number = (~_continues(pieces, settings)).cumsum()
+    pauses = zip(pieces["speaker"], pieces["end"].shift().round(2), pieces["start"].round(2), strict=True)
+    broken = [(speaker, start) in breaks or (speaker, end) in breaks for speaker, start, end in pauses]
+    number = (~_continues(pieces, settings) | np.array(broken, bool)).cumsum()
 
     utterances = pieces.groupby(number).agg(
         speaker=("speaker", "first"),

@@ -10,7 +10,7 @@ import pandas as pd
 from speechprep.dialogue.clock import lies_within, on_clock
 from speechprep.ingest.annotations import REJECTED, Interval, Tiers
 from speechprep.ingest.source import Source
-from speechprep.tables import DELETED, LABEL_COLUMNS, OUTSIDE
+from speechprep.tables import DELETED, LABEL_COLUMNS, OUTSIDE, REPLACED
 
 SPEECH_WITHOUT_TEXT = "s"
 
@@ -51,7 +51,9 @@ def to_sheet(draft: Draft, overrides: pd.DataFrame, labelled: pd.DataFrame) -> p
 
     Deleted rows are listed, so that this sheet can take the place of the corrections that it was made with.
     """
-    deleted = draft.dropped[draft.dropped["reason"] == DELETED].rename(columns={"detail": "utterance_id"})
+    deleted = draft.dropped[draft.dropped["reason"].isin([DELETED, REPLACED])].rename(
+        columns={"detail": "utterance_id"}
+    )
     rows = pd.concat([draft.utterances.assign(delete=""), deleted.assign(delete="yes")], ignore_index=True)
     rows = pd.concat(draft.in_file_time(rows, speaker) for speaker in draft.tracks)
     sheet = rows.sort_values(["start", "speaker"])[["utterance_id", "speaker", "start", "end", "text", "delete"]]

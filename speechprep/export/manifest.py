@@ -24,7 +24,7 @@ def save_as_manifest(recordings: Iterable[Recording], path: Path) -> None:
                 "offset": part.offset,
                 **{"role": "", **player.facts},
                 **{fact: recording.facts.get(fact) for fact in MISSION_FACTS},
-                "mission_start": recording.start,
+                "mission_start": recording.start or None,
                 "mission_end": recording.end,
                 "exclude": "yes" if player.excluded else "",
                 "to_check": "; ".join(doubts),

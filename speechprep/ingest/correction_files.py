@@ -13,12 +13,16 @@ SUFFIXES = (".textgrid", ".eaf", ".csv", ".tsv", ".txt", ".xlsx")
 LEFT_BY_EDITORS = ("~$*", ".*", "*.pfsx", "*.eaf.[0-9]*", "Thumbs.db", "desktop.ini")
 
 
+def is_leftover(path: Path) -> bool:
+    return any(map(path.match, LEFT_BY_EDITORS))
+
+
 def find_corrections(folder: Path, missions: Collection[str]) -> tuple[dict[str, list[Path]], list[Skipped]]:
     exact = {file_name(mission): mission for mission in missions}
     loose = {folded(name): mission for name, mission in exact.items()}
     files, skipped = defaultdict(list), []
     for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-        if any(map(path.match, LEFT_BY_EDITORS)):
+        if is_leftover(path):
             continue
         if path.suffix.lower() not in SUFFIXES or path.is_dir():
             skipped.append(Skipped(path, "corrections are TextGrid, EAF, CSV or xlsx files, directly in their folder"))

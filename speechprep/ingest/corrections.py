@@ -1,5 +1,6 @@
 """Read what people corrected: tiers from Praat or ELAN, or rows of a sheet."""
 
+import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -16,7 +17,7 @@ from speechprep.ingest.times import read_seconds
 from speechprep.tables import LABEL_COLUMNS, OUTSIDE
 
 SHEET_COLUMNS = ("utterance_id", "speaker", "start", "end", "text", "corrected_text", "delete", *LABEL_COLUMNS)
-OTHER_SPELLINGS = {"id": "utterance_id", "remove": "delete", "drop": "delete", "corrected": "corrected_text"}
+OTHER_SPELLINGS = {"id": "utterance_id", "remove": "delete", "drop": "delete"}
 NOISE = "-"  # in MultiCAT's column of corrected text
 
 
@@ -38,6 +39,7 @@ class Corrections(NamedTuple):
     edits: list[Edit]
     # The speakers whose tier replaces their utterances, each with the spans that the export did not put on it.
     tiers: dict[str, list[tuple[float, float]]]
+    unread: tuple[str, ...] = ()  # a sheet's other columns that hold something
 
 
 def read_corrections(path: Path, leads: Mapping[str, float], owners: Mapping[str, str]) -> Corrections:
@@ -48,7 +50,10 @@ def read_corrections(path: Path, leads: Mapping[str, float], owners: Mapping[str
     _check_columns(cells, path)
     times = read_seconds(cells.reindex(columns=["start", "end"], fill_value=""), path, optional=True)
     rows = cells.map(str.strip).assign(**times).to_dict("index")
-    return Corrections(path, [_sheet_edit(f"line {n}", row, leads, owners, path) for n, row in rows.items()], {})
+    edits = [_sheet_edit(f"line {line}", row, leads, owners, path) for line, row in rows.items()]
+    return Corrections(
+        path, edits, {}, tuple(column for column in _other_columns(cells) if (cells[column] != "").any())
+    )
 
 
 def _read_tiers(path: Path, leads: Mapping[str, float]) -> Corrections:
@@ -72,6 +77,10 @@ def _read_tiers(path: Path, leads: Mapping[str, float]) -> Corrections:
     return found
 
 
+def _other_columns(cells: pd.DataFrame) -> list[str]:
+    return [column for column in cells if column not in SHEET_COLUMNS and not column.startswith("machine_")]
+
+
 def _check_columns(cells: pd.DataFrame, path: Path) -> None:
     if "pitch_z" in cells or "step" in cells:
         raise DataError(
@@ -84,8 +93,13 @@ def _check_columns(cells: pd.DataFrame, path: Path) -> None:
     # What is typed into a column that is not read would be lost.
     absent = {name: name for name in SHEET_COLUMNS} | OTHER_SPELLINGS
     absent = {spelling: name for spelling, name in absent.items() if name not in cells}
-    for column in (column for column in cells if column not in SHEET_COLUMNS and not column.startswith("machine_")):
-        if near := get_close_matches(column, absent, n=1, cutoff=0.8):
+    for column in _other_columns(cells):
+        like_text = (
+            ["corrected_text"]
+            if re.search("correct|new.*text|text.*new", column) and "corrected_text" in absent
+            else []
+        )
+        if near := get_close_matches(column, absent, n=1, cutoff=0.8) or like_text:
             raise DataError(f"has a column '{column}', which is not read. Call it '{absent[near[0]]}'.", path)
 
 
@@ -97,7 +111,9 @@ def _sheet_edit(
     speaker = _speaker(typed, leads) if typed else owners.get(name)
     if speaker is None and typed:
         raise DataError(f"{place}: there is no speaker '{typed}'. {did_you_mean(typed, leads)}", path)
-    start, end = (None if pd.isna(row[side]) else row[side] + leads.get(speaker or "", 0) for side in ("start", "end"))
+    # A row that is given to another speaker still has the times of its first speaker's file.
+    lead = leads.get(owners.get(name) or speaker or "", 0)
+    start, end = (None if pd.isna(row[side]) else row[side] + lead for side in ("start", "end"))
     if name not in owners and None in (speaker, start, end):
         unknown = f"there is no utterance '{name}'" if name else "utterance_id is empty"
         raise DataError(f"{place}: {unknown}, so the row needs a speaker, a start and an end.", path)

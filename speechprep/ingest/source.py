@@ -23,8 +23,8 @@ class Source:
 
     @property
     def lead(self) -> float:
-        """A time in the recording less this is the time in the file. Several parts have no file in common."""
-        return self.parts[0].offset if len(self.parts) == 1 else 0.0
+        """A time in the recording less this is the time from the start of its first file."""
+        return self.parts[0].offset
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -17,7 +17,7 @@ from speechprep.pipeline.results import Results
 from speechprep.pipeline.stages import Stage
 from speechprep.pipeline.store import FileHashes
 
-AFTER_CORRECTING = ("utterances", "recording", "gaps", "overrides", "reviewed")
+AFTER_CORRECTING = ("utterances", "recording", "gaps", "quality", "overrides", "reviewed")
 
 
 def carry_through(
@@ -88,6 +88,7 @@ def _remember_corrections(plan: Plan) -> None:
     record = {
         "settings": plan.settings.model_dump(mode="json", exclude={"cluster"}),
         "until": plan.stages[-1].name,
+        "failed": [m.name for m in plan.missions if m.name not in missions and m.facts.get("corrections")],
         "missions": missions,
     }
     if record != plan.store.get_record("corrected"):

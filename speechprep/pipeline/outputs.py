@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from speechprep.errors import SpeechprepError
+from speechprep.ingest.correction_files import SUFFIXES, is_leftover
 from speechprep.pipeline.intake import EXPORTS
 from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.products import TOP_FILES, Product
@@ -77,6 +78,7 @@ class OutputFolder:
                             staged[name].write_bytes(content)
                 files |= own
                 made[product.name] = {"key": product.key, "files": list(own)}
+            self._name_strangers({*files, *last["files"]}, corrections)
             if made == last.get("products") and not staged:
                 return last["notes"]
 
@@ -112,6 +114,16 @@ class OutputFolder:
         for name, content in contents.items():
             write_atomically(self.path / name, content)
         self.store.put_record(command, list(contents))
+
+    def _name_strangers(self, ours: set[str], corrections: Path) -> None:
+        """Such as a sheet that was saved as xlsx beside its export."""
+        for path in (path for name in EXPORTS for path in (self.path / name).glob("*")):
+            if (
+                path.suffix.lower() in SUFFIXES
+                and f"{path.parent.name}/{path.name}" not in ours
+                and not is_leftover(path)
+            ):
+                say(f"{path} is NOT applied where it lies. If it holds corrections, move it into {corrections}")
 
     def _last_run(self) -> dict[str, Any]:
         return self.store.get_record("outputs") or {"files": {}, "missions": {}}

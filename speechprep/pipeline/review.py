@@ -51,6 +51,7 @@ def review_corrections(store: Store, workers: int | None) -> Evaluation:
         for name in names
         if name in results.failures
     ]
+    failures += [f"{name} is left out, as its run failed. summary.csv gives the cause." for name in record["failed"]]
     found = {"errors": error_rates(errors).reset_index(names="mission"), "changes": _changes(before, after, names)}
     return Evaluation(found, failures=failures)
 

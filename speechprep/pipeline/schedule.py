@@ -125,7 +125,10 @@ class Scheduler:
 
     def _order(self, job: Job) -> Order:
         stage, settings = job.stage, self.plan.settings
-        sections = {"settings" if name == stage.settings else name: getattr(settings, name) for name in stage.sections}
+        sections = {
+            "settings" if name == stage.settings else f"{name}_settings": getattr(settings, name)
+            for name in stage.sections
+        }
         libraries = libraries_of(stage, settings)
         return Order(
             stage,

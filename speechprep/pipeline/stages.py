@@ -15,7 +15,7 @@ class Stage:
 
     An input comes from the latest earlier stage that gives a table of that name. A stage that runs per track gets
     `track` and only its speaker's rows. A stage that reads per-track tables gets them by speaker. `settings`
-    is its own section; `borrows` and `facts` name further sections, and what the study says of the mission.
+    is its own section, and one that it `borrows` comes as `<section>_settings`. `facts` are the study's.
     """
 
     name: str
@@ -54,19 +54,19 @@ STAGES = (
     Stage("transcribe", "speech.forced:align_track", ("pieces",), TRANSCRIPT, "align", AUDIO, per_track=True,
           prepare="speech.forced:fetch_aligner", facts=("mission_name",), when=lambda s: bool(s.align.transcript)),
     Stage("vocalics", "speech.vocalics:measure_vocalics", ("pieces", "dominated", "levels"),
-          ("vocalics", "contours", "voice"), "vocalics", (*AUDIO, "opensmile"), per_track=True),
+          ("vocalics", "contours", "voice"), "vocalics", (*AUDIO, "opensmile", "numba"), per_track=True),
     Stage("merge", "dialogue.merge:merge_pieces", ("transcript", "vocalics"), ("utterances",), "merge", light=True),
     Stage("correct", "speech.correct:correct_mission",
-          ("utterances", "recording", "transcript", "dominated", "levels", "voice"),
-          ("utterances", "remeasured", "overrides", "reviewed", "dropped"), "vocalics", (*WHISPER, "opensmile"),
-          borrows=("transcribe",), facts=("tracks", "corrections")),
+          ("utterances", "recording", "transcript", "vocalics", "dominated", "levels", "voice"),
+          ("utterances", "remeasured", "overrides", "reviewed", "dropped", "notes"), "merge",
+          (*WHISPER, "opensmile", "numba"), borrows=("vocalics", "transcribe"), facts=("tracks", "corrections")),
     Stage("ipus", "speech.ipus:split_ipus", ("utterances", "contours", "remeasured"), ("ipus",), "ipus", ("scipy",)),
     Stage("functionals", "speech.functionals:measure_functionals", ("utterances", "levels"), ("functionals",),
           "functionals", (*AUDIO, "opensmile"), per_track=True, borrows=("vocalics",),
           when=lambda s: s.functionals.set != "none"),
     Stage("words", "speech.forced:time_words", ("utterances",), ("words",), "align", AUDIO, per_track=True,
           prepare="speech.forced:fetch_aligner", when=lambda s: s.align.words),
-    Stage("clock", "dialogue.clock:set_clock", ("utterances", "recording", "gaps"),
+    Stage("clock", "dialogue.clock:set_clock", ("utterances", "recording", "gaps", "quality"),
           ("utterances", "mission", "dropped", "summary"), "window", light=True, facts=("setup",)),
     Stage("label", "dialogue.events:label_events", ("utterances",), ("utterances",), "labels", light=True),
     Stage("relabel", "dialogue.overrides:override_labels", ("utterances", "overrides"), ("utterances",), "labels",

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from speechprep.config import TranscribeSettings, VocalicsSettings
+from speechprep.config import MergeSettings, TranscribeSettings, VocalicsSettings
 from speechprep.dialogue.edits import Overlay, lay_over
-from speechprep.dialogue.merge import MERGED, joined_vocalics, text_flags
+from speechprep.dialogue.merge import MERGED, joined_vocalics, merge_pieces, text_flags
 from speechprep.errors import DataError
 from speechprep.ingest.corrections import read_corrections
 from speechprep.ingest.source import Source
-from speechprep.tables import CONTOURS, DROPPED, OVERRIDES, SPANS, make_table
+from speechprep.tables import CONTOURS, DROPPED, NOTES, OVERRIDES, SPANS, make_table
 
 # An annotation file may be a little longer than its recording.
 SLACK = 1.0
@@ -24,6 +24,7 @@ class Corrected(NamedTuple):
     overrides: pd.DataFrame
     reviewed: pd.DataFrame  # the ids that a person's tier or row stands for
     dropped: pd.DataFrame
+    notes: pd.DataFrame
 
 
 def correct_mission(
@@ -32,31 +33,39 @@ def correct_mission(
     tracks: Mapping[str, Source],
     recording: pd.DataFrame,
     transcript: Mapping[str, pd.DataFrame],
+    vocalics: Mapping[str, pd.DataFrame],
     dominated: pd.DataFrame,
     levels: pd.DataFrame,
     voice: Mapping[str, pd.DataFrame],
-    settings: VocalicsSettings,
-    transcribe: TranscribeSettings,
+    settings: MergeSettings,
+    vocalics_settings: VocalicsSettings,
+    transcribe_settings: TranscribeSettings,
 ) -> Corrected:
     """It follows merging, so a boundary that a person set stays, and no other utterance changes."""
-    overlay, contours = Overlay([], [], [], []), [make_table(CONTOURS)]
+    overlay, contours, notes = Overlay([], [], [], []), [make_table(CONTOURS)], []
     if corrections:
         owners = dict(zip(utterances["utterance_id"], utterances["speaker"], strict=True))
         leads = {speaker: track.lead for speaker, track in tracks.items()}
-        overlay = lay_over(utterances, read_corrections(corrections, leads, owners))
+        read = read_corrections(corrections, leads, owners)
+        notes = [f"the column '{column}' of {corrections.name} is not read." for column in read.unread]
+        # Since the export, other settings may have joined a row's speech to speech that the sheet says nothing of.
+        edges = {(edit.speaker or "", round(t, 2)) for edit in read.edits for t in (edit.start, edit.end) if t}
+        if not read.tiers:
+            utterances = merge_pieces(transcript, vocalics, settings, edges).utterances
+        overlay = lay_over(utterances, read)
         rows = pd.DataFrame(overlay.utterances, columns=[*MERGED, "moved"]).sort_values("start", ignore_index=True)
-        _check_times(rows, recording["seconds"].item(), corrections)
+        _check_times(rows, recording["seconds"].item(), leads, corrections)
         for speaker, moved in rows[rows["moved"].astype(bool)].groupby("speaker"):
             from speechprep.speech.vocalics import measure_vocalics
 
             pieces = _pieces_within(moved, transcript[speaker])
             heard = (table[table["speaker"] == speaker] for table in (dominated, levels))
-            measured = measure_vocalics(tracks[speaker], pieces, *heard, settings, voice[speaker])
-            features = joined_vocalics(measured.vocalics, pieces["row"])
+            anew = measure_vocalics(tracks[speaker], pieces, *heard, vocalics_settings, voice[speaker])
+            features = joined_vocalics(anew.vocalics, pieces["row"])
             rows.loc[features.index, features.columns] = features
-            contours.append(measured.contours)
+            contours.append(anew.contours)
             if len(wordless := moved[moved["text"].isna()]):
-                rows = _with_text(rows, wordless, tracks[speaker], transcribe)
+                rows = _with_text(rows, wordless, tracks[speaker], transcribe_settings)
         utterances = make_table(MERGED, rows.sort_values(["end", "start", "speaker"]))
     removed = [row | {"detail": row["utterance_id"]} for row in overlay.removed]
     return Corrected(
@@ -65,14 +74,16 @@ def correct_mission(
         make_table(OVERRIDES, overlay.overrides),
         make_table({"utterance_id": "str"}, overlay.reviewed),
         make_table(DROPPED, removed),
+        make_table(NOTES, notes),
     )
 
 
-def _check_times(rows: pd.DataFrame, seconds: float, path: Path) -> None:
+def _check_times(rows: pd.DataFrame, seconds: float, leads: Mapping[str, float], path: Path) -> None:
     for row in rows[(rows["start"] >= seconds) | (rows["end"] > seconds + SLACK)].itertuples():
+        start, end, last = (time - leads[row.speaker] for time in (row.start, row.end, seconds))
         raise DataError(
-            f"has speech by {row.speaker} from {row.start:g} to {row.end:g} s, but the recording ends at "
-            f"{seconds:g} s. Is it of another mission, or are its times not seconds?",
+            f"has speech by {row.speaker} from {start:g} to {end:g} s, but the recording ends at "
+            f"{last:g} s. Is it of another mission, or are its times not seconds?",
             path,
         )
 

@@ -34,13 +34,13 @@ def measure_functionals(
     utterances: pd.DataFrame,
     levels: pd.DataFrame,
     settings: FunctionalSettings,
-    vocalics: VocalicsSettings,
+    vocalics_settings: VocalicsSettings,
 ) -> Functionals:
     """One row for each of this track's utterances, whose times are the recording's. The set `none` has no rows."""
     ids = utterances[["utterance_id"]].reset_index(drop=True)
     if settings.set == "none":
         return Functionals(ids[:0])
-    rate, gain = native_rate(track), speech_level(track, utterances, levels, vocalics).gain
+    rate, gain = native_rate(track), speech_level(track, utterances, levels, vocalics_settings).gain
     spans = np.round(utterances[["start", "end"]].to_numpy(float).clip(0) * rate).astype(int)
     order = spans[:, 0].argsort()
     # openSMILE takes ASCII paths only, which the folder of an install need not be.

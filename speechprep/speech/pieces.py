@@ -52,8 +52,8 @@ class Cut:
         return any(self.track.loudest(*span) > self.track.level / 4 for span in self.spans)
 
     def dominated(self) -> np.ndarray:
-        """The spans within pieces in which another speaker is the louder one."""
-        return runs(self.kept & (self.copied > np.maximum(DOMINATED * self.track.total, self.track.noise.sum())))
+        """The spans in which another speaker is the louder one, also outside pieces, where a person may draw one."""
+        return runs(self.copied > np.maximum(DOMINATED * self.track.total, self.track.noise.sum()))
 
     def drop(self, chosen: np.ndarray) -> np.ndarray:
         """Remove and return the chosen pieces."""

@@ -25,7 +25,7 @@ Gaps = dict[str, list[Gap]]
 
 class Segments(NamedTuple):
     pieces: pd.DataFrame
-    dominated: pd.DataFrame  # the spans within pieces in which another speaker is the louder one
+    dominated: pd.DataFrame  # the spans in which another speaker is the louder one
     levels: pd.DataFrame  # the RMS of each player's own speech
     recording: pd.DataFrame
     dropped: pd.DataFrame

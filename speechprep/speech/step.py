@@ -67,15 +67,15 @@ def require_in_step(players: list[str], offsets: Offsets) -> None:
     lateness = np.linalg.lstsq(steps, np.array(list(offsets.values())))[0]
     heard = steps.any(axis=0)
     lateness[~heard] = np.quantile(lateness[heard], 0.5, method="higher")
-    # An offset is never negative, so all move to the clock of the recorder that started first.
+    # Most tracks stay where they are, as a mission's start is most likely on their clock.
     changes = [
         f"{early / FRAME_RATE:.2f} s to the offset of {name}"
-        for name, early in zip(players, lateness.max() - lateness, strict=True)
-        if early > SIMULTANEOUS / 2
+        for name, early in zip(players, np.quantile(lateness, 0.5, method="higher") - lateness, strict=True)
+        if abs(early) > SIMULTANEOUS / 2
     ]
     raise DataError(
         f"the tracks hold the same sounds at different times. In a manifest, add {' and '.join(changes)}. "
-        "The offset is the second of the recording at which a file starts, and "
+        "That is the second at which a file starts, on the clock of the other tracks and of mission_start. "
         "`speechprep status INPUT --save-manifest FILE` writes a manifest to edit."
     )
 

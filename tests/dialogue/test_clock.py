@@ -12,10 +12,11 @@ from tests.signals import spans
 TALK = spans([(1, 2), (9.5, 10.5), (12, 13), (40, 41), (69.5, 70.5), (99, 100)], text="hi").assign(flags=[[]] * 6)
 
 
-def clock(start=10.0, end=70.0, gaps=(), window=None):
+def clock(start=10.0, end=70.0, gaps=(), window=None, kind="player"):
     setup = {"start": start, "end": end, "faults": [], "speakers": {"ann": {"role": "medic"}}}
+    quality = pd.DataFrame({"speaker": ["ann"], "kind": [kind]})
     return set_clock(
-        TALK, pd.DataFrame({"seconds": [100.0]}), make_table(GAPS, gaps), setup, window or WindowSettings()
+        TALK, pd.DataFrame({"seconds": [100.0]}), make_table(GAPS, gaps), quality, setup, window or WindowSettings()
     )
 
 
@@ -45,6 +46,10 @@ def test_a_track_is_cut_short_only_if_it_lacks_part_of_the_mission(ends_at, pool
     reason = "" if pooled else "the track of ann ends early, and lacks 20 s of 60 s"
     assert clocked.summary["not_pooled_because"].item() == reason
     assert clocked.utterances["flags"].tolist() == [[] if pooled else ["not_pooled"]] * 2
+
+
+def test_a_player_whose_track_is_a_mix_is_missing():
+    assert clock(kind="mix").summary["not_pooled_because"].item() == "ann has a role, but the track is a mix"
 
 
 def test_a_mission_that_starts_after_its_recording_is_refused():

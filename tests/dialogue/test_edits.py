@@ -86,6 +86,11 @@ def test_a_sheet_changes_only_its_own_rows_however_it_was_saved(tmp_path, sheet)
     assert [override[:3] for override in overlay.overrides] == [("007_00062500", "labels", "Plan")]
 
 
+def test_a_row_that_is_given_to_another_speaker_keeps_its_moment(tmp_path):
+    overlay = apply(tmp_path / "m.csv", "utterance_id,speaker,start,end,text\nbo_00002500,007,2,3,two")
+    assert shown(overlay)[1] == ("007_00002500", 2.5, 3.5, "two", True)
+
+
 def test_a_sheet_outlives_a_model_that_cuts_the_speech_otherwise(tmp_path):
     sheet = "utterance_id,speaker,start,end,text\n007_00001000,007,1,5,mine\n007_00010000,007,10,12,also mine\n"
     other = machine(("007", 1, 2, "a"), ("007", 3, 5, "b"), ("007", 9.5, 12, "c"), ("007", 20, 21, "d"))
@@ -98,6 +103,8 @@ def test_a_sheet_outlives_a_model_that_cuts_the_speech_otherwise(tmp_path):
     [
         ("utterance_id,text\nann_1,hello", "line 2: there is no utterance 'ann_1'"),
         ("utterance_id,txt\nbo_00002500,hello", "Call it 'text'"),
+        ("utterance_id,text,correction\nbo_00002500,two,too", "Call it 'corrected_text'"),
+        ("speaker,start,end,delete\n007,63.8,64,yes", "line 2 deletes only a part of 007_00062500"),
         ("utterance_id,deleted\nbo_00002500,x", "Call it 'delete'"),
         ("utterance_id,delete\nbo_00002500,maybe", "Write yes"),
         ("utterance_id,end\nbo_00002500,1", "later than the start"),

@@ -55,6 +55,11 @@ def test_a_track_that_starts_early_moves_the_recordings_clock(read):
     assert (recording.start, offsets) == (2, {"a": [0], "b": [2, 602]})
 
 
+def test_a_listener_that_starts_first_is_still_listened_to(read):
+    (recording,) = read("mission,speaker,path,offset,exclude\nm,a,audio/a.wav,-2,yes\nm,b,audio/b.wav,,\n").recordings
+    assert (recording.start, [player.track.lead for player in recording.players.values()]) == (2, [0, 2])
+
+
 def test_excluded_rows_are_listed_and_only_listened_to(read):
     rows = ["m,a,audio/a.wav,no", "m,b,audio/b.wav,experimenter", "m,c,gone.wav,TRUE", "n,a,audio/a.wav,x"]
     study = read("\n".join(["mission,speaker,path,exclude", *rows]))
@@ -82,6 +87,7 @@ def test_a_contradiction_stops_its_mission_alone(read, row, cause):
         ("650.5", "high", "score 'high' is not a number"),
         ("650.5", '"1,250"', "no thousands separator"),
         ("offset", "ofset", "Call it 'offset'"),
+        ("offset", "Offset (ms)", "Call it 'offset'"),
         ("1082.5", "1082500", "over 24 hours"),
         (",2,0,", ",left,0,", "channel 'left'"),
     ],
@@ -95,8 +101,9 @@ def test_a_saved_manifest_reads_back_as_the_same_study(read, tmp_path):
     before = read(CLEAN).recordings
     save_as_manifest(before, tmp_path / "again.csv")
     after = find_study(tmp_path / "again.csv", tmp_path / "out").recordings
-    for player in after[0].players.values():
-        assert player.facts.pop("to_check") == ""
     assert after == before
+    before[0].faults.append("it was terminated")
+    save_as_manifest(before, tmp_path / "faulty.csv")
+    assert "it was terminated" in find_study(tmp_path / "faulty.csv", tmp_path / "out").recordings[0].faults[0]
     with pytest.raises(FileExistsError):
         save_as_manifest(before, tmp_path / "again.csv")

@@ -75,14 +75,28 @@ def test_a_sheet_inserts_deletes_and_labels_and_its_export_holds_all_that(study,
     pd.testing.assert_frame_equal(of(study.run({"export.formats": "sheet"}))[columns], after[columns])
 
 
+def test_a_row_changes_only_its_own_speech_after_settings_join_it_to_more(study):
+    apart = of(study.run({"merge.max_pause": 0.1}, until="merge"))
+    joined = of(study.run(until="merge"))
+    second = apart.loc[apart.index.difference(joined.index)[0]]
+    row = f"{second.name},{second.speaker},{second.start},{second.end},yes"
+    (study.out / "corrections/first.csv").write_text(f"utterance_id,speaker,start,end,delete\n{row}\n")
+    after = of(study.run(until="merge"))
+    first = joined[(joined["speaker"] == second.speaker) & (joined["start"] < second.start)].index[-1]
+    assert after.loc[first, ["end", "text", "pitch"]].tolist() == apart.loc[first, ["end", "text", "pitch"]].tolist()
+    assert second.text not in " ".join(after["text"])
+
+
 def test_an_export_that_was_edited_in_place_is_kept_and_reported(study, capsys):
     export = study.out / "textgrids/first.TextGrid"
     export.write_bytes(edited := export.read_bytes().replace(b"Radio", b"Video"))
     (study.out / "corrections/frist.csv").touch()
+    (study.out / "textgrids/second.csv").touch()
     study.run()
     assert study.set_aside() == {"first.TextGrid": edited}
     said = capsys.readouterr().err
     assert f"move that file into {study.out / 'corrections'}" in said
+    assert "second.csv is NOT applied" in said
     assert "frist.csv: skipped, as it is named after no mission" in said
 
 

@@ -156,9 +156,13 @@ def test_tracks_out_of_step_stop_with_the_offsets_that_put_them_right(tmp_path, 
     files = {name: write(tmp_path / f"{name}.wav", tracks[name][int(at * RATE) :]) for name, at in offsets.items()}
     with pytest.raises(DataError, match="--save-manifest") as error:
         segmented(tracks | files)
-    told = {name: float(value) for value, name in re.findall(r"([\d.]+) s to the offset of (\w+)", str(error.value))}
-    assert told == pytest.approx(offsets, abs=0.02)
-    segments = segmented(tracks | {name: Source((Part(files[name], offset=told[name]),)) for name in told})
+    told = {name: float(value) for value, name in re.findall(r"(-?[\d.]+) s to the offset of (\w+)", str(error.value))}
+    middle = np.median([offsets.get(name, 0) for name in tracks])
+    moves = {name: move for name in tracks if (move := offsets.get(name, 0) - middle)}
+    assert told == pytest.approx(moves, abs=0.02)
+    segments = segmented(
+        tracks | {name: Source((Part(files[name], offset=told.get(name, 0) + middle),)) for name in files}
+    )
     assert_own_speech({name: x * (offsets.get(name, 0) < TIME) for name, x in voices.items()}, segments.pieces)
 
 

@@ -18,7 +18,9 @@ from speechprep.ingest.times import read_seconds
 
 REQUIRED = ("mission", "speaker", "path")
 SPAN = ("mission_start", "mission_end")
-OPTIONAL = ("channel", "offset", *MISSION_FACTS, *SPAN, "exclude")
+OPTIONAL = ("channel", "offset", *MISSION_FACTS, *SPAN, "exclude", "to_check")
+# A column whose name holds one of these is taken for an attempt at it.
+NEVER_GUESSED = ("channel", "offset", *SPAN, "exclude")
 MAX_SECONDS = 24 * 3600
 # 1,250 could be either of two scores.
 NUMBER = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)-?\d{1,10}(?:[.,]\d*)?")
@@ -33,8 +35,13 @@ def read_manifest(path: Path, recall: Recall) -> Study:
         raise DataError("has a header but no tracks.", path)
     # A misspelt column would pass for one of the lab's own, and its values would not be applied.
     for column in set(cells) - {*REQUIRED, *OPTIONAL}:
-        if meant := get_close_matches(column, {*OPTIONAL, "role"} - set(cells), n=1, cutoff=0.83):
-            raise DataError(f"has a column '{column}'. Call it '{meant[0]}', or something less like that.", path)
+        absent = {*OPTIONAL, "role"} - set(cells)
+        within = [name for name in NEVER_GUESSED if name in absent and name in column]
+        if meant := within or get_close_matches(column, absent, n=1, cutoff=0.83):
+            raise DataError(
+                f"has a column '{column}'. Call it '{meant[0]}', with times in seconds, or something unlike that.",
+                path,
+            )
     rows = _typed(cells.assign(**{column: "" for column in OPTIONAL if column not in cells}), path)
 
     study = Study([], [])
@@ -86,6 +93,7 @@ def _typed(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
 def _fill(recording: Recording, rows: pd.DataFrame, path: Path, recall: Recall) -> None:
     facts = {column: _agreed(rows, column, path) for column in (*MISSION_FACTS, *SPAN)}
     recording.facts = {fact: facts[fact] for fact in MISSION_FACTS if facts[fact] is not None}
+    recording.faults = [f"the manifest's to_check says: {doubt}" for doubt in rows["to_check"].unique() if doubt]
     used = rows[rows["exclude"] == ""]
     # A speaker who is left out is still heard on the other tracks, and only their own track can show where.
     audible = [bool(row.exclude and row.path.is_file() and recall(list_streams, row.path)) for row in rows.itertuples()]
@@ -93,12 +101,12 @@ def _fill(recording: Recording, rows: pd.DataFrame, path: Path, recall: Recall) 
     rows = pd.concat([used, heard]).sort_values("offset", kind="stable")
 
     # The recording's clock starts with its earliest track.
-    lead = min(used["offset"].min(), 0)
+    lead = min(rows["offset"].min(), 0)
     recording.start = round((facts["mission_start"] or 0) - lead, 6)
     recording.end = None if facts["mission_end"] is None else round(facts["mission_end"] - lead, 6)
     if recording.end is not None and recording.end <= recording.start:
         raise DataError(f"line {rows.index.min()}: mission_end must be later than mission_start.", path)
-    for speaker, own in rows[rows["offset"] >= lead].groupby("speaker"):
+    for speaker, own in rows.groupby("speaker"):
         columns = [column for column in own if column not in (*REQUIRED, *OPTIONAL)]
         parts = (replace(part, offset=round(part.offset - lead, 6)) for part in _parts(own, path))
         details = {column: "; ".join(dict.fromkeys(filter(None, own[column]))) for column in columns}

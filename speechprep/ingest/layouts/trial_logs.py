@@ -23,13 +23,14 @@ def apply_log(recording: Recording, log: MissionLog) -> None:
     logged = {"team": log["team"], "condition": log["condition"], "score": log["score"]}
     recording.facts |= {fact: value for fact, value in logged.items() if value not in ("", None)}
     _give_roles(recording, log)
+    recording.end = log["end"]
     if log["start"] is None:
         raise DataError(
             "has no mission Start, so the mission's clock is unknown. Give mission_start in a manifest: "
             "`speechprep status INPUT --save-manifest FILE` writes one to edit.",
             recording.log,
         )
-    recording.start, recording.end = log["start"], log["end"]
+    recording.start = log["start"]
     if log["broken_lines"]:
         recording.notes.append(f"{log['broken_lines']} broken lines of its log were passed over.")
     if log["start"] < 0:

@@ -40,6 +40,8 @@ def read_trials(files: list[Path], recall: Recall) -> Study:
     logs: dict[str, MissionLog] = {}
     for trial, paths in tracks.items():
         recording = _recording(trial, paths, study.skipped, recall)
+        marks = (mark for mark in MARKS if any(_is_marked(path, mark) for path in (*paths, *logs_of[trial])))
+        recording.faults += [f"the release marks it as {mark}" for mark in marks]
         try:
             if not logs_of[trial]:
                 unknown = "no log was found, so it is timed from the start of the trial and may be a training trial"
@@ -80,8 +82,6 @@ def _why_no_track(path: Path) -> str:
 def _recording(trial: str, paths: list[Path], skipped: list[Skipped], recall: Recall) -> Recording:
     named = {"team": _agreed(paths, "team"), "condition": _agreed(paths, "condbtwn")}
     recording = Recording(trial, facts={fact: value for fact, value in named.items() if value})
-    for mark in (mark for mark in MARKS if any(_is_marked(path, mark) for path in paths)):
-        recording.faults.append(f"the release marks its audio as {mark}")
     members: dict[str, list[Path]] = defaultdict(list)
     for path in paths:
         if _is_marked(path, "Missing") and not recall(list_streams, path):
