@@ -91,7 +91,7 @@ def label(
     settings: Overrides = None,
     drop_missions: bool = False,
 ) -> Results:
-    """Give event labels and semantic links to a transcript: a table, a TextGrid or EAF file, or a mission log."""
+    """Give labels, dialogue codes and links to a transcript: a table, a TextGrid or EAF file, or a mission log."""
     from speechprep.ingest.transcripts import read_transcript
     from speechprep.tables import OVERRIDES, make_table
 
@@ -149,8 +149,10 @@ def evaluate(
 ) -> "Evaluation":
     """Evaluate the model on a dataset, and pool its influence. `by` and `team` name columns of the dataset.
 
-    Given the folder of a run, it compares the machine with that run's corrected missions.
+    Given the folder of a run, it compares the machine with that run's corrected missions. Given `multicat.db` or a
+    table of coded utterances, it scores the dialogue models.
     """
+    from speechprep.ingest.coded import holds_utterances
     from speechprep.pipeline.evaluation import FILES, Study
 
     with _plain_errors():
@@ -158,6 +160,12 @@ def evaluate(
             if only or by or team or model or missions or seed is not None or config or settings:
                 raise SpeechprepError("is a folder, which is evaluated as it was run. Give only -o.", _path(dataset))
             return _evaluate_corrections(_path(dataset), _path(out), workers)
+        if holds_utterances(_path(dataset)):
+            from speechprep.pipeline.dialogue import evaluate_dialogue
+
+            if only or by or team or model or missions or seed is not None:
+                raise SpeechprepError("holds utterances, not a dataset. Give only -o, -c and --set.", _path(dataset))
+            return evaluate_dialogue(_path(dataset), OutputFolder(_path(out)), _settings(config, settings).dialogue)
         chosen = _model_settings(config, settings, model, seed)
         kinds = [_known(kind, EVALUATIONS, "evaluation") for kind in _several(only)]
         study = Study(_dataset_missions(dataset, missions, chosen), chosen, _several(by), team, _path(dataset))
@@ -166,6 +174,21 @@ def evaluate(
             evaluation = study.evaluate(kinds, worker_count(workers))
             folder.write_alone("evaluate", study.files(evaluation))
         return evaluation
+
+
+def train(
+    coded: AnyPath | Sequence[AnyPath],
+    out: AnyPath = "model",
+    *,
+    config: AnyPath | None = None,
+    settings: Overrides = None,
+) -> "pd.DataFrame":
+    """Train the dialogue models on `multicat.db`, tables of coded utterances, or both. Returns each task's scores."""
+    from speechprep.pipeline.dialogue import train_dialogue
+
+    with _plain_errors():
+        paths = [_path(path) for path in ([coded] if isinstance(coded, str | os.PathLike) else coded)]
+        return train_dialogue(paths, OutputFolder(_path(out)), _settings(config, settings).dialogue)
 
 
 def simulate(
@@ -222,12 +245,18 @@ def _dataset_missions(dataset: AnyPath, names: str | Sequence[str], settings: Se
 
 
 def _settings(config: AnyPath | None, overrides: Overrides) -> Settings:
-    """A faulty rule file or link pair is refused here, and not after an hour of transcribing."""
+    """A faulty rule file, link pair or model is refused here, and not after an hour of transcribing."""
     settings = load_settings(_path(config) if config else None, overrides)
     if (settings.labels, settings.links.pairs) != (Settings().labels, Settings().links.pairs):
         labels = sorted(label_names(settings.labels))
         for name in (name for pair in settings.links.pairs for name in pair):
             _known(name, labels, "label for links.pairs")
+    if not settings.dialogue.enabled and set(settings.links.kinds) != {"labels"}:
+        raise SpeechprepError("links.kinds asks for pairs or loops, which need dialogue.enabled=true.")
+    if settings.dialogue.weights:
+        from speechprep.dialogue.coding.model import load_model
+
+        load_model(settings.dialogue.weights)
     return settings
 
 

@@ -7,11 +7,12 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import speechprep
 from speechprep.errors import SpeechprepError
-from speechprep.pipeline.stages import DEFAULT_OUT, EVALUATIONS, NAMES
+from speechprep.pipeline.stages import DEFAULT_OUT, EVALUATIONS, NAMES, WEIGHTS
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -29,7 +30,7 @@ def main(words: Sequence[str] | None = None) -> int:
         print(f"speechprep: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        resumes = "" if command in ("evaluate", "simulate") else " The same command carries on from here."
+        resumes = "" if command in ("evaluate", "simulate", "train") else " The same command carries on from here."
         print(f"speechprep: stopped.{resumes}", file=sys.stderr)
         return 130
     if command == "status":
@@ -39,9 +40,13 @@ def main(words: Sequence[str] | None = None) -> int:
     if command == "simulate":
         print(f"The results are in {options['out']}. Fit simulated.csv with --set zscore.scope=none")
         return 0
+    if command == "train":
+        print(result.to_string(index=False, float_format="{:.3f}".format, na_rep=""))
+        print(f"To use the models, add --set dialogue.weights={Path(options['out']) / WEIGHTS}")
+        return 0
     if command == "evaluate":
         for name, table in result.tables.items():
-            print(f"{name}\n{table.to_string(index=False, float_format='{:.3f}'.format)}\n")
+            print(f"{name}\n{table.to_string(index=False, float_format='{:.3f}'.format, na_rep='')}\n")
         print(f"The results are in {options['out']}")
         return int(bool(result.failures))
     done = len(result.missions) - len(result.failures)
@@ -96,12 +101,13 @@ def _parser() -> argparse.ArgumentParser:
     status = command("status", "show what was found, what is cached, what would run and why", "input", recordings)
     status.add_argument("--save-manifest", metavar="FILE", help="write what was found as a new manifest, to edit")
     dataset = ("dataset", "a CSV file with one row per mission")
+    coded = "multicat.db or a table of coded utterances"
     fit = command("fit", "fit the coordination model to a dataset", *dataset)
     evaluate = command(
         "evaluate",
-        "evaluate the model on a dataset, or the machine against corrections",
+        "evaluate the model on a dataset, or the machine against corrections or people's codes",
         "dataset",
-        f"{dataset[1]}, or the folder of a run with corrected missions",
+        f"{dataset[1]}, the folder of a run with corrected missions, or {coded}",
         "evaluation",
     )
     evaluate.add_argument("--only", metavar="NAME", action="append", help=f"one of {', '.join(EVALUATIONS)}")
@@ -123,6 +129,8 @@ def _parser() -> argparse.ArgumentParser:
         "transcript",
         "a table (speaker, start, end, text), TextGrid, EAF file or log",
     )
+    train = command("train", "train the dialogue models on utterances that people coded", out="model")
+    train.add_argument("coded", metavar="CODED", nargs="+", help=coded)
     for sub in (run, fit, evaluate):
         sub.add_argument("--workers", metavar="N", type=int, help="processes to use (default: one per core, up to 8)")
     for sub in (run, fit, label):

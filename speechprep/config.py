@@ -97,7 +97,18 @@ class LabelSettings(Section):
     """YAML files of event rules that extend the built-in ones."""
 
 
+class DialogueSettings(Section):
+    enabled: bool = True
+    """Find dialog acts, adjacency pairs, closed loops, sentiment, emotion and addressees."""
+    weights: Path | None = None
+    """A file that `speechprep train` wrote, in place of the built-in models."""
+    encoder: Path | None = None
+    """A folder that holds `Xenova/all-MiniLM-L6-v2`, for a machine with no network."""
+
+
 class LinkSettings(Section):
+    kinds: tuple[Literal["labels", "pairs", "loops"], ...] = Field(default=("labels",), min_length=1)
+    """What makes a link: event `labels`, adjacency `pairs` or closed `loops`. Where several do, the first names it."""
     window: int = Field(default=5, ge=1)
     """How many utterances back a link's source may lie."""
     pairs: tuple[tuple[str, str], ...] = (
@@ -177,6 +188,7 @@ class Settings(Section):
     functionals: FunctionalSettings = FunctionalSettings()
     window: WindowSettings = WindowSettings()
     labels: LabelSettings = LabelSettings()
+    dialogue: DialogueSettings = DialogueSettings()
     links: LinkSettings = LinkSettings()
     order: OrderSettings = OrderSettings()
     zscore: ZscoreSettings = ZscoreSettings()

@@ -30,7 +30,9 @@ GAPS: Schema = {**SPANS, "cause": "str"}
 CONTOURS: Schema = {"speaker": "str", "time": "float64", **dict.fromkeys((*FEATURES, "power"), "float32")}
 # What a correction sheet says of an utterance's labels, and where it does.
 OVERRIDES: Schema = dict.fromkeys(("utterance_id", "column", "value", "place"), "str")
-LABEL_COLUMNS = ("labels",)
+DIALOGUE_COLUMNS = ("dialog_acts", "sentiment", "emotion", "clc", "addressee")
+EVERYONE = "all"  # as an addressee
+LABEL_COLUMNS = ("labels", *DIALOGUE_COLUMNS)
 # Reasons in `dropped` that an export writes and an import reads.
 OUTSIDE, DELETED = "outside the mission", "deleted by a correction"
 NOTES: Schema = {"note": "str"}
@@ -38,6 +40,21 @@ LINK_DETAILS = ("speaker", "start", "end", "text")
 LINKS: Schema = {
     **{f"{side}_{column}": "str" for column in ("id", "label") for side in ("source", "target")},
     **{f"{side}_{column}": UTTERANCES[column] for side in ("source", "target") for column in LINK_DETAILS},
+}
+ACTS: Schema = {
+    "utterance_id": "str",
+    "position": "int64",
+    **dict.fromkeys(("text", "act"), "str"),
+    "probability": "float64",
+    "coarse_act": "str",
+    "coarse_probability": "float64",
+}
+PAIRS: Schema = {"source_id": "str", "target_id": "str", "probability": "float64"}
+LOOPS: Schema = {
+    **dict.fromkeys(("callout_id", "checkback_id", "closing_id"), "str"),
+    "checkback_score": "Int64",
+    "closed": "bool",
+    **dict.fromkeys(("probability", "checkback_probability", "score_probability", "closing_probability"), "float64"),
 }
 CURVE = ("mean", "sd", "lower", "upper", "shuffled_coordination")
 COORDINATION: Schema = {"second": "int64", **dict.fromkeys(CURVE, "float64")}
@@ -51,6 +68,9 @@ ENTRAINMENT: Schema = {"feature": "str", "measure": "str", "value": "float64", "
 SCHEMAS = {
     "utterances": UTTERANCES,
     "links": LINKS,
+    "acts": ACTS,
+    "pairs": PAIRS,
+    "loops": LOOPS,
     "quality": {"speaker": "str"},
     "dropped": DROPPED,
     "coordination": COORDINATION,

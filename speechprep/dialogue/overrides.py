@@ -1,7 +1,7 @@
 """Put the labels of a correction sheet in place of the machine's."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
 import pandas as pd
@@ -18,22 +18,25 @@ class Relabelled(NamedTuple):
 
 
 def override_labels(utterances: pd.DataFrame, overrides: pd.DataFrame, settings: LabelSettings) -> Relabelled:
-    if overrides.empty:
+    if (overrides := overrides[overrides["column"] == "labels"]).empty:
         return Relabelled(utterances)
-    # For each column, what a person may write, and the labels that it stands for.
-    meanings = {"labels": {name: rule.labels for name, rule in load_rules(settings).items()}}
+    rules = load_rules(settings)
     rows = {row["utterance_id"]: row for row in utterances.to_dict("records")}
-    for name, column, value, place in overrides.itertuples(index=False):
-        labels = _labels(value, meanings[column], place)
-        if name in rows and labels != rows[name][column]:
-            rows[name] |= {column: labels, "corrected": True}
+    for name, _, cell, place in overrides.itertuples(index=False):
+        labels = sorted(
+            {label for word in typed_words(cell) for label in rules[known_label(word, rules, place)].labels}
+        )
+        if name in rows and labels != rows[name]["labels"]:
+            rows[name] |= {"labels": labels, "corrected": True}
     return Relabelled(pd.DataFrame(rows.values(), columns=utterances.columns).astype(utterances.dtypes))
 
 
-def _labels(cell: str, meanings: Mapping[str, Sequence[str]], place: str) -> list[str]:
-    spellings, labels = {name.casefold(): name for name in meanings}, set[str]()
-    for word in () if cell.lower() in NO_LABEL else filter(None, re.split(r"[;,|\s]+", cell)):
-        if word.casefold() not in spellings:
-            raise DataError(f"{place}: there is no label '{word}'. {did_you_mean(word, meanings)}")
-        labels.update(meanings[spellings[word.casefold()]])
-    return sorted(labels)
+def typed_words(cell: str) -> list[str]:
+    return [] if cell.lower() in NO_LABEL else list(filter(None, re.split(r"[;,|\s]+", cell)))
+
+
+def known_label(typed: str, names: Collection[str], place: str) -> str:
+    spellings = {name.casefold(): name for name in names}
+    if typed.casefold() not in spellings:
+        raise DataError(f"{place}: there is no label '{typed}'. {did_you_mean(typed, names)}")
+    return spellings[typed.casefold()]

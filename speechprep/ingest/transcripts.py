@@ -32,7 +32,7 @@ def read_transcript(path: Path) -> dict[str, Tables]:
     if path.suffix.lower() == LOG:
         log, rows = _log_rows(path)
         return {log["trial"] or path.stem: _log_tables(log, rows)}
-    rows = _tier_rows(path) if path.suffix.lower() in SUFFIXES else _table_rows(path)
+    rows = _tier_rows(path) if path.suffix.lower() in SUFFIXES else table_rows(path)
     return {name or path.stem: _tables(part, make_table(DROPPED)) for name, part in _by_mission(rows).items()}
 
 
@@ -76,8 +76,8 @@ def _cells(path: Path, required: tuple[str, ...], optional: tuple[str, ...]) -> 
     )
 
 
-def _table_rows(path: Path) -> pd.DataFrame:
-    cells = _cells(path, tuple(SPEECH), ABOUT_SPEAKER)
+def table_rows(path: Path, optional: tuple[str, ...] = ABOUT_SPEAKER) -> pd.DataFrame:
+    cells = _cells(path, tuple(SPEECH), optional)
     rows = cells.assign(**read_seconds(cells[["start", "end"]], path))
     _check_lengths(rows["end"] - rows["start"], cells, path)
     return rows

@@ -28,6 +28,9 @@ MADE_BY = {
     "ipus.csv": ("ipus",),
     "functionals.csv": ("functionals",),
     "words.csv": ("words",),
+    "acts.csv": ("dialogue",),
+    "pairs.csv": ("dialogue",),
+    "loops.csv": ("dialogue",),
     "links.csv": ("link",),
     "dropped.csv": ("segment", "label"),
     "dataset.csv": ("series",),
@@ -102,6 +105,8 @@ def _exports(plan: Plan, mission: Mission, code: str) -> Iterator[Product]:
         from speechprep.export.spreadsheet import csv_bytes
 
         overrides, labelled = plan.read(mission.name, "overrides")[0], plan.read(mission.name, "utterances", "label")[0]
+        for codes in plan.read(mission.name, "uncorrected"):
+            labelled = labelled.merge(codes, on="utterance_id")
         yield f"sheets/{name}.csv", csv_bytes(to_sheet(_draft(plan, mission), overrides, labelled))
 
     def clips() -> Files:
@@ -114,7 +119,8 @@ def _exports(plan: Plan, mission: Mission, code: str) -> Iterator[Product]:
     made = [job.tables for job in plan.jobs_of[mission.name] if job.stage.name in ("segment", "transcribe", "correct")]
     key = [made, by_content(mission.tracks, plan.hashes), mission.facts["setup"], code]
     later = [job.tables for job in plan.makers(mission.name, "utterances", "label")]
-    kinds = {"textgrid": (textgrid, None), "eaf": (eaf, media), "sheet": (sheet, later), "clips": (clips, later)}
+    coded = [later, [job.tables for job in plan.makers(mission.name, "uncorrected")]]
+    kinds = {"textgrid": (textgrid, None), "eaf": (eaf, media), "sheet": (sheet, coded), "clips": (clips, later)}
     for kind in dict.fromkeys(("textgrid", *plan.settings.export.formats)):
         make, also = kinds[kind]
         yield Product(f"{kind}/{name}", digest([key, also]), make)

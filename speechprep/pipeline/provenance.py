@@ -6,6 +6,7 @@ import platform
 from pathlib import Path
 from typing import Any
 
+from speechprep.dialogue.coding.pretrained import ENCODER, REVISION
 from speechprep.pipeline.extras import extra_libraries
 from speechprep.pipeline.fingerprints import library_version
 from speechprep.pipeline.plan import Plan
@@ -35,7 +36,8 @@ def provenance(plan: Plan, command: str, source: Path) -> dict[str, Any]:
             f"openai/whisper-{size}": REVISIONS[size]
             for size in (plan.settings.transcribe.model, plan.settings.transcribe.language_model)
             if isinstance(size, str) and any(stage.settings == "transcribe" for stage in plan.stages)
-        },
+        }
+        | ({ENCODER: REVISION} if "dialogue" in plan.fingerprints and not plan.settings.dialogue.encoder else {}),
         "versions": {"python": platform.python_version(), **{name: library_version(name) for name in libraries}},
         "stages": plan.fingerprints,
     }

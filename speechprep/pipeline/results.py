@@ -41,6 +41,18 @@ class Results:
         return self._gather("links")
 
     @cached_property
+    def acts(self) -> "pd.DataFrame":
+        return self._gather("acts")
+
+    @cached_property
+    def pairs(self) -> "pd.DataFrame":
+        return self._gather("pairs")
+
+    @cached_property
+    def loops(self) -> "pd.DataFrame":
+        return self._gather("loops")
+
+    @cached_property
     def dropped(self) -> "pd.DataFrame":
         return self._gather("dropped").sort_values(["mission", "start"], kind="stable", ignore_index=True)
 

@@ -71,7 +71,14 @@ STAGES = (
     Stage("label", "dialogue.events:label_events", ("utterances",), ("utterances",), "labels", light=True),
     Stage("relabel", "dialogue.overrides:override_labels", ("utterances", "overrides"), ("utterances",), "labels",
           light=True),
-    Stage("link", "dialogue.links:find_links", ("utterances",), ("links",), "links", light=True),
+    Stage("dialogue", "dialogue.coding.codes:code_dialogue", ("utterances", "overrides"),
+          ("utterances", "acts", "pairs", "loops", "uncorrected", "notes"), "dialogue",
+          ("onnxruntime", "scipy", "tokenizers"), prepare="dialogue.coding.pretrained:fetch_encoder",
+          borrows=("transcribe",), when=lambda s: s.dialogue.enabled),
+    Stage("link", "dialogue.links:find_links", ("utterances",), ("links",), "links", light=True,
+          when=lambda s: set(s.links.kinds) == {"labels"}),
+    Stage("link", "dialogue.coding.links:link_by_kinds", ("utterances", "pairs", "loops"), ("links",), "links",
+          light=True, when=lambda s: set(s.links.kinds) != {"labels"}),
     Stage("order", "coordination.series:order_series", ("utterances", "links", "mission"),
           ("utterances", "links", "dropped"), "order", light=True),
     Stage("series", "coordination.series:zscore_series", ("utterances", POOL), ("utterances",), "zscore", light=True),
@@ -85,6 +92,7 @@ STAGES = (
 # fmt: on
 NAMES = list(dict.fromkeys(stage.name for stage in STAGES))
 DEFAULT_OUT = "out"
+WEIGHTS = "dialogue.safetensors"  # what `train` writes
 EVALUATIONS = ("recovery", "prediction", "score", "influence")
 
 

@@ -1,0 +1,81 @@
+"""Read utterances that people coded: the MultiCAT database, or a lab's own table in its notation."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from speechprep.errors import DataError, did_you_mean
+from speechprep.ingest.multicat import CODES, is_database, read_multicat
+from speechprep.ingest.names import folded, read_names
+from speechprep.ingest.spreadsheet import read_table
+from speechprep.ingest.transcripts import ABOUT_SPEAKER, table_rows
+from speechprep.tables import EVERYONE
+
+EXCHANGE = r"\d+\s*[{}](?:-\d+)?\s*\+*"
+NOTATIONS = {
+    "adjacency_pairs": (rf"(?:{EXCHANGE.format('ab')}|[.|;,\s])*", "parts such as 7a, 7b or 7b.8a"),
+    "clc_label": (rf"(?:{EXCHANGE.format('abc')}|[.|;,\s])*", "parts such as 7a, 7b, 7c or 7b.8a"),
+    "checkback_score": (r"(?:[123](?:[.,]0+)?)?", "1, 2 or 3"),
+}
+
+
+def holds_utterances(path: Path) -> bool:
+    """As against a dataset, which has one row per mission."""
+    return is_database(path) or read_table(path, (), ("speaker", "text")).columns.size == 2
+
+
+def read_coded(path: Path) -> pd.DataFrame:
+    """All missions' rows in spoken order, with every column of `CODES`. An empty cell is ''."""
+    if is_database(path):
+        return read_multicat(path)
+    rows = table_rows(path, (*ABOUT_SPEAKER, "team", "score", *CODES))
+    if not rows.columns.intersection(CODES).size:
+        raise DataError(f"has no codes. Give it one or more of the columns {', '.join(CODES)}.", path)
+    rows["mission"] = rows["mission"].replace("", path.stem)
+    rows["team"] = read_names(rows["team"], path) if "team" in rows else rows["mission"]
+    rows = rows.assign(**{name: "" for name in (*ABOUT_SPEAKER, "score", *CODES) if name not in rows})
+    for column in CODES:
+        rows[column] = rows[column].map(lambda cell: " ".join(cell.lower().split()))
+    _check_notation(rows, path)
+    rows = rows.assign(
+        checkback_score=rows["checkback_score"].str[:1], addressee=_addressees(rows, path), score=_scores(rows, path)
+    )
+    return rows.sort_values(["mission", "start", "end", "speaker", "text"], ignore_index=True)
+
+
+def _check_notation(rows: pd.DataFrame, path: Path) -> None:
+    for column, (pattern, example) in NOTATIONS.items():
+        for line, cell in rows[column].items():
+            if not re.fullmatch(pattern, cell):
+                raise DataError(f"line {line}: {column} is {cell[:40]!r}. Write {example}.", path)
+    acts = rows["dialog_acts"]
+    if (wrong := acts.str.contains("[;,]")).any():
+        raise DataError(f"line {wrong.idxmax()}: put | between dialog acts, and where the text parts.", path)
+    if (wrong := (acts != "") & (acts.str.count(r"\|") != rows["text"].str.count(r"\|"))).any():
+        raise DataError(f"line {wrong.idxmax()}: text and dialog_acts must hold the same number of |.", path)
+
+
+def _addressees(rows: pd.DataFrame, path: Path) -> pd.Series:
+    found = rows["addressee"].copy()
+    for _, mission in rows.groupby("mission"):
+        names = {EVERYONE: EVERYONE} | {folded(name): name for name in mission["speaker"]}
+        for line, typed in mission["addressee"][mission["addressee"] != ""].items():
+            if folded(typed) not in names:
+                hint = did_you_mean(typed, names.values())
+                raise DataError(
+                    f"line {line}: the addressee {typed[:40]!r} is no speaker of that mission. {hint}", path
+                )
+            found[line] = names[folded(typed)]
+    return found
+
+
+def _scores(rows: pd.DataFrame, path: Path) -> pd.Series:
+    """A mission's score may stand on any or all of its rows."""
+    scores = pd.to_numeric(rows["score"].replace("", None), errors="coerce").astype("float64")
+    if (wrong := (rows["score"] != "") & ~(scores.abs() < float("inf"))).any():
+        raise DataError(f"line {wrong.idxmax()}: score must be a number, such as 450 or 7.5, or empty.", path)
+    first = scores.groupby(rows["mission"]).transform("first")
+    if (wrong := scores.notna() & (scores != first)).any():
+        raise DataError(f"line {wrong.idxmax()}: the score differs from an earlier one of the same mission.", path)
+    return first

@@ -1,0 +1,79 @@
+"""Train and evaluate the dialogue models on files of utterances that people coded."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from speechprep.config import DialogueSettings
+from speechprep.dialogue.coding.encoder import Encoder, load_encoder
+from speechprep.dialogue.coding.english import plainly_foreign
+from speechprep.dialogue.coding.evaluation import score_dialogue
+from speechprep.dialogue.coding.model import BUILT_IN, load_model, model_bytes
+from speechprep.dialogue.coding.pretrained import ENCODER, REVISION, fetch_encoder
+from speechprep.dialogue.coding.relations import independence_tests, score_prediction
+from speechprep.dialogue.coding.training import train_model
+from speechprep.errors import DataError
+from speechprep.export.spreadsheet import csv_bytes
+from speechprep.ingest.coded import read_coded
+from speechprep.ingest.multicat import LOOP_TEST_TRIALS, TEST_TRIALS, is_database
+from speechprep.pipeline.evaluation import Evaluation, table_files
+from speechprep.pipeline.fingerprints import library_version
+from speechprep.pipeline.outputs import OutputFolder
+from speechprep.pipeline.progress import say
+from speechprep.pipeline.stages import WEIGHTS
+from speechprep.pipeline.store import digest
+
+TRAINING_FILES = (WEIGHTS, "training.csv", "training.json")
+EVALUATION_FILES = ("dialogue.csv", "dialogue_checks.csv", "relations.csv", "score_from_codes.csv", "dialogue.json")
+
+
+def train_dialogue(paths: Sequence[Path], folder: OutputFolder, settings: DialogueSettings) -> pd.DataFrame:
+    """MultiCAT's test trials are always left out, so that `evaluate` can score the result on them."""
+    tables = list(map(read_coded, paths))
+    encoder, seen = _encoder(settings, tables, paths), set[str]()
+    for table, path in zip(tables, paths, strict=True):
+        if twice := seen.intersection(table["mission"]):
+            raise DataError(f"has the mission {min(twice)}, as an earlier file does. Rename one of them.", path)
+        seen.update(table["mission"])
+    parts = (t[~t["mission"].isin(TEST_TRIALS)] if is_database(p) else t for t, p in zip(tables, paths, strict=True))
+    with folder.claimed(settings.weights, TRAINING_FILES):
+        trained = train_model(pd.concat(parts, ignore_index=True), load_model(settings.weights), encoder, say)
+        contents = (model_bytes(trained.model), csv_bytes(trained.scores), _record(paths, settings))
+        folder.write_alone("train", dict(zip(TRAINING_FILES, contents, strict=True)))
+    return trained.scores
+
+
+def evaluate_dialogue(path: Path, folder: OutputFolder, settings: DialogueSettings) -> Evaluation:
+    utterances, model = read_coded(path), load_model(settings.weights)
+    encoder, missions = _encoder(settings, [utterances], [path]), set(utterances["mission"])
+    tested, loops = (set(TEST_TRIALS), set(LOOP_TEST_TRIALS)) if is_database(path) else (missions, missions)
+    if seen := tested & {mission for head in model.values() for mission in head.missions}:
+        say(f"The models are not scored on missions that they were trained on: {', '.join(sorted(seen))}.")
+    with folder.claimed(path, EVALUATION_FILES):
+        tables = score_dialogue(utterances, tested - seen, loops, model, encoder)
+        tables |= {"relations": independence_tests(utterances), "score_from_codes": score_prediction(utterances)}
+        evaluation = Evaluation({name: table for name, table in tables.items() if len(table)})
+        if not evaluation.tables:
+            raise DataError("has no coded mission that is new to the models, so there is nothing to score.", path)
+        folder.write_alone("dialogue", table_files(evaluation) | {"dialogue.json": _record([path], settings)})
+    return evaluation
+
+
+def _encoder(settings: DialogueSettings, tables: Sequence[pd.DataFrame], paths: Sequence[Path]) -> Encoder:
+    fetch_encoder(settings, say)
+    encoder = load_encoder(settings)
+    for table, path in zip(tables, paths, strict=True):
+        if plainly_foreign(" ".join(table["text"]), encoder):
+            raise DataError("is not in English, the only language that the models' encoder knows.", path)
+    return encoder
+
+
+def _record(paths: Sequence[Path], settings: DialogueSettings) -> bytes:
+    record = {
+        "inputs": {path.name: digest(path.read_bytes()) for path in (*paths, settings.weights or BUILT_IN)},
+        "models": {} if settings.encoder else {ENCODER: REVISION},
+        "versions": {name: library_version(name) for name in ("speechprep", "numpy", "scipy", "onnxruntime")},
+    }
+    return json.dumps(record, indent=2).encode() + b"\n"
