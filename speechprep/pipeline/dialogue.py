@@ -38,7 +38,8 @@ def train_dialogue(paths: Sequence[Path], folder: OutputFolder, settings: Dialog
             raise DataError(f"has the mission {min(twice)}, as an earlier file does. Rename one of them.", path)
         seen.update(table["mission"])
     parts = (t[~t["mission"].isin(TEST_TRIALS)] if is_database(p) else t for t, p in zip(tables, paths, strict=True))
-    with folder.claimed(settings.weights, TRAINING_FILES):
+    inputs = (path for path in (*paths, settings.weights) if path and path.resolve().parent == folder.path.resolve())
+    with folder.claimed(next((path for path in inputs if path.name in TRAINING_FILES), None), TRAINING_FILES):
         trained = train_model(pd.concat(parts, ignore_index=True), load_model(settings.weights), encoder, say)
         contents = (model_bytes(trained.model), csv_bytes(trained.scores), _record(paths, settings))
         folder.write_alone("train", dict(zip(TRAINING_FILES, contents, strict=True)))

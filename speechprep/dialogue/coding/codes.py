@@ -70,7 +70,7 @@ def code_dialogue(
                     codes.at[name, column] = value
                     codes.at[name, "callout_probability" if column == "clc" else f"{column}_probability"] = np.nan
         changed = [any(codes.at[n, c] != machine.at[n, c] for c in typed if n in typed[c]) for n in codes.index]
-        utterances = utterances.assign(corrected=utterances["corrected"] | changed)
+        utterances = utterances.assign(corrected=utterances["corrected"] | np.array(changed))
     return Coded(
         utterances.join(codes, on="utterance_id"),
         acts,

@@ -13,6 +13,7 @@ from speechprep.dialogue.coding.words import words_of
 REACH = 12  # utterances
 REPLIES = 3
 CLOSINGS = 2
+MAX_SILENCE = 30.0  # seconds before a reply
 # In MultiCAT, a shorter utterance is one that the annotators added, which is a hint that new data would not give.
 MIN_SECONDS = 2.0
 NOBODY = -1
@@ -55,11 +56,16 @@ class Talk:
 
     def replies(self, rows: Iterable[int]) -> list[tuple[int, int]]:
         """Each row with those that could answer it: the next three by other speakers, as in the MultiCAT paper."""
-        return [(row, reply) for row in rows for reply in self.not_by(self.speakers[row], self.after(row), REPLIES)]
+        return [
+            (row, reply) for row in rows for reply in self.not_by(self.speakers[row], self._soon_after(row), REPLIES)
+        ]
 
     def closings(self, callout: int, checkback: int) -> list[tuple[int, int]]:
         """The check-back with each row that could close its loop."""
-        return [(checkback, row) for row in self.by(self.speakers[callout], self.after(checkback), CLOSINGS)]
+        return [(checkback, row) for row in self.by(self.speakers[callout], self._soon_after(checkback), CLOSINGS)]
 
     def listeners(self, rows: Iterable[int]) -> list[tuple[int, str]]:
         return [(row, other) for row in rows for other in sorted(self.names) if other != self.speakers[row]]
+
+    def _soon_after(self, row: int) -> list[int]:
+        return [later for later in self.after(row) if self.start[later] - self.end[row] <= MAX_SILENCE]

@@ -54,7 +54,7 @@ def train_model(utterances: pd.DataFrame, base: Model, encoder: Encoder, say: Ca
             if parts:
                 say(f"{task} is not trained. {NEEDED}")
             continue
-        say(f"Training {task} on {len(labels)} examples.")
+        say(f"Training {task} on {', '.join(f'{label} ({count})' for label, count in Counter(labels).most_common())}.")
         model[task], features, unseen = train_task(task, parts, teams)
         chosen, probability = model[task].choose(unseen)
         fair = task in base and not parts.keys() & base[task].missions

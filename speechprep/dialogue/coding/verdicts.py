@@ -13,7 +13,7 @@ from speechprep.dialogue.coding.names import mentions
 from speechprep.dialogue.coding.network import NO, YES
 from speechprep.dialogue.coding.notation import has_part
 from speechprep.dialogue.coding.partners import find_addressees, find_pairs
-from speechprep.dialogue.coding.talk import Talk
+from speechprep.dialogue.coding.talk import REPLIES, Talk
 from speechprep.tables import EVERYONE
 
 # The rules' lengths in words, chosen on MultiCAT's training and validation trials.
@@ -94,7 +94,11 @@ def _checkbacks(mission: CodedMission, model: Model) -> Iterator[Verdict]:
     for row, loop in loops.items():
         answers = (row in closed, bool(loop.checkbacks), _turn_passes(talk, row))
         yield Verdict("closed", row, _yes(answers[0]), _yes(answers[1]), _yes(answers[2]), loop.probability)
-    for row, reply in talk.replies(callouts):
+    # The paper's candidates: also those that come too late for the model to consider.
+    candidates = (
+        (row, reply) for row in callouts for reply in talk.not_by(talk.speakers[row], talk.rows[row + 1 :], REPLIES)
+    )
+    for row, reply in candidates:
         found = loops[row].checkbacks
         answers = ((row, reply) in true, reply in found, reply == row + 1)
         yield Verdict("checkback", row, _yes(answers[0]), _yes(answers[1]), _yes(answers[2]), found.get(reply, np.nan))

@@ -1,0 +1,166 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+from sklearn.metrics import f1_score
+
+import speechprep
+from speechprep.dialogue.coding.evaluation import score_dialogue
+from speechprep.dialogue.coding.examples import coded_missions
+from speechprep.dialogue.coding.learning import Recipe, fit_head
+from speechprep.dialogue.coding.model import BUILT_IN, load_model
+from speechprep.dialogue.coding.network import Features
+from speechprep.dialogue.coding.notation import linked_rows, parse_act
+from speechprep.dialogue.coding.relations import independence_tests, score_prediction
+from speechprep.dialogue.coding.scores import calibration_error, confusion, macro_f1, weighted_f1
+from speechprep.dialogue.coding.training import RECIPES
+from speechprep.errors import DataError, SpeechprepError
+from speechprep.ingest.coded import read_coded
+from speechprep.ingest.multicat import CODES, LOOP_TEST_TRIALS, TEST_TRIALS, read_multicat
+
+
+@pytest.mark.parametrize(
+    ("label", "act"),
+    [
+        ("s^aa^cc", ("aa", "statement")),
+        (" qy^bu^d.%-- ", ("bu", "question")),
+        ("s^bk^rt", ("aa", "statement")),
+        ("qw^rt:s", ("qw", "question")),
+        ("%-", ("%", "disruption")),
+        ("fg.x", ("fg", "filler")),
+        ("x", None),
+        ("z", None),
+    ],
+)
+def test_acts_are_read_as_the_paper_scores_them(label, act):
+    assert parse_act(label) == act
+
+
+def test_the_papers_examples_of_loops_are_linked():
+    labels = ["15a.16a", "16b", "42a", "42a+", "42b", "30a", "30b-1", "30b-2"]
+    assert linked_rows(labels, "a", "b") == {(0, 1), (2, 4), (3, 4), (5, 6), (5, 7)}
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("abd")), min_size=1))
+def test_scores_agree_with_scikit_learn(pairs):
+    truth, chosen = zip(*pairs, strict=True)
+    counts = confusion(truth, chosen, list("abcde"))
+    assert macro_f1(counts) == pytest.approx(f1_score(truth, chosen, average="macro"))
+    assert weighted_f1(counts) == pytest.approx(f1_score(truth, chosen, average="weighted"))
+
+
+def test_calibration_error_is_the_gap_to_the_share_that_is_right():
+    assert calibration_error(np.array([1, 0, 1, 1]), np.array([0.9, 0.9, 0.6, 0.6])) == pytest.approx(0.4)
+
+
+def test_the_learner_recovers_known_probabilities_from_a_word_and_an_interaction():
+    random = np.random.default_rng(0)
+    word, dense = random.random((12000, 1)) < 0.5, random.choice([-1, 1], (12000, 2))
+    true = 1 / (1 + np.exp(1 - 2 * word[:, 0] - dense.prod(axis=1)))
+    features = Features(csr_array(np.tile(word, 10).astype("float32") / 3), np.tile(dense, 10).astype("float32"))
+    labels = np.where(random.random(12000) < true, "yes", "no")
+    head, _ = fit_head(features, labels, np.arange(12000) % 3, Recipe(), [])
+    assert abs(head.detect(features)[1] - true).mean() < 0.04
+
+
+def test_the_built_in_models_are_small_and_have_seen_no_test_trial():
+    model = load_model()
+    assert BUILT_IN.stat().st_size < 9_000_000
+    assert model.keys() == RECIPES.keys()
+    for head in model.values():
+        assert head.missions
+        assert set(head.missions).isdisjoint({*TEST_TRIALS, *LOOP_TEST_TRIALS})
+
+
+def test_the_built_in_weights_fit_the_present_features(database, encoder):
+    """On a training team, so that the test trials stay unseen. A changed feature needs `speechprep train` again."""
+    rows = read_multicat(database).query("mission == 'T000715'")
+    scores = score_dialogue(rows, {"T000715"}, {"T000715"}, load_model(), encoder)["dialogue"]
+    assert (scores["score"] > scores["baseline"]).all()
+    assert scores.set_index(["task", "measure"]).at[("act", "accuracy"), "score"] > 0.7
+    assert ((scores["lower"] <= scores["score"]) & (scores["score"] <= scores["upper"])).all()
+
+
+def test_marks_in_the_corrected_text_reach_no_feature(database, encoder):
+    rows = read_multicat(database).query("mission == 'T000635'")
+    clean = rows.assign(text=rows["text"].str.replace("[|?]", " ", regex=True).str.split().str.join(" ").str.lower())
+    marked, unmarked = (coded_missions(table, encoder)["T000635"].view for table in (rows, clean))
+    first, second = (view.utterances(view.talk.rows) for view in (marked, unmarked))
+    assert rows["text"].str.contains("|", regex=False).any()
+    assert np.array_equal(first.dense, second.dense)
+    assert (first.sparse != second.sparse).nnz == 0
+
+
+def test_the_chi_square_tests_give_the_papers_figures(database):
+    tests = independence_tests(read_multicat(database)).set_index(["first", "second"])
+    assert tests.loc["clc_label", "sentiment"][["chi2", "df"]].tolist() == pytest.approx([406.95, 12], abs=0.01)
+    assert tests.loc["clc_label", "emotion"][["chi2", "df"]].tolist() == pytest.approx([262.04, 36], abs=0.01)
+    assert tests.loc["adjacency_pairs", "sentiment"][["chi2", "df"]].tolist() == pytest.approx([543.49, 4], rel=0.01)
+
+
+def test_a_score_that_follows_a_code_is_predicted_from_that_code_only():
+    rows = pd.DataFrame(
+        {"mission": n, "team": n // 2, "score": 10.0 * n, "sentiment": "joy" if row < n else "", "dialog_acts": "s"}
+        for n in range(1, 13)
+        for row in range(12)
+    )
+    errors = score_prediction(rows.assign(**{c: "" for c in CODES if c not in rows})).set_index("codes")["rmse"]
+    assert errors["sentiment and emotion"] == pytest.approx(0, abs=1e-6)
+    assert errors["dialog_acts"] == pytest.approx(errors["none (the mean)"])
+    assert errors["none (the mean)"] > np.std(10.0 * np.arange(1, 13))
+
+
+def lab_table(path, missions):
+    things = ("door", "ladder", "engine", "radio", "pump", "valve")
+    states = {"Calm": "the {} is fine", "urgent": "hurry, the {} is on fire"}
+    lines = [(code, text.format(thing)) for thing in things * 4 for code, text in states.items()]
+    rows = [
+        (m, "ab"[n % 3 % 2], 3 * n, 3 * n + 2, text, code) for m in missions for n, (code, text) in enumerate(lines)
+    ]
+    pd.DataFrame(rows, columns=["Mission", "Speaker", "Start", "End", "Text", "Emotion"]).to_csv(path, index=False)
+    return path
+
+
+def test_a_lab_trains_its_own_labels_and_uses_them(tmp_path):
+    coded, new = lab_table(tmp_path / "coded.csv", "xyz"), lab_table(tmp_path / "new.csv", "w")
+    scores = speechprep.train(coded, tmp_path / "model")
+    assert scores[["task", "f1", "f1_before"]].to_numpy().tolist() == [["emotion", 1, 0]]
+    weights = tmp_path / "model" / "dialogue.safetensors"
+    speechprep.train(coded, tmp_path / "again")
+    assert (tmp_path / "again" / weights.name).read_bytes() == weights.read_bytes()
+
+    own = {"dialogue.weights": weights}
+    before, after = (speechprep.label(new, tmp_path / "out", settings=chosen).utterances for chosen in ({}, own))
+    assert after["emotion"].tolist() == ["calm", "urgent"] * 24
+    assert after["sentiment_probability"].equals(before["sentiment_probability"])
+    assert speechprep.evaluate(new, tmp_path / "scores", settings=own).tables["dialogue"]["score"].tolist() == [1]
+    with pytest.raises(DataError, match="no coded mission that is new"):
+        speechprep.evaluate(coded, tmp_path / "scores", settings=own)
+
+
+def test_too_few_codes_and_wrong_files_are_refused(tmp_path):
+    few = lab_table(tmp_path / "few.csv", "x")
+    with pytest.raises(DataError, match="too few codes"):
+        speechprep.train(few, tmp_path / "model")
+    with pytest.raises(SpeechprepError, match="is not a file of weights"):
+        speechprep.label(few, tmp_path / "out", settings={"dialogue.weights": few})
+    with pytest.raises(DataError, match="is not the MultiCAT database"):
+        speechprep.evaluate(few.rename(tmp_path / "few.db"), tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "message"),
+    [
+        ("clc_label", "callout", "line 2: clc_label is 'callout'. Write parts such as 7a"),
+        ("checkback_score", "4", "line 2: checkback_score is '4'"),
+        ("dialog_acts", "s|qy", "line 2: text and dialog_acts must hold the same number"),
+        ("addressee", "Bobb", "line 2: the addressee 'bobb' is no speaker of that mission. Did you mean 'Bob'"),
+        ("mood", "good", "has no codes"),
+    ],
+)
+def test_a_faulty_code_names_its_line(tmp_path, column, cell, message):
+    (path := tmp_path / "coded.csv").write_text(f"speaker,start,end,text,{column}\nAnn,0,1,hi,{cell}\nBob,1,2,hi,\n")
+    with pytest.raises(DataError, match=message):
+        read_coded(path)
