@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import hstack
 
-from speechprep.dialogue.coding.encoder import WIDTH
 from speechprep.dialogue.coding.names import mentions
 from speechprep.dialogue.coding.network import Features
 from speechprep.dialogue.coding.phrases import around_gaps, hashed, kinds, runs
 from speechprep.dialogue.coding.talk import NOBODY, Talk
 from speechprep.dialogue.coding.words import COMMON, NUMBER_WORDS, Words
 
-UNIT = WIDTH**0.5
+MANNER = 4.3
 
 
 class Span(NamedTuple):
@@ -46,22 +45,22 @@ class View:
 
     def utterances(self, rows: Sequence[int]) -> Features:
         at = np.array(rows, "int64")
-        return Features(self.runs[at], _columns(UNIT * self.talk.meanings[at], 4 * self.kinds[at], self.context[at]))
+        return Features(self.runs[at], _columns(MANNER * self.talk.manners[at], 4 * self.kinds[at], self.context[at]))
 
     def acts(self, spans: Sequence[Span]) -> Features:
         texts = [self.talk.words[row][first:last] for row, first, last in spans]
-        meanings = self.talk.encoder.meanings(texts)
+        manners = self.talk.encoder.manners(texts)
         inside = np.array([(first > 0, last < len(self.talk.words[row])) for row, first, last in spans]).reshape(-1, 2)
         context = self.context[[span.row for span in spans]]
         return Features(
-            hashed(list(map(runs, texts))), _columns(UNIT * meanings, 4 * kinds(texts), 4 * inside, context)
+            hashed(list(map(runs, texts))), _columns(MANNER * manners, 4 * kinds(texts), 4 * inside, context)
         )
 
     def gaps(self, row: int) -> Features:
         """One row for each word but the first: does an act start with it?"""
         words = self.talk.words[row]
         states, before = self.talk.encoder.encode(words).words, np.arange(1, len(words))
-        dense = _columns(2 * states[1:], 2 * states[:-1], np.log(before), np.log(before[::-1]))
+        dense = _columns(states[1:], states[:-1], np.log(before), np.log(before[::-1]))
         return Features(hashed(around_gaps(words)), dense)
 
     def pairs(self, pairs: Sequence[tuple[int, int]]) -> Features:

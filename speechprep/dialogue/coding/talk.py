@@ -30,7 +30,7 @@ class Talk:
         self.start = utterances["start"].to_numpy("float64")
         self.end = np.maximum(utterances["end"].to_numpy("float64"), self.start + MIN_SECONDS)
         self.names = names_of(team)
-        self.meanings = encoder.meanings(self.words)
+        self.meanings, self.manners = encoder.meanings(self.words), encoder.manners(self.words)
         self.rows = range(len(self.words))
 
     def before(self, row: int) -> range:
