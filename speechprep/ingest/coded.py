@@ -12,6 +12,7 @@ from speechprep.ingest.spreadsheet import read_table
 from speechprep.ingest.transcripts import ABOUT_SPEAKER, table_rows
 from speechprep.tables import EVERYONE
 
+NOT_CODED = ("-", "n/a", "#n/a", "nan")
 EXCHANGE = r"\d+\s*[{}](?:-\d+)?\s*\+*"
 NOTATIONS = {
     "adjacency_pairs": (rf"(?:{EXCHANGE.format('ab')}|[.|;,\s])*", "parts such as 7a, 7b or 7b.8a"),
@@ -35,8 +36,7 @@ def read_coded(path: Path) -> pd.DataFrame:
     rows["mission"] = rows["mission"].replace("", path.stem)
     rows["team"] = read_names(rows["team"], path) if "team" in rows else rows["mission"]
     rows = rows.assign(**{name: "" for name in (*ABOUT_SPEAKER, "score", *CODES) if name not in rows})
-    for column in CODES:
-        rows[column] = rows[column].map(lambda cell: " ".join(cell.lower().split()))
+    rows[list(CODES)] = rows[list(CODES)].map(folded).replace(list(NOT_CODED), "")
     _check_notation(rows, path)
     rows = rows.assign(
         checkback_score=rows["checkback_score"].str[:1], addressee=_addressees(rows, path), score=_scores(rows, path)
@@ -72,7 +72,9 @@ def _addressees(rows: pd.DataFrame, path: Path) -> pd.Series:
 
 def _scores(rows: pd.DataFrame, path: Path) -> pd.Series:
     """A mission's score may stand on any or all of its rows."""
-    scores = pd.to_numeric(rows["score"].replace("", None), errors="coerce").astype("float64")
+    scores = pd.to_numeric(
+        rows["score"].str.replace(r",(\d\d?)$", r".\1", regex=True).replace("", None), errors="coerce"
+    ).astype("float64")
     if (wrong := (rows["score"] != "") & ~(scores.abs() < float("inf"))).any():
         raise DataError(f"line {wrong.idxmax()}: score must be a number, such as 450 or 7.5, or empty.", path)
     first = scores.groupby(rows["mission"]).transform("first")

@@ -20,10 +20,10 @@ def split_acts(view: View, model: Model) -> list[Span]:
         # Gaps close together are rival places for one cut.
         cuts = [
             gap + 1
-            for gap in np.flatnonzero(cut)
+            for gap in np.flatnonzero(cut).tolist()
             if probability[gap] == probability[max(0, gap - NEAR) : gap + NEAR + 1].max()
         ]
-        spans += [Span(row, int(first), int(last)) for first, last in pairwise([0, *cuts, len(words)])]
+        spans += [Span(row, first, last) for first, last in pairwise([0, *cuts, len(words)])]
     return spans
 
 

@@ -39,7 +39,7 @@ class View:
         rows = np.arange(len(talk.rows))
         around = [
             np.c_[2 * self._relation(rows, others), 2 * self.kinds[others]] * (others != NOBODY)[:, None]
-            for others in np.array([talk.neighbours(row) for row in rows], "int64").reshape(-1, 6).T
+            for others in np.array([talk.neighbours(row) for row in talk.rows], "int64").reshape(-1, 6).T
         ]
         self.context = _columns(*around, 2 * self.lengths)
 

@@ -1,5 +1,6 @@
 """Find call-outs, their check-backs and their closings."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -38,7 +39,7 @@ def find_loops(view: View, model: Model, callouts: list[int], known: Known) -> l
     for (callout, reply), (_, probability) in _detect("checkback", talk.replies(callouts), view, model, known).items():
         replies[callout][reply] = probability
     # A loop is closed by any one reply, even where it is not sure which.
-    unanswered = {callout: np.prod([1 - p for p in replies[callout].values()]) for callout in callouts}
+    unanswered = {callout: math.prod(1 - p for p in replies[callout].values()) for callout in callouts}
     checkbacks = {callout: _checkbacks(replies[callout]) for callout in callouts if unanswered[callout] < 0.5}
     first = [(callout, next(iter(found))) for callout, found in checkbacks.items()]
     scores = {

@@ -43,8 +43,8 @@ def runs(words: Words) -> dict[str, float]:
         for length, weight in RUN_WEIGHTS.items()
         for first in range(len(shapes) - length + 1)
     }
-    edges = (*(f"early {shape}" for shape in shapes[1:4]), shapes[:2], shapes[:3], shapes[-2:])
-    edges = (*edges, int(1.5 * np.log2(len(words))))
+    size = int(1.5 * np.log2(len(words)))
+    edges = (*(f"early {shape}" for shape in shapes[1:4]), shapes[:2], shapes[:3], shapes[-2:], size)
     scale = len(found) ** -0.15
     return {run: weight * scale for run, weight in found.items()} | {f"={edge}": EDGE_WEIGHT for edge in edges}
 

@@ -1,11 +1,12 @@
 """Rewrite text in the two styles in which it arrives, to check that the scores do not depend on the style."""
 
 import re
+from collections.abc import Callable
 
 from speechprep.dialogue.coding.words import UNITS
 
 ASKS = r"(?i)(what|where|which|who|how|why|is|are|do|does|did|can|could|should|would)\b"
-WHISPER_HABITS = (
+WHISPER_HABITS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"\b(?:uh|um|uhm) (?=\w)", ""),
     (r"\bokay\b", "OK"),
     (r"\ball right\b", "alright"),

@@ -104,9 +104,9 @@ def test_style_changes_nothing():
     plain, styled = (code(talk([(who, style(text)) for who, text in RESCUE])) for style in (bare, whisper_style))
     assert "B-4" in styled.utterances.at["u0", "text"]
     pd.testing.assert_frame_equal(plain.utterances.drop(columns="text"), styled.utterances.drop(columns="text"))
-    assert words_of("OK, Room I-4A: 25 ft, it’s gonna!") == words_of(
+    assert words_of("OK, Room I-4A: 25 ft, it\u2019s gonna!") == words_of(
         "okay room i four a twenty-five | ft it's going to"
-    )  # noqa: RUF001
+    )
 
 
 texts = st.lists(st.sampled_from([*" ".join(text for _, text in RESCUE).split(), "", "...", "25", "é", "🙂", "=1"]))

@@ -140,6 +140,12 @@ def test_a_lab_trains_its_own_labels_and_uses_them(tmp_path):
         speechprep.evaluate(coded, tmp_path / "scores", settings=own)
 
 
+def test_codes_are_read_as_people_type_them(tmp_path):
+    lines = ["Speaker;Start;End;Text;Sentiment;Score", "Ann;0;1;hi; Positive.;7,5", "Bob;1;2;hi;N/A;"]
+    (path := tmp_path / "coded.csv").write_text("\n".join(lines))
+    assert read_coded(path)[["sentiment", "score"]].to_numpy().tolist() == [["positive", 7.5], ["", 7.5]]
+
+
 def test_too_few_codes_and_wrong_files_are_refused(tmp_path):
     few = lab_table(tmp_path / "few.csv", "x")
     with pytest.raises(DataError, match="too few codes"):
