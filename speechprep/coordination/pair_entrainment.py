@@ -15,15 +15,10 @@ from speechprep.config import EntrainmentSettings
 from speechprep.coordination.influence import MIN_FREEDOM, OWN, PARTNER, centred, design_matrix, regress, whitened
 from speechprep.coordination.series import Series, shuffled_turns, to_series
 from speechprep.coordination.voice_encoder import for_features, load_encoder
-from speechprep.tables import make_table
+from speechprep.tables import PAIR_ENTRAINMENT, make_table
 
 MIN_EXCHANGES = 10
 SHUFFLES_AT_ONCE = 100
-PAIR_ENTRAINMENT = {
-    **dict.fromkeys(("speaker", "partner"), "str"),
-    "exchanges": "int64",
-    **dict.fromkeys(("entrainment", "accuracy", "p", "accuracy_with_drift"), "float64"),
-}
 
 
 class PairEntrainment(NamedTuple):

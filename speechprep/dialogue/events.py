@@ -19,8 +19,7 @@ class Labelled(NamedTuple):
 def label_events(utterances: pd.DataFrame, settings: LabelSettings) -> Labelled:
     """The utterances with `labels`, the sorted names of their events, and `label_evidence` in the same order."""
     rules = load_rules(settings)
-    replaced = {name for name, rule in rules.items() if rule.replaced}
-    scorers = {name: scorer for name, scorer in load_scorers().items() if name not in replaced}
+    scorers = scorers_in_use(settings)
     found = [find_events(text, rules, scorers) for text in utterances["text"].fillna("")]
     columns = {
         "labels": [list(events) for events in found],
@@ -29,6 +28,13 @@ def label_events(utterances: pd.DataFrame, settings: LabelSettings) -> Labelled:
     return Labelled(
         utterances.assign(**{name: pd.Series(cells, utterances.index, "object") for name, cells in columns.items()})
     )
+
+
+def scorers_in_use(settings: LabelSettings) -> Scorers:
+    """A lab's own, or else the built-in ones of the labels that no rule file has replaced."""
+    if settings.weights:
+        return load_scorers(settings.weights)
+    return {name: scorer for name, scorer in load_scorers().items() if not load_rules(settings)[name].replaced}
 
 
 def find_events(text: str, rules: dict[str, Rule], scorers: Scorers) -> dict[str, str]:

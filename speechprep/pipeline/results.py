@@ -10,7 +10,7 @@ from speechprep.pipeline.stages import comes_after
 if TYPE_CHECKING:
     import pandas as pd
 
-FIRST = ("mission", "utterance_id", "speaker", "start", "end", "text", "labels")
+FIRST = ("mission", "utterance_id", "speaker", "start", "end", "text", "labels", "label_evidence")
 LAST = ("confidence", "pieces", "sample_rate", "step", "corrected", "flags")
 
 
@@ -39,6 +39,18 @@ class Results:
     @cached_property
     def links(self) -> "pd.DataFrame":
         return self._gather("links")
+
+    @cached_property
+    def acts(self) -> "pd.DataFrame":
+        return self._gather("acts")
+
+    @cached_property
+    def pairs(self) -> "pd.DataFrame":
+        return self._gather("pairs")
+
+    @cached_property
+    def loops(self) -> "pd.DataFrame":
+        return self._gather("loops")
 
     @cached_property
     def dropped(self) -> "pd.DataFrame":
@@ -71,6 +83,10 @@ class Results:
     @cached_property
     def entrainment(self) -> "pd.DataFrame":
         return self._gather("entrainment")
+
+    @cached_property
+    def pair_entrainment(self) -> "pd.DataFrame":
+        return self._gather("pair_entrainment")
 
     @cached_property
     def summary(self) -> "pd.DataFrame":

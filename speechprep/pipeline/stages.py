@@ -71,7 +71,18 @@ STAGES = (
     Stage("label", "dialogue.events:label_events", ("utterances",), ("utterances",), "labels", light=True),
     Stage("relabel", "dialogue.overrides:override_labels", ("utterances", "overrides"), ("utterances",), "labels",
           light=True),
-    Stage("link", "dialogue.links:find_links", ("utterances",), ("links",), "links", light=True),
+    Stage("dialogue", "dialogue.coding.codes:code_dialogue", ("utterances", "overrides"),
+          ("utterances", "acts", "pairs", "loops", "uncorrected", "notes"), "dialogue",
+          ("onnxruntime", "scipy", "tokenizers"), prepare="dialogue.coding.pretrained:fetch_encoder",
+          borrows=("transcribe",), when=lambda s: s.dialogue.enabled),
+    Stage("link", "dialogue.links:find_links", ("utterances",), ("links",), "links", light=True,
+          when=lambda s: set(s.links.kinds) == {"labels"}),
+    Stage("link", "dialogue.coding.links:link_by_kinds", ("utterances", "pairs", "loops"), ("links",), "links",
+          light=True, when=lambda s: set(s.links.kinds) != {"labels"}),
+    Stage("measures", "dialogue.measures:measure_team", ("utterances", "links", "mission", "pairs", "loops"),
+          ("summary",), "labels", light=True, when=lambda s: s.dialogue.enabled),
+    Stage("measures", "dialogue.measures:measure_team", ("utterances", "links", "mission"), ("summary",), "labels",
+          light=True, when=lambda s: not s.dialogue.enabled),
     Stage("order", "coordination.series:order_series", ("utterances", "links", "mission"),
           ("utterances", "links", "dropped"), "order", light=True),
     Stage("series", "coordination.series:zscore_series", ("utterances", POOL), ("utterances",), "zscore", light=True),
@@ -79,12 +90,16 @@ STAGES = (
           libraries=("numba", "scipy")),
     Stage("entrainment", "coordination.entrainment:measure_entrainment", ("utterances",), ("entrainment",),
           "entrainment", light=True),
+    Stage("pair_entrainment", "coordination.pair_entrainment:measure_pair_entrainment", ("utterances",),
+          ("pair_entrainment",), "entrainment", ("numba", "scipy")),
     Stage("fit", "coordination.fit:fit_mission", ("utterances", "links", "mission"),
           ("coordination", "summary", "notes"), "fit", ("numba", "scipy")),
 )
 # fmt: on
 NAMES = list(dict.fromkeys(stage.name for stage in STAGES))
 DEFAULT_OUT = "out"
+# What `train` writes.
+WEIGHTS, EVENT_WEIGHTS = "dialogue.safetensors", "events.json"
 EVALUATIONS = ("recovery", "prediction", "score", "influence")
 
 

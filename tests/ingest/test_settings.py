@@ -64,6 +64,7 @@ def test_a_mistake_is_named_with_its_file(tmp_path, text, message):
 def test_the_paper_config_follows_the_authors():
     settings = load_settings(ROOT / "configs/paper.yaml")
     assert dict(settings.vocalics) == {
+        "backend": "opensmile",
         "broken_jitter_threshold": True,
         "voiced_only": False,
         "skip_crosstalk": False,
