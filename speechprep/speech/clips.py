@@ -14,6 +14,8 @@ from speechprep.ingest.source import Audio
 SPEECH_RMS = 0.05
 # With this many frames on each side, the pitch tracker gives what it gives on the whole track.
 CONTEXT = 50
+# The frames that are read before a span, for when a voice sounds right through its context.
+LONG_LEAD = 500
 MAX_CLIP = 3000
 
 
@@ -22,6 +24,11 @@ class Clip(NamedTuple):
     rate: int
     first: int  # the track's frame at which the samples start
     wanted: np.ndarray  # the clip's frames that lie within a span. The others are context.
+
+    def trimmed(self) -> "Clip":
+        """The same frames with no more than the usual context before them."""
+        cut = max(self.wanted[0] - CONTEXT, 0)
+        return Clip(self.samples[cut * frame_step(self.rate) :], self.rate, self.first + cut, self.wanted - cut)
 
     @property
     def power(self) -> np.ndarray:
@@ -58,9 +65,9 @@ def read_clips(track: Audio, table: pd.DataFrame) -> Iterator[Clip]:
     rate = native_rate(track)
     step, spans = frame_step(rate), frame_spans(table, rate)
     groups, to_read = tee(_groups(spans))
-    around = ((max(first - CONTEXT, 0) * step, (stop + CONTEXT) * step) for first, stop in to_read)
+    around = ((max(first - LONG_LEAD, 0) * step, (stop + CONTEXT) * step) for first, stop in to_read)
     for (first, stop), samples in zip(groups, read_spans(track, rate, around), strict=True):
-        start = max(first - CONTEXT, 0)
+        start = max(first - LONG_LEAD, 0)
         frames = np.arange(first, min(stop, start + len(samples) // step))
         if not len(frames):
             return

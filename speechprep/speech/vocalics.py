@@ -22,6 +22,8 @@ VOCALICS = {
 }
 # The range in which Praat looks for a speaker's pitch. openSMILE's is fixed, and has no row.
 VOICE = {"speaker": "str", "pitch_floor": "float64", "pitch_ceiling": "float64"}
+# In a clip's first frames, the pitch tracker may not yet have found the voice.
+SETTLING = 20
 
 
 class Vocalics(NamedTuple):
@@ -91,7 +93,7 @@ def _pitch_range(clips: Iterable[Clip], level: Level, drowned: np.ndarray) -> tu
     from speechprep.speech.praat import PRAAT_REACH, fit_range, rough_pitch
 
     pitch = [np.empty(0)]
-    for clip in clips:
+    for clip in map(Clip.trimmed, clips):
         own = clip.wanted[~_reaches(clip.first + clip.wanted, drowned, PRAAT_REACH)]
         pitch.append(rough_pitch(clip.samples * level.gain, clip.rate, level.rms)[own])
     return fit_range(np.concatenate(pitch))
@@ -100,10 +102,14 @@ def _pitch_range(clips: Iterable[Clip], level: Level, drowned: np.ndarray) -> tu
 def _measure(clips: Iterable[Clip], backend: Backend, level: Level) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The number of each wanted frame in the track, its features, and its power as recorded."""
     parts = [np.empty((0, len(FEATURES) + 2))]
-    for clip in clips:
-        found = backend.describe(clip.samples * level.gain, clip.rate)
+    for whole in clips:
+        for clip in (whole.trimmed(), whole):
+            found = backend.describe(clip.samples * level.gain, clip.rate)
+            # Periods are laid end to end from where a voice sets in, so the clip must reach back that far.
+            if clip.first == whole.first or not found[SETTLING : clip.wanted[0], 0].all():
+                break
         # The last frames of a track have too little sound after them.
-        found = np.pad(found, ((0, clip.wanted.max(initial=0) + 1), (0, 0)), constant_values=np.nan)
+        found = np.pad(found, ((0, clip.wanted[-1] + 1), (0, 0)), constant_values=np.nan)
         parts.append(np.column_stack([clip.first + clip.wanted, found[clip.wanted], clip.power]))
     table = np.concatenate(parts)
     return table[:, 0], table[:, 1:-1], table[:, -1]

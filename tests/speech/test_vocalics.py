@@ -148,6 +148,13 @@ def test_a_long_span_is_measured_in_clips_with_the_same_values(sample, monkeypat
     )
 
 
+def test_a_voice_that_began_long_before_a_span_is_followed_from_its_start(tmp_path):
+    voice = np.r_[np.zeros(RATE // 2), vowel(130, 3), np.zeros(RATE)]
+    track = write(tmp_path / "a.wav", voice * np.random.default_rng(0).normal(1, 0.2, len(voice)))
+    whole = tables(track, [(0, 3)]).contours
+    pd.testing.assert_frame_equal(tables(track, [(2.5, 3)]).contours, whole[250:].reset_index(drop=True))
+
+
 def test_memory_does_not_grow_with_a_span(tmp_path, monkeypatch):
     track = write(tmp_path / "a.wav", np.zeros(90 * RATE))
     monkeypatch.setattr(clips, "MAX_CLIP", 300)
