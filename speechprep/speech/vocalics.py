@@ -10,7 +10,7 @@ import pandas as pd
 from speechprep.config import VocalicsSettings
 from speechprep.ingest.audio import native_rate
 from speechprep.ingest.source import Audio
-from speechprep.speech.clips import Clip, Level, frame_spans, frame_step, read_clips, speech_level, within
+from speechprep.speech.clips import CONTEXT, Clip, Level, frame_spans, frame_step, read_clips, speech_level, within
 from speechprep.speech.means import span_means
 from speechprep.tables import CONTOURS, FEATURES, SPANS, make_table
 
@@ -102,17 +102,22 @@ def _pitch_range(clips: Iterable[Clip], level: Level, drowned: np.ndarray) -> tu
 def _measure(clips: Iterable[Clip], backend: Backend, level: Level) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The number of each wanted frame in the track, its features, and its power as recorded."""
     parts = [np.empty((0, len(FEATURES) + 2))]
-    for whole in clips:
-        for clip in (whole.trimmed(), whole):
-            found = backend.describe(clip.samples * level.gain, clip.rate)
-            # Periods are laid end to end from where a voice sets in, so the clip must reach back that far.
-            if clip.first == whole.first or not found[SETTLING : clip.wanted[0], 0].all():
-                break
-        # The last frames of a track have too little sound after them.
-        found = np.pad(found, ((0, clip.wanted[-1] + 1), (0, 0)), constant_values=np.nan)
-        parts.append(np.column_stack([clip.first + clip.wanted, found[clip.wanted], clip.power]))
+    for clip in clips:
+        parts.append(np.column_stack([clip.first + clip.wanted, _describe_wanted(clip, backend, level), clip.power]))
     table = np.concatenate(parts)
     return table[:, 0], table[:, 1:-1], table[:, -1]
+
+
+def _describe_wanted(whole: Clip, backend: Backend, level: Level) -> np.ndarray:
+    clip = whole.trimmed()
+    found = backend.describe(clip.samples * level.gain, clip.rate)
+    lead, voice_ends = clip.first - whole.first, SETTLING + np.r_[found[SETTLING:, 0] == 0, True].argmax()
+    # Periods are laid end to end from where a voice sets in. One that fills the context is measured from further back.
+    if lead and voice_ends > clip.wanted[0]:
+        head = whole.samples[: (lead + voice_ends + CONTEXT) * frame_step(clip.rate)]
+        found[:voice_ends] = backend.describe(head * level.gain, clip.rate)[lead : lead + voice_ends]
+    # The last frames of a track have too little sound after them.
+    return np.pad(found, ((0, clip.wanted[-1] + 1), (0, 0)), constant_values=np.nan)[clip.wanted]
 
 
 def _reaches(frames: np.ndarray, spans: np.ndarray, reach: tuple[int, int]) -> np.ndarray:
