@@ -7,9 +7,21 @@ from typing import TYPE_CHECKING, Any
 from speechprep.errors import DataError, SpeechprepError
 
 if TYPE_CHECKING:
-    from speechprep.api import Results, evaluate, fit, label, run, simulate, status
+    from speechprep.api import Results, evaluate, fit, label, load, run, share, simulate, status
 
-__all__ = ["DataError", "Results", "SpeechprepError", "evaluate", "fit", "label", "run", "simulate", "status"]
+__all__ = [
+    "DataError",
+    "Results",
+    "SpeechprepError",
+    "evaluate",
+    "fit",
+    "label",
+    "load",
+    "run",
+    "share",
+    "simulate",
+    "status",
+]
 
 # Recordings are human-subjects data, so no library may report to its maker. Each reads its switch as it loads.
 os.environ.update(

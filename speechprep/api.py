@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
     from speechprep.export.simulation import SimulatedStudy
     from speechprep.ingest.dataset import MissionSeries
+    from speechprep.ingest.run_folder import Run
     from speechprep.pipeline.evaluation import Evaluation
 
 AnyPath = str | os.PathLike[str]
@@ -189,6 +190,22 @@ def simulate(
             files = {"simulated.csv": csv_bytes(study.dataset), "truth.csv": csv_bytes(study.truth)}
             folder.write_alone("simulate", files)
         return study
+
+
+def load(out: AnyPath = DEFAULT_OUT) -> "Run":
+    """The tables of an earlier run, or of a copy for sharing."""
+    from speechprep.ingest.run_folder import Run
+
+    with _plain_errors():
+        return Run(_path(out))
+
+
+def share(results: AnyPath, out: AnyPath, *, keep: str | Sequence[str] = ()) -> None:
+    """Copy a run's tables and report to a new folder, with no audio, text, paths or names."""
+    from speechprep.pipeline.sharing import share_results
+
+    with _plain_errors():
+        share_results(_path(results), _path(out), _several(keep))
 
 
 def _evaluate_corrections(results: Path, out: Path, workers: int | None) -> "Evaluation":

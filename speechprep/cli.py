@@ -18,7 +18,8 @@ def main(words: Sequence[str] | None = None) -> int:
     """The exit status is 0 if every mission succeeded, 1 if any failed, and 2 if the command could not start."""
     options = vars(_parser().parse_args(words))
     command = options.pop("command")
-    options["settings"] = dict(options.get("settings", ()))
+    if "settings" in options:
+        options["settings"] = dict(options["settings"])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Searching Prefect's many objects for garbage, during its import and again at exit, takes over a second.
     gc.set_threshold(100_000)
@@ -29,13 +30,16 @@ def main(words: Sequence[str] | None = None) -> int:
         print(f"speechprep: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        resumes = "" if command in ("evaluate", "simulate") else " The same command carries on from here."
+        resumes = "" if command in ("evaluate", "simulate", "share") else " The same command carries on from here."
         print(f"speechprep: stopped.{resumes}", file=sys.stderr)
         return 130
     if command == "status":
         with suppress(BrokenPipeError):  # as under `| head`
             _print_status(result)
         return int((result["state"] == "failed").any())
+    if command == "share":
+        print(f"The copy is in {options['out']}. The key to its codes, sharing-key.csv, stays in {options['results']}")
+        return 0
     if command == "simulate":
         print(f"The results are in {options['out']}. Fit simulated.csv with --set zscore.scope=none")
         return 0
@@ -123,6 +127,12 @@ def _parser() -> argparse.ArgumentParser:
         "transcript",
         "a table (speaker, start, end, text), TextGrid, EAF file or log",
     )
+    about_share = "copy a run's tables and report, with no audio, text, paths or names"
+    share = commands.add_parser("share", help=about_share, description=about_share, argument_default=argparse.SUPPRESS)
+    share.add_argument("results", metavar="OUT", help="the folder of a run")
+    share.add_argument("-o", "--out", metavar="FOLDER", required=True, help="a new folder for the copy")
+    kinds = "mission, team, condition, role, label, feature or a column of the manifest"
+    share.add_argument("--keep", metavar="NAME", action="append", help=f"leave these as typed: {kinds}")
     for sub in (run, fit, evaluate):
         sub.add_argument("--workers", metavar="N", type=int, help="processes to use (default: one per core, up to 8)")
     for sub in (run, fit, label):

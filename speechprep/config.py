@@ -162,6 +162,8 @@ class FitSettings(Section):
 class ExportSettings(Section):
     formats: tuple[Literal["eaf", "sheet", "clips"], ...] = ()
     """What to write besides TextGrids: `eaf` for ELAN, a correction `sheet`, and audio `clips` of the utterances."""
+    audio: bool = True
+    """Put a compressed copy of each track beside the report, to listen to."""
 
 
 class Settings(Section):

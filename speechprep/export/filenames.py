@@ -14,3 +14,11 @@ def file_name(name: str) -> str:
     if len(safe.encode()) <= MAX_BYTES:
         return safe
     return f"{safe.encode()[: MAX_BYTES - 20].decode(errors='ignore')}%{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+
+
+def report_script(mission: str) -> str:
+    return f"report/{file_name(mission)}/mission.js"
+
+
+def report_audio(mission: str, speaker: str) -> str:
+    return f"report/{file_name(mission)}/{file_name(speaker)}.mp3"

@@ -67,7 +67,7 @@ def read_table(
             for doubt in doubts:
                 if doubt.position == position and doubt.line > header.line and (asked or not doubt.legible):
                     raise DataError(f"line {doubt.line}: {name} {doubt.cause}", path)
-            columns[name] = [_unescape(cells[position]) if position < len(cells) else "" for cells in rows.values()]
+            columns[name] = [unescape(cells[position]) if position < len(cells) else "" for cells in rows.values()]
     return pd.DataFrame(columns, index=pd.Index(list(rows), dtype="int64", name="line"), dtype="str")
 
 
@@ -136,8 +136,8 @@ def _check_widths(rows: Rows, header: _Header, required: Collection[str], path: 
 
 
 def column_name(cell: str) -> str:
-    return re.sub(r"[\s_-]+", "_", _unescape(cell).strip()).lower()
+    return re.sub(r"[\s_-]+", "_", unescape(cell).strip()).lower()
 
 
-def _unescape(cell: str) -> str:
+def unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA_LIKE.match(cell, 1) else cell

@@ -11,6 +11,7 @@ from speechprep.ingest.study import Skipped
 from speechprep.pipeline.fingerprints import by_content, source_hash
 from speechprep.pipeline.missions import Mission
 from speechprep.pipeline.plan import Plan
+from speechprep.pipeline.report import report_products
 from speechprep.pipeline.results import Results
 from speechprep.pipeline.store import digest
 
@@ -31,11 +32,13 @@ MADE_BY = {
     "links.csv": ("link",),
     "dropped.csv": ("segment", "label"),
     "dataset.csv": ("series",),
+    "series.parquet": ("series",),
+    "series.csv": ("series",),
     "influence.csv": ("influence",),
     "entrainment.csv": ("entrainment",),
     "coordination.csv": ("fit",),
 }
-TOP_FILES = (*MADE_BY, "summary.csv", "provenance.json", "skipped.csv")
+TOP_FILES = (*MADE_BY, "summary.csv", "provenance.json", "skipped.csv", "dictionary.csv", "methods.md", "report.html")
 
 
 class Product(NamedTuple):
@@ -49,6 +52,7 @@ def products(plan: Plan, results: Results, provenance: dict[str, Any], skipped: 
     said = [[m.about, m.about_speakers, m.notes, m.start] for m in plan.missions]
     key = digest([provenance, results.failures, [job.tables for job in plan.jobs], said, code])
     yield Product("tables", key, lambda: _tables(plan, results, provenance))
+    yield from map(Product._make, report_products(plan, results, _table_names(plan), provenance, key, code))
     if skipped:
         rows = [(f"{path.parent.name}/{path.name}".encode(errors="replace").decode(), why) for path, why in skipped]
         yield Product("skipped", digest([rows, code]), lambda: _skipped(rows))
@@ -56,16 +60,29 @@ def products(plan: Plan, results: Results, provenance: dict[str, Any], skipped: 
         yield from _exports(plan, mission, code)
 
 
-def _tables(plan: Plan, results: Results, provenance: dict[str, Any]) -> Files:
-    from speechprep.export.spreadsheet import csv_bytes
-
+def _table_files(plan: Plan) -> list[str]:
     stages = {stage.name for stage in plan.stages}
     # Pieces are shown only by a run that stops before utterances, and a dataset is not written back to its reader.
     needless = {"pieces.csv": "merge" in stages, "dataset.csv": "order" not in stages}
-    for name in (name for name, makers in MADE_BY.items() if stages.intersection(makers) and not needless.get(name)):
-        table = getattr(results, name.partition(".")[0])
+    made = (name for name, makers in MADE_BY.items() if stages.intersection(makers) and not needless.get(name))
+    return [*made, "summary.csv"]
+
+
+def _table_names(plan: Plan) -> list[str]:
+    return list(dict.fromkeys(name.partition(".")[0] for name in _table_files(plan)))
+
+
+def _tables(plan: Plan, results: Results, provenance: dict[str, Any]) -> Files:
+    from speechprep.export.dictionary import data_dictionary
+    from speechprep.export.spreadsheet import csv_bytes
+    from speechprep.pipeline.summary import further_columns
+
+    tables = {name: getattr(results, name) for name in _table_names(plan)}
+    for name in _table_files(plan):
+        table = tables[name.partition(".")[0]]
         yield name, csv_bytes(table) if name.endswith(".csv") else table.to_parquet(index=False)
-    yield "summary.csv", csv_bytes(results.summary)
+    dictionary = data_dictionary(tables, plan.settings.zscore.features, further_columns(plan.missions))
+    yield "dictionary.csv", csv_bytes(dictionary)
     yield "provenance.json", json.dumps(provenance, indent=2).encode() + b"\n"
 
 

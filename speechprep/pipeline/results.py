@@ -84,6 +84,14 @@ class Results:
 
         return dataset_table(self._plan)
 
+    @cached_property
+    def series(self) -> "pd.DataFrame":
+        from speechprep.export.long_form import long_series
+        from speechprep.pipeline.summary import further_columns
+
+        tables = self.utterances, self.links, self._gather("mission"), self.summary
+        return long_series(*tables, self._plan.settings.zscore.features, further_columns(self._plan.missions))
+
     def to_arviz(self, mission: str) -> Any:
         """The mission's draws as `arviz.InferenceData`. They are too large to store, so the seeded fit is repeated."""
         from speechprep.coordination.fit import mission_evidence

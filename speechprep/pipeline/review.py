@@ -66,7 +66,8 @@ def _results(missions: list[Mission], record: dict[str, Any], store: Store, work
     settings, hashes = Settings.model_validate(record["settings"]), FileHashes(store)
     if not all(hashes.matches(store.table_path(name), name) for m in missions for name in m.given.values()):
         raise SpeechprepError("has a damaged store. Run again, and then evaluate.", store.root.parent)
-    plan = Plan(missions, stages_between("clock", record["until"], settings), settings, hashes)
+    stages = [stage for stage in stages_between("clock", record["until"], settings) if not stage.per_track]
+    plan = Plan(missions, stages, settings, hashes)
     work_through(plan, workers, as_flow=False)
     return Results(plan)
 

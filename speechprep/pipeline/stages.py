@@ -81,6 +81,8 @@ STAGES = (
           "entrainment", light=True),
     Stage("fit", "coordination.fit:fit_mission", ("utterances", "links", "mission"),
           ("coordination", "summary", "notes"), "fit", ("numba", "scipy")),
+    Stage("audio", "export.audio:encode_track", ("levels",), ("audio",), libraries=AUDIO, per_track=True,
+          when=lambda s: s.export.audio),
 )
 # fmt: on
 NAMES = list(dict.fromkeys(stage.name for stage in STAGES))

@@ -77,7 +77,7 @@ def with_facts(utterances: pd.DataFrame, missions: Sequence[Mission]) -> pd.Data
     for fact in (fact for fact in MISSION_FACTS if any(fact in mission.about for mission in missions)):
         added[fact] = utterances["mission"].map({mission.name: mission.about.get(fact) for mission in missions})
     cells = {(m.name, speaker): facts for m in missions for speaker, facts in m.about_speakers.items()}
-    for column in _further_columns(missions):
+    for column in further_columns(missions):
         speakers = zip(utterances["mission"], utterances["speaker"], strict=True)
         added[_free(column, utterances)] = pd.array([cells[key].get(column, "") for key in speakers], dtype="str")
     return _with_whole_order(pd.concat([utterances, pd.DataFrame(added, utterances.index)], axis=1))
@@ -94,7 +94,7 @@ def _with_whole_order(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_further_columns(table: pd.DataFrame, missions: Sequence[Mission]) -> pd.DataFrame:
-    for column in _further_columns(missions):
+    for column in further_columns(missions):
         # A value that stands on only one of a mission's rows is the mission's.
         values = [set(filter(None, (facts.get(column) for facts in m.about_speakers.values()))) for m in missions]
         table[_free(column, table)] = [
@@ -104,7 +104,7 @@ def _with_further_columns(table: pd.DataFrame, missions: Sequence[Mission]) -> p
     return table
 
 
-def _further_columns(missions: Sequence[Mission]) -> list[str]:
+def further_columns(missions: Sequence[Mission]) -> list[str]:
     columns = (column for mission in missions for facts in mission.about_speakers.values() for column in facts)
     return [column for column in dict.fromkeys(columns) if column not in PLAYER_FACTS]
 

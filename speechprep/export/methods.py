@@ -1,0 +1,84 @@
+"""A methods paragraph, from the settings, the versions and the counts of one run."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+import pandas as pd
+from jinja2 import Environment, StrictUndefined
+
+from speechprep.config import WhisperSize
+from speechprep.export.report.speech import STILL_KEPT, Tables, table_of
+
+TEMPLATE = Path(__file__).with_name("methods.jinja")
+# fmt: off
+REFERENCES = {
+    "Baevski et al., 2020": "Baevski, A., Zhou, H., Mohamed, A., & Auli, M. (2020). wav2vec 2.0. arXiv:2006.11477.",
+    "Boersma, 2001": "Boersma, P. (2001). Praat, a system for doing phonetics by computer. Glot International, "
+        "5(9/10), 341-345.",
+    "Eyben et al., 2010": "Eyben, F., Wöllmer, M., & Schuller, B. (2010). openSMILE: The Munich versatile and fast "
+        "open-source audio feature extractor. Proceedings of ACM Multimedia, 1459-1462.",
+    "Levitan & Hirschberg, 2011": "Levitan, R., & Hirschberg, J. (2011). Measuring acoustic-prosodic entrainment with "
+        "respect to multiple levels and dimensions. Proceedings of Interspeech, 3081-3084.",
+    "Radford et al., 2022": "Radford, A., Kim, J. W., Xu, T., Brockman, G., McLeavey, C., & Sutskever, I. (2022). "
+        "Robust speech recognition via large-scale weak supervision. arXiv:2212.04356.",
+    "Soares et al., 2024": "Soares, P., Pyarelal, A., Krishnaswamy, M., Butler, E., & Barnard, K. (2024). "
+        "Probabilistic modeling of interpersonal coordination processes. Proceedings of ICML.",
+}
+# fmt: on
+
+
+def methods_text(tables: Tables, provenance: Mapping[str, Any]) -> str:
+    """The paragraph, and below it a list of the works that it cites."""
+    environment = Environment(undefined=StrictUndefined)
+    environment.filters |= {"of": _counted, "listed": _listed, "g": "{:g}".format}
+    text = environment.from_string(TEMPLATE.read_text("utf-8")).render(
+        **provenance["settings"],
+        command=provenance["command"],
+        stages=provenance["stages"],
+        versions=provenance["versions"],
+        sizes=get_args(WhisperSize),
+        n=_counts(tables),
+    )
+    paragraph = " ".join(text.split()).replace(" ,", ",").replace(" .", ".")
+    cited = [f"- {reference}\n" for key, reference in REFERENCES.items() if key in paragraph]
+    return f"{paragraph}\n\n{''.join(cited)}".strip() + "\n"
+
+
+def _counts(tables: Tables) -> dict[str, Any]:
+    summary, reasons = tables["summary"], table_of(tables, "dropped", "reason")["reason"]
+    utterances = table_of(tables, "utterances", "pieces", "corrected")
+    fits = table_of(tables, "summary", "ess_min", "rhat_max").dropna()
+    ok, pooled = summary["status"] == "ok", summary["pooled"]
+    return {
+        "missions": len(summary),
+        "failed": (~ok).sum(),
+        "unpooled": (ok & ~pooled).sum(),
+        "pooled": pooled.sum(),
+        "tracks": len(table_of(tables, "quality")),
+        "pieces": len(table_of(tables, "pieces")),
+        "utterances": len(utterances),
+        "merged": (utterances["pieces"] > 1).sum(),
+        "merged_pieces": int(utterances["pieces"].where(utterances["pieces"] > 1).sum()),
+        "corrected": utterances["corrected"].eq(True).sum(),
+        "corrected_missions": utterances.loc[utterances["corrected"].eq(True), "mission"].nunique(),
+        "dropped": _by_reason(reasons[~reasons.isin(STILL_KEPT)]),
+        "partly_dropped": _by_reason(reasons[reasons.isin(STILL_KEPT)]),
+        "links": len(table_of(tables, "links")),
+        "steps": len(table_of(tables, "series")),
+        "fitted": len(fits),
+        "ess": fits["ess_min"].min(),
+        "rhat": fits["rhat_max"].max(),
+    }
+
+
+def _by_reason(reasons: pd.Series) -> str:
+    return "; ".join(f"{reason}: {count:,}" for reason, count in reasons.value_counts().items())
+
+
+def _counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))

@@ -1,0 +1,33 @@
+// People's words and names reach the page only through .text() and .attr(), so they always stay text.
+
+const $ = (selector) => d3.select(selector);
+const known = (value) => value !== null && value !== undefined && value !== "";
+const fixed = d3.format(".2f");
+const signed = d3.format("+.2f");
+const byName = new Intl.Collator("en", { numeric: true }).compare;
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+function clock(seconds, digits = 0) {
+  const whole = Math.floor(Math.abs(seconds) * 10 ** digits + 1e-6) / 10 ** digits;
+  const rest = (whole % 60).toFixed(digits).padStart(digits ? 3 + digits : 2, "0");
+  return `${seconds < 0 ? "−" : ""}${Math.floor(whole / 60)}:${rest}`;
+}
+
+function add(parent, name, attributes = {}) {
+  const child = parent.append(name);
+  for (const [key, value] of Object.entries(attributes)) child.attr(key, value);
+  return child;
+}
+
+function timeAxis(x, count) {
+  const [first, last] = x.domain();
+  const step = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800].find((s) => (last - first) / s <= count);
+  const ticks = d3.range(Math.ceil(first / (step ?? 3600)), last / (step ?? 3600) + 1e-9).map((n) => n * (step ?? 3600));
+  return d3.axisBottom(x).tickValues(ticks).tickFormat((time) => clock(time, step < 1 ? 1 : 0)).tickSizeOuter(0);
+}
+
+// A row of a list or a table that the keyboard can open too.
+function opens(selection, open) {
+  selection.attr("tabindex", 0).on("click", (_, datum) => open(datum));
+  selection.on("keydown", (event, datum) => event.key === "Enter" && open(datum));
+}

@@ -1,0 +1,95 @@
+// One mission. Its data is a script, since a page on disk may not fetch.
+
+let opened = null; // its row of the study's table, and the row of its speech to show
+let redraw = () => {};
+
+function openMission(summary, row = null) {
+  opened = { summary, row };
+  $("#missions tbody").selectAll("tr").classed("current", (other) => other === summary);
+  $("#name").text(summary.mission);
+  const facts = { team: summary.team, condition: summary.condition, order: summary.mission_order, score: summary.score };
+  $("#facts").text([
+    ...Object.entries(facts).filter(([, value]) => known(value)).map((fact) => fact.join(" ")),
+    known(summary.mean_coordination) && `coordination ${fixed(summary.mean_coordination)}, chance ${fixed(summary.shuffled_coordination)}`,
+    known(summary.influence) && `influence ${interval(summary.influence, summary.influence_lower, summary.influence_upper)}`,
+  ].filter(Boolean).join(" · "));
+  const flags = $("#flags").html(null).selectAll("li").data(summary.flags).join("li");
+  flags.append("span").attr("class", (flag) => `flag level-${flag.level}`).text((flag) => flag.name);
+  flags.append("span").text((flag) => flag.why);
+  add($("body"), "script", { src: summary.script }).on("load", function () { this.remove(); }).on("error", () => {
+    if (opened.summary !== summary) return;
+    missionLoaded({ mission: summary.mission, speech: [], links: [], curve: [], audio: [], pitch: [] });
+    $("#flags").append("li").text("Its timeline is missing. Keep the folder report beside this page.");
+  });
+}
+
+function missionLoaded(data) {
+  if (data.mission !== opened.summary.mission) return;
+  data.speech.forEach((row, index) => Object.assign(row, { index, speaker: row.speaker ?? "" }));
+  const tracks = openTracks(data);
+  $("#panes").attr("hidden", data.speech.length ? null : "");
+  redraw = () => {};
+  if (!data.speech.length) return;
+  const doubtful = d3.sort(data.speech.filter((row) => row.doubt >= study.listed), (row) => -row.doubt);
+  let timeline, reviewing = opened.row !== null, chosen = null;
+
+  function choose(row) {
+    chosen = row;
+    timeline.show(row);
+    showChosen(row, data, tracks);
+    const lines = $("#transcript").selectAll("li").classed("current", (other) => other === row);
+    const [list, line] = [$("#transcript").node(), lines.filter(".current").node()];
+    const above = line && line.getBoundingClientRect().top - list.getBoundingClientRect().top;
+    if (line && (above < 0 || above + line.offsetHeight > list.clientHeight)) list.scrollTop += above - list.clientHeight / 3;
+  }
+
+  function list() {
+    const wanted = plain($("#search").property("value")).split(/\s+/).filter(Boolean);
+    const matches = (row) => wanted.every((word) => searched(row).includes(word));
+    const withDropped = $("#show-dropped").property("checked");
+    const all = reviewing ? doubtful : data.speech.filter((row) => withDropped || !row.reason);
+    const rows = all.filter(matches);
+    const lines = $("#transcript").html(null).property("scrollTop", 0).selectAll("li").data(rows).join("li");
+    lines.classed("current", (row) => row === chosen).call(opens, choose).each(function (row) { addLine($(this), row, reviewing); });
+    $("#found").text(`${wanted.length ? `${rows.length} of ` : ""}${counted(all.length, "row")}${reviewing ? ", the most doubtful first" : ""}`);
+    $("#show-transcript").attr("aria-pressed", !reviewing);
+    $("#show-review").attr("aria-pressed", reviewing).text(`Review (${doubtful.length})`);
+    $("#show-dropped").property("disabled", reviewing);
+    timeline.highlight(matches);
+  }
+
+  redraw = () => {
+    timeline = drawTimeline(data, opened.summary, choose);
+    list();
+    if (chosen) timeline.show(chosen);
+  };
+  $("#search").property("value", "").on("input", list);
+  $("#show-dropped").on("change", list);
+  $("#show-transcript").on("click", () => ((reviewing = false), list()));
+  $("#show-review").on("click", () => ((reviewing = true), list()));
+  redraw();
+  if (opened.row === null) showChosen(null, data, tracks);
+  else choose(data.speech[opened.row]);
+}
+
+const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").replaceAll("’", "'").toLowerCase();
+const searched = (row) =>
+  (row.searched ??= plain([row.speaker, row.role, row.text, row.reason, row.flags, tagsOf(row).map((tag) => tag.name)].flat().join(" ")));
+
+function tagsOf(row) {
+  return (row.labels ?? []).map((name) => ({ name }));
+}
+
+function addLine(line, row, withWhy) {
+  line.classed("dropped", Boolean(row.reason));
+  line.append("time").text(clock(row.start));
+  line.append("strong").text(row.speaker);
+  addWords(line, row, withWhy);
+}
+
+function addWords(parent, row, withWhy) {
+  if (row.text) parent.append("span").text(`${row.text} `);
+  if (row.reason) add(parent, "span", { class: "tag soft" }).text(`dropped: ${row.reason}${row.detail ? `, ${row.detail}` : ""}`);
+  for (const tag of tagsOf(row)) add(parent, "span", { class: tag.soft ? "tag soft" : "tag", title: tag.why }).text(tag.name);
+  if (withWhy && row.why) add(parent, "span", { class: "why" }).text(`▼ ${row.why.join("; ")}`);
+}
