@@ -97,6 +97,6 @@ def test_unordered_utterances_are_refused():
 
 
 def test_the_sample_mission_has_a_link_of_every_pair():
-    (utterances,) = read_transcript(Path(__file__).parents[2] / "sample_audio/transcript.csv").values()
-    links = links_of(label_events(utterances, LabelSettings()).utterances)
+    (tables,) = read_transcript(Path(__file__).parents[2] / "sample_audio/transcript.csv").values()
+    links = links_of(label_events(tables["utterances"], LabelSettings()).utterances)
     assert {link[2:] for link in links} == set(LinkSettings().pairs)

@@ -75,7 +75,7 @@ function drawPitch(row, strokes) {
   }
   const others = [...new Set(lines.filter((line) => !own(line)).map((line) => line.speaker))];
   add(svg, "text", { x: 58, y: 11 }).text([
-    lines.some(own) ? "Pitch." : "No pitch was measured here on this track.",
+    lines.some(own) ? "Pitch of this speaker." : "No pitch was measured here on this track.",
     others.length ? `Thin and grey: ${others.join(", ")}, on their own track.` : "",
   ].join(" "));
   add(svg, "line", { class: "mark", y1: 16, y2: 90, visibility: "hidden" }).datum(() => x);

@@ -38,7 +38,7 @@ function drawFlags(cell, row) {
 
 function drawPlayers(cell, row) {
   const grid = add(cell, "div", { class: "players" });
-  for (const player of row.players) {
+  for (const player of d3.sort(row.players, (one, other) => byName(one.speaker, other.speaker))) {
     add(grid, "span", { title: player.speaker }).text(player.speaker);
     grid.append("i").style("width", `${(100 * spoken(player)) / mostSpoken}%`);
     grid.append("span").text(study.timed ? clock(player.seconds) : player.utterances);

@@ -94,10 +94,15 @@ function drawTimeline(data, summary, choose) {
       draw();
     });
   svg.call(zoom).call(zoom.transform, d3.zoomIdentity);
-  const focus = () => (chosen && inView(chosen) ? [x(middle(chosen)), 0] : undefined);
   const inView = (row) => middle(row) >= x.domain()[0] && middle(row) <= x.domain()[1];
-  $("#zoom-in").on("click", () => svg.call(zoom.scaleBy, 2, focus()));
-  $("#zoom-out").on("click", () => svg.call(zoom.scaleBy, 0.5, focus()));
+  const centre = (row) => svg.call(zoom.translateTo, whole(middle(row)), 0);
+  function scale(factor) {
+    const followed = chosen && inView(chosen);
+    svg.call(zoom.scaleBy, factor);
+    if (followed) centre(chosen);
+  }
+  $("#zoom-in").on("click", () => scale(2));
+  $("#zoom-out").on("click", () => scale(0.5));
   $("#zoom-all").on("click", () => svg.call(zoom.transform, d3.zoomIdentity));
   drawLegend(data, stepped);
 
@@ -105,7 +110,7 @@ function drawTimeline(data, summary, choose) {
     show(row) {
       chosen = row;
       if (inView(row)) draw();
-      else svg.call(zoom.translateTo, whole(middle(row)), 0);
+      else centre(row);
     },
     highlight(test) {
       matches = test;
@@ -127,7 +132,7 @@ function drawLegend({ speech, links, curve }, stepped) {
     [links.length, "link", ["path", { class: "arc", d: "M2,2Q14,2 15,11", "marker-end": "url(#tip)" }]],
     [any((row) => row.link), "link", ["circle", { cx: 9, cy: 6, r: 2.5 }]],
     [curve.length, "95 % band", bar("band", 12), line("mean")],
-    [curve.length, "chance", line("chance")],
+    [curve.length, "chance level", line("chance")],
   ]) {
     if (!shown) continue;
     const item = legend.append("span");
