@@ -1,0 +1,165 @@
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import speechprep
+from tests.report.names import FIRST, MARKUP, SECOND, SPEAKERS, START
+
+PLAYING = "[...document.querySelectorAll('audio')].find((audio) => !audio.paused)"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@contextmanager
+def opened(browser, out):
+    """Any error, and any request beyond the report's own files, fails the test."""
+    page, errors, requests = browser.new_page(viewport={"width": 1366, "height": 768}), [], []
+    page.on("console", lambda message: errors.append(message.text))
+    page.on("pageerror", errors.append)
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((out / "report.html").as_uri())
+    yield page
+    page.close()
+    assert errors == []
+    assert [url for url in requests if not url.startswith(f"{out.as_uri()}/report")] == []
+
+
+def missions(page):
+    return page.locator("#missions tbody td:first-child").all_text_contents()
+
+
+def visit(page, mission):
+    page.locator("#missions tbody tr").nth(missions(page).index(mission)).click()
+    expect(page.locator("#transcript li").first).to_be_visible()
+
+
+def test_the_failed_mission_comes_first_and_columns_sort(browser, lab):
+    with opened(browser, lab.out) as page:
+        assert missions(page)[0] == "unreadable"
+        expect(page.locator("#flags")).to_contain_text("is not audio")
+        for expected in (["unreadable", SECOND, FIRST], [FIRST, SECOND, "unreadable"]):
+            page.locator("#missions").get_by_role("button", name="Score").click()
+            assert missions(page) == expected
+        for expected in ([SECOND, FIRST, "unreadable"], [FIRST, SECOND, "unreadable"]):
+            page.get_by_role("button", name="Order").click()
+            assert missions(page) == expected
+        row = lab.results.summary.set_index("mission").loc[FIRST]
+        shown = f"{row['mean_coordination']:.2f} vs {row['shuffled_coordination']:.2f}"
+        expect(page.locator("#missions tbody tr").first).to_contain_text(shown)
+
+
+def test_markup_in_names_and_words_stays_text(browser, lab):
+    with opened(browser, lab.out) as page:
+        visit(page, FIRST)
+        page.locator("#transcript li").filter(has_text="onerror").click()
+        expect(page.locator("#said")).to_contain_text(MARKUP)
+        assert set(page.locator("#transcript strong").all_text_contents()) == set(SPEAKERS.values())
+        assert page.locator("img, b").count() == 0
+        assert page.title() == "speechprep report"
+
+
+def test_search_narrows_the_transcript_and_the_timeline(browser, lab):
+    utterances = lab.results.utterances.query("mission == @FIRST")
+    with opened(browser, lab.out) as page:
+        visit(page, FIRST)
+        expect(page.locator("#transcript li")).to_have_count(len(utterances))
+        expect(page.locator("#timeline .arc")).to_have_count(len(lab.results.links.query("mission == @FIRST")))
+        page.fill("#search", "RUBBLE")
+        count = int(utterances["text"].str.contains("rubble").sum())
+        assert 0 < count < len(utterances)
+        expect(page.locator("#transcript li")).to_have_count(count)
+        expect(page.locator("#timeline rect.kept:not(.dim)")).to_have_count(count)
+        page.fill("#search", "zielinski")
+        expect(page.locator("#transcript li")).to_have_count(int(utterances["speaker"].str.startswith("Z").sum()))
+
+
+def test_the_timeline_zooms_by_button_and_by_wheel(browser, lab):
+    with opened(browser, lab.out) as page:
+        visit(page, FIRST)
+        page.locator("#transcript li").nth(8).click()
+
+        def width():
+            return float(page.locator("#timeline .cursor").get_attribute("width")) - 2
+
+        whole = width()
+        page.click("#zoom-in")
+        assert width() == pytest.approx(2 * whole)
+        page.click("#zoom-all")
+        assert width() == pytest.approx(whole)
+        page.hover("#timeline")
+        page.keyboard.down("Control")
+        page.mouse.wheel(0, -100)
+        page.wait_for_function(f"document.querySelector('#timeline .cursor').getAttribute('width') > {1.3 * whole}")
+
+
+@pytest.mark.parametrize("kind", ["kept", "dropped"])
+def test_a_click_plays_that_stretch_of_that_track_and_shows_pitch(browser, lab, kind):
+    table = lab.results.utterances if kind == "kept" else lab.results.dropped.query("reason == 'cross-talk'")
+    row = table.query("mission == @FIRST and start > 10 and 1 < end - start < 3").iloc[0]
+    with opened(browser, lab.out) as page:
+        visit(page, FIRST)
+        bars = page.locator(f"#timeline rect.{kind}")
+        spans = bars.evaluate_all("bars => bars.map(({ __data__: row }) => [row.speaker, row.start])")
+        bars.nth(spans.index([row["speaker"], round(row["start"], 4)])).click()
+        audio = page.wait_for_function(PLAYING)
+        assert audio.evaluate("audio => decodeURIComponent(audio.src)").rpartition("/")[2][:5] == row["speaker"][:5]
+        page.wait_for_function("audio => audio.paused", arg=audio)
+        first, last = audio.evaluate("audio => [audio.played.start(0), audio.played.end(0)]")
+        assert first == pytest.approx(START + row["start"] - 0.15, abs=0.05)
+        assert 0 < last - (START + row["end"]) < 1.5
+        assert page.locator("#pitch .own" if kind == "kept" else "#pitch .other").count() > 0
+
+
+def test_the_review_list_of_the_study_leads_to_the_utterance(browser, lab):
+    with opened(browser, lab.out) as page:
+        line = page.locator("#doubtful li").first
+        mission, why = line.locator("span").first.text_content(), line.locator(".why").text_content()
+        line.click()
+        expect(page.locator("#name")).to_have_text(mission)
+        expect(page.locator("#transcript li").first).to_have_class("current")
+        expect(page.locator("#said .why")).to_have_text(why)
+
+
+def test_a_mission_that_is_not_pooled_is_in_no_pooled_figure(browser, fitted):
+    with opened(browser, fitted[0]) as page:
+        assert missions(page)[0] == "Okafor again"
+        expect(page.locator("#timeline .mean")).to_be_visible()
+        assert set(page.locator("#scatters circle title").all_text_contents()) == {FIRST, SECOND}
+        expect(page.locator("#pooled")).to_contain_text("over 2 missions of 2 teams")
+
+
+def test_a_transcript_has_a_report_without_sound(browser, labelled):
+    out, results = labelled
+    with opened(browser, out) as page:
+        expect(page.locator("#transcript li")).to_have_count(len(results.utterances))
+        page.locator("#transcript li").first.click()
+        expect(page.locator("#silence")).to_contain_text("no recordings")
+        expect(page.locator("#play")).to_be_hidden()
+
+
+@pytest.mark.parametrize("until", ["ingest", "segment", "series"])
+def test_a_run_that_stops_early_says_why_it_is_silent(browser, own_lab, until):
+    own_lab.run(until=until)
+    assert not list(own_lab.out.glob("report/*/*.mp3"))
+    with opened(browser, own_lab.out) as page:
+        assert len(missions(page)) == 3
+        if until != "ingest":
+            visit(page, FIRST)
+            expect(page.locator("#silence")).to_contain_text("stopped early")
+
+
+def test_the_shared_report_has_its_timelines(browser, lab, tmp_path):
+    speechprep.share(lab.out, tmp_path / "copy")
+    with opened(browser, tmp_path / "copy") as page:
+        visit(page, "mission_1")
+        page.locator("#transcript li").first.click()
+        expect(page.locator("#who")).to_contain_text("speaker_")
+        expect(page.locator("#timeline .arc")).to_have_count(len(lab.results.links.query("mission == @SECOND")))
