@@ -172,3 +172,7 @@ tables:
     problem: [text, What went wrong]
     not_pooled_because: [text, The fault that keeps the mission out of pooled results]
     notes: [text, What else to know before trusting the mission]
+
+  skipped:
+    file: [text, A file of the study that was not used]
+    reason: [text, Why not]

@@ -28,8 +28,8 @@ REFERENCES = {
 # fmt: on
 
 
-def methods_text(tables: Tables, provenance: Mapping[str, Any]) -> str:
-    """The paragraph, and below it a list of the works that it cites."""
+def methods_text(tables: Tables, provenance: Mapping[str, Any], skipped: int = 0) -> str:
+    """The paragraph, and below it a list of the works that it cites. `skipped` counts the study's unused files."""
     environment = Environment(undefined=StrictUndefined)
     environment.filters |= {"of": _counted, "listed": _listed, "g": "{:g}".format}
     text = environment.from_string(TEMPLATE.read_text("utf-8")).render(
@@ -38,7 +38,7 @@ def methods_text(tables: Tables, provenance: Mapping[str, Any]) -> str:
         stages=provenance["stages"],
         versions=provenance["versions"],
         sizes=get_args(WhisperSize),
-        n=_counts(tables),
+        n=_counts(tables) | {"skipped": skipped},
     )
     paragraph = " ".join(text.split()).replace(" ,", ",").replace(" .", ".")
     cited = [f"- {reference}\n" for key, reference in REFERENCES.items() if key in paragraph]

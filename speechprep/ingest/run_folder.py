@@ -91,7 +91,6 @@ def _read_csv(path: Path, types: dict[str, Any]) -> pd.DataFrame:
             dtype=dict(zip(types, dtypes, strict=True)),
             keep_default_na=False,
             na_values={name: [""] for name, dtype in zip(types, dtypes, strict=True) if dtype != "str"},
-            float_precision="round_trip",
         )
     except (ValueError, TypeError):
         raise DataError(CHANGED, path) from None

@@ -43,8 +43,8 @@ def carry_through(
     plan = Plan(missions, stages, settings, hashes or FileHashes(folder.store), force)
     try:
         work_through(plan, workers, as_flow=command == "run" or bool(os.environ.get("PREFECT_API_URL")))
-        results = Results(plan)
-        made = products(plan, results, provenance(plan, command, source), skipped)
+        results = Results(plan, skipped)
+        made = products(plan, results, provenance(plan, command, source))
         notes = folder.write(plan, made, lambda: _notes(results), corrections_folder(folder.path, settings.corrections))
         _remember_corrections(plan)
     finally:

@@ -2,12 +2,11 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from speechprep.export.filenames import file_name
-from speechprep.ingest.study import Skipped
 from speechprep.pipeline.fingerprints import by_content, source_hash
 from speechprep.pipeline.missions import Mission
 from speechprep.pipeline.plan import Plan
@@ -47,51 +46,39 @@ class Product(NamedTuple):
     make: Callable[[], Files]
 
 
-def products(plan: Plan, results: Results, provenance: dict[str, Any], skipped: Sequence[Skipped]) -> Iterator[Product]:
+def products(plan: Plan, results: Results, provenance: dict[str, Any]) -> Iterator[Product]:
     code = source_hash("pipeline.products")
     said = [[m.about, m.about_speakers, m.notes, m.start] for m in plan.missions]
-    key = digest([provenance, results.failures, [job.tables for job in plan.jobs], said, code])
-    yield Product("tables", key, lambda: _tables(plan, results, provenance))
-    yield from map(Product._make, report_products(plan, results, _table_names(plan), provenance, key, code))
-    if skipped:
-        rows = [(f"{path.parent.name}/{path.name}".encode(errors="replace").decode(), why) for path, why in skipped]
-        yield Product("skipped", digest([rows, code]), lambda: _skipped(rows))
+    key = digest([provenance, results.failures, [job.tables for job in plan.jobs], said, results.skipped_files, code])
+    files = _table_files(plan, results)
+    names = list(dict.fromkeys(file.partition(".")[0] for file in files))
+    yield Product("tables", key, lambda: _tables(plan, results, files, provenance))
+    yield from map(Product._make, report_products(plan, results, names, provenance, key, code))
     for mission in (mission for mission in plan.missions if plan.reached(mission.name, "correct")):
         yield from _exports(plan, mission, code)
 
 
-def _table_files(plan: Plan) -> list[str]:
+def _table_files(plan: Plan, results: Results) -> list[str]:
     stages = {stage.name for stage in plan.stages}
     # Pieces are shown only by a run that stops before utterances, and a dataset is not written back to its reader.
     needless = {"pieces.csv": "merge" in stages, "dataset.csv": "order" not in stages}
     made = (name for name, makers in MADE_BY.items() if stages.intersection(makers) and not needless.get(name))
-    return [*made, "summary.csv"]
+    return [*made, "summary.csv", *(["skipped.csv"] if results.skipped_files else [])]
 
 
-def _table_names(plan: Plan) -> list[str]:
-    return list(dict.fromkeys(name.partition(".")[0] for name in _table_files(plan)))
-
-
-def _tables(plan: Plan, results: Results, provenance: dict[str, Any]) -> Files:
+def _tables(plan: Plan, results: Results, files: list[str], provenance: dict[str, Any]) -> Files:
     from speechprep.export.dictionary import data_dictionary
     from speechprep.export.spreadsheet import csv_bytes
     from speechprep.pipeline.summary import further_columns
 
-    tables = {name: getattr(results, name) for name in _table_names(plan)}
-    for name in _table_files(plan):
-        table = tables[name.partition(".")[0]]
-        yield name, csv_bytes(table) if name.endswith(".csv") else table.to_parquet(index=False)
+    tables = {}
+    for file in files:
+        name, _, form = file.partition(".")
+        table = tables[name] = getattr(results, name)
+        yield file, csv_bytes(table) if form == "csv" else table.to_parquet(index=False)
     dictionary = data_dictionary(tables, plan.settings.zscore.features, further_columns(plan.missions))
     yield "dictionary.csv", csv_bytes(dictionary)
     yield "provenance.json", json.dumps(provenance, indent=2).encode() + b"\n"
-
-
-def _skipped(rows: list[tuple[str, str]]) -> Files:
-    import pandas as pd
-
-    from speechprep.export.spreadsheet import csv_bytes
-
-    yield "skipped.csv", csv_bytes(pd.DataFrame(rows, columns=["file", "reason"]))
 
 
 def _exports(plan: Plan, mission: Mission, code: str) -> Iterator[Product]:

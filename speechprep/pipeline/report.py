@@ -32,7 +32,7 @@ def report_products(
     def page() -> Files:
         from speechprep.export.methods import methods_text
 
-        methods = methods_text(report().tables, provenance)
+        methods = methods_text(report().tables, provenance, len(results.skipped_files))
         yield "methods.md", methods.encode()
         yield "report.html", report().page(provenance, methods, _silence(plan))
 
@@ -49,7 +49,7 @@ def report_products(
             if job.speaker and job.tables:
                 file = audio[job.speaker] = report_audio(mission.name, job.speaker)
                 yield file, job.tables["audio"], partial(sound, file, job.tables["audio"])
-        made = [[job.tables for job in plan.jobs_of[mission.name]], mission.start, list(tables), code]
+        made = [[(job.name, job.tables) for job in plan.jobs_of[mission.name]], mission.start, code]
         yield report_script(mission.name), digest(made), partial(script, mission, audio)
 
 

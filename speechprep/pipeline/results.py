@@ -1,9 +1,11 @@
 """A run's tables, gathered from the store when they are first asked for."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from speechprep.errors import SpeechprepError, did_you_mean
+from speechprep.ingest.study import Skipped
 from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.stages import comes_after
 
@@ -17,10 +19,13 @@ LAST = ("confidence", "pieces", "sample_rate", "step", "corrected", "flags")
 class Results:
     """Each table is a pandas DataFrame over all missions. One that the run did not reach is empty."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, skipped: Sequence[Skipped] = ()) -> None:
         self._plan = plan
         self.missions: list[str] = list(plan.jobs_of)
         self.failures: dict[str, str] = plan.failures()
+        self.skipped_files = [
+            (f"{path.parent.name}/{path.name}".encode(errors="replace").decode(), why) for path, why in skipped
+        ]
 
     @cached_property
     def pieces(self) -> "pd.DataFrame":
@@ -91,6 +96,12 @@ class Results:
 
         tables = self.utterances, self.links, self._gather("mission"), self.summary
         return long_series(*tables, self._plan.settings.zscore.features, further_columns(self._plan.missions))
+
+    @cached_property
+    def skipped(self) -> "pd.DataFrame":
+        from speechprep.tables import make_table
+
+        return make_table({"file": "str", "reason": "str"}, self.skipped_files)
 
     def to_arviz(self, mission: str) -> Any:
         """The mission's draws as `arviz.InferenceData`. They are too large to store, so the seeded fit is repeated."""

@@ -28,8 +28,9 @@ def share_results(results: Path, out: Path, keep: Collection[str]) -> None:
     with (folder := OutputFolder(results)).claimed():
         further = run.dictionary[run.dictionary["meaning"] == FURTHER.meaning].groupby("table")["column"].agg(list)
         tables = {name: getattr(run, name) for name in sorted(run.names, key=lambda name: name != "summary")}
+        skipped = len(tables.pop("skipped", ()))
         copy = anonymise(tables, run.provenance, further.to_dict(), keep)
-        files = dict(_files(copy, keep))
+        files = dict(_files(copy, keep, skipped))
         folder.write_alone("share", {KEY: csv_bytes(copy.key)})
     try:
         for name, content in files.items():
@@ -40,7 +41,7 @@ def share_results(results: Path, out: Path, keep: Collection[str]) -> None:
         raise
 
 
-def _files(copy: Anonymous, keep: Collection[str]) -> Iterator[tuple[str, bytes]]:
+def _files(copy: Anonymous, keep: Collection[str], skipped: int) -> Iterator[tuple[str, bytes]]:
     tables, provenance = copy.tables, copy.provenance
     for name, table in tables.items():
         yield f"{name}.csv", csv_bytes(table)
@@ -49,7 +50,7 @@ def _files(copy: Anonymous, keep: Collection[str]) -> Iterator[tuple[str, bytes]
     further = [name for name in keep if name in tables.get("utterances", ()) and name not in KEEPABLE]
     yield "dictionary.csv", csv_bytes(data_dictionary(tables, provenance["settings"]["zscore"]["features"], further))
     yield "provenance.json", json.dumps(provenance, indent=2).encode() + b"\n"
-    report, methods = Report(tables), methods_text(tables, provenance)
+    report, methods = Report(tables), methods_text(tables, provenance, skipped)
     yield "methods.md", methods.encode()
     yield "report.html", report.page(provenance, methods, SILENCE)
     for mission in provenance["missions"]:

@@ -42,6 +42,7 @@ def lab(tmp_path_factory, sample):
             about = {"role": speaker, "condition": "led by Quintero", "age": age, "pitch": f"{speaker} is hoarse"}
             rows.append({"mission": mission, "speaker": speaker, "path": path.relative_to(lab.root), **facts, **about})
     path.write_text("no audio")
+    rows.append({"mission": "Okafor alone", "speaker": "Okafor", "path": rows[0]["path"], "exclude": "Okafor coughs"})
     pd.DataFrame(rows).to_csv(lab.root / "quintero-study.csv", index=False)
     (lab.root / "quintero-rules.yaml").write_text("labels:\n  AsksOkafor:\n    phrases: [rubble]\n")
     edited = lab.run().utterances.query("mission == @FIRST")["utterance_id"].iloc[1]

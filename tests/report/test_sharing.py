@@ -1,16 +1,17 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
 
 import speechprep
 from speechprep import SpeechprepError
-from speechprep.cli import main
 from speechprep.export.anonymous import anonymise
 
-NAMES = ("quintero", "okafor", "zieli", "hoarse", "headsets", "unreadable", "onerror", ".wav", ".mp3")
+NAMES = ("quintero", "okafor", "zieli", "hoarse", "headsets", "unreadable", "img src", ".wav", ".mp3")
 
 
 def everything_in(folder):
@@ -19,17 +20,22 @@ def everything_in(folder):
     for path in filter(lambda path: path.is_file(), folder.rglob("*")):
         content = pd.read_parquet(path).to_csv() if path.suffix == ".parquet" else path.read_bytes().decode("latin-1")
         texts += [str(path.relative_to(folder)), content]
-    return "\n".join(texts).lower()
+    return unquoted("\n".join(texts))
+
+
+def unquoted(text):
+    return text.lower().replace('"', "").replace("\\", "")
 
 
 @pytest.fixture(scope="module")
 def copy(lab, tmp_path_factory):
-    assert main(["share", str(lab.out), "-o", str(folder := tmp_path_factory.mktemp("shared") / "copy")]) == 0
+    folder = tmp_path_factory.mktemp("shared") / "copy"
+    subprocess.run([sys.executable, "-m", "speechprep", "share", lab.out, "-o", folder], check=True)
     return folder
 
 
 def test_a_search_finds_no_sentence_no_path_and_no_name(lab, copy):
-    texts = pd.concat([lab.results.utterances["text"], lab.results.dropped["text"]]).str.lower()
+    texts = pd.concat([lab.results.utterances["text"], lab.results.dropped["text"]]).map(unquoted)
     sentences = {part.strip() for text in texts for part in re.split("[.?!]", text) if len(part.split()) > 1}
     original, shared = everything_in(lab.out), everything_in(copy)
     assert len(sentences) > 20
@@ -47,8 +53,8 @@ def test_copies_of_a_fit_and_of_a_transcript_hold_no_names(fitted, labelled, tmp
 def test_the_numbers_stay_and_the_key_gives_the_names_back(lab, copy):
     run, shared = speechprep.load(lab.out), speechprep.load(copy)
     key = pd.read_csv(lab.out / "sharing-key.csv").set_index("code")["value"].str.removeprefix("'")
-    assert set(shared.names) == set(run.names)
-    for name in run.names:
+    assert set(shared.names) == set(run.names) - {"skipped"}
+    for name in shared.names:
         numbers = getattr(run, name).select_dtypes(["number", "bool"])
         pd.testing.assert_frame_equal(getattr(shared, name)[list(numbers)], numbers)
     for column in ("mission", "speaker", "utterance_id", "role", "team"):

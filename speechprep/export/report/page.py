@@ -12,7 +12,7 @@ from jinja2 import Environment, StrictUndefined
 
 from speechprep.export.filenames import report_script
 from speechprep.export.report.doubts import LISTED, with_doubts
-from speechprep.export.report.speech import Tables, speech_rows, table_of
+from speechprep.export.report.speech import Tables, is_timed, speech_rows, table_of
 from speechprep.export.report.study import mission_rows, pooled_influence
 from speechprep.tables import FEATURES
 
@@ -40,8 +40,7 @@ class Report:
     @cached_property
     def speech(self) -> pd.DataFrame:
         rows = speech_rows(self.tables)
-        timed = "utterances" in self.tables or "pieces" in self.tables
-        return with_doubts(rows) if timed else rows.assign(doubt=0.0, why=None)
+        return with_doubts(rows) if is_timed(self.tables) else rows.assign(doubt=0.0, why=None)
 
     def page(self, provenance: Mapping[str, Any], methods: str, silence: str) -> bytes:
         """`silence` says why there is no audio, where there is none."""
@@ -56,7 +55,7 @@ class Report:
             "pooled": pooled_influence(self.tables),
             "review": _records(review, ("mission", "row", "speaker", "start", "text", "why")),
             "listed": LISTED,
-            "timed": provenance["command"] != "fit",
+            "timed": is_timed(self.tables),
             "silence": silence,
         }
         template = Environment(autoescape=True, undefined=StrictUndefined).from_string(TEMPLATE.read_text("utf-8"))

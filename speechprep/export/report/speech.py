@@ -22,11 +22,16 @@ def table_of(tables: Tables, name: str, *columns: str) -> pd.DataFrame:
     return table.reindex(columns=["mission", *columns]) if columns else table
 
 
+def is_timed(tables: Tables) -> bool:
+    """A dataset knows only the second in which an utterance ends."""
+    return "utterances" in tables or "series" not in tables
+
+
 def speech_rows(tables: Tables) -> pd.DataFrame:
     """In order of mission and start. `reason` is empty for what is kept."""
-    if "utterances" in tables or "pieces" in tables:
-        kept = tables["utterances" if "utterances" in tables else "pieces"]
-    else:  # A dataset knows only the second in which an utterance ends.
+    if is_timed(tables):
+        kept = table_of(tables, "utterances" if "utterances" in tables else "pieces")
+    else:
         kept = tables["series"].assign(start=lambda rows: rows["second"], end=lambda rows: rows["second"] + 1)
     dropped = table_of(tables, "dropped", *list(ALWAYS)[1:])
     dropped = dropped[~dropped["reason"].isin(STILL_KEPT) & (dropped["start"] <= dropped["end"])]

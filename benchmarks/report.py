@@ -1,0 +1,146 @@
+"""What the report costs, how soon a large one opens, and whether its review list finds the errors (Linux).
+
+It runs one simulated 17-minute mission, and writes a study whose missions are all copies of that one's stored tables.
+It needs Chromium, and the extra `test`.
+"""
+
+import resource
+import shutil
+import statistics
+import tempfile
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import jiwer
+import pandas as pd
+from common import arguments, mission, timed
+from playwright.sync_api import sync_playwright
+from score_mission import read, stretches, words
+
+import speechprep
+from speechprep.export.audio import encode_track
+from speechprep.export.report.doubts import LISTED, with_doubts
+from speechprep.export.report.speech import speech_rows
+from speechprep.pipeline.outputs import OutputFolder
+from speechprep.pipeline.plan import Plan
+from speechprep.pipeline.products import Product, products
+from speechprep.pipeline.provenance import provenance
+from speechprep.pipeline.results import Results
+from speechprep.speech.weights import converted_model
+
+
+def main() -> None:
+    parser = arguments(__doc__)
+    parser.add_argument("--missions", type=int, default=200)
+    parser.add_argument("--review", action="store_true", help="score the review list instead")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=args.work) as scratch:
+        if args.review:
+            review(args.work, args.seeds, args.model)
+        else:
+            costs(mission(args.work, "team", "room", args.seeds[0]), Path(scratch) / "out", args.model, args.missions)
+
+
+def costs(folder: Path, out: Path, model: str, count: int) -> None:
+    converted_model(model), converted_model("tiny")
+    before = children_seconds()
+    timed(
+        ["-m", "speechprep", "run", folder, "-o", out, "--until", "fit", "--set", f"transcribe.model={model}"],
+        one_core=True,
+    )
+    run = children_seconds() - before
+    plan = speechprep.run(folder, out, settings={"transcribe.model": model}, workers=1)._plan
+    [original] = plan.missions
+
+    start, levels = time.process_time(), plan.read(original.name, "levels")[0].set_index("speaker")
+    for speaker, track in original.tracks.items():
+        encode_track(track, levels.loc[[speaker]])
+    audio = time.process_time() - start
+    shutil.rmtree(out / "report")
+    alone, _ = write(plan, folder, out)
+
+    plan.missions = [replace(original, name=f"m{n:03}", about={"team": f"t{n // 2}", "score": n}) for n in range(count)]
+    jobs = plan.jobs_of[original.name]
+    plan.jobs_of = {copy.name: [replace(job, mission=copy.name) for job in jobs] for copy in plan.missions}
+    study, _ = write(plan, folder, out)
+    changed = plan.makers("m000", "utterances")[0]
+    utterances = plan.store.get_table(changed.tables["utterances"]).assign(text="corrected")
+    changed.tables = {"utterances": plan.store.put_table(utterances)}
+    plan.jobs = [changed]
+    again, drawn = write(plan, folder, out)
+
+    print(f"A run of one mission, without audio: {run:.1f} CPU s")
+    print(f"Its report: {alone:.2f} s, {100 * alone / (run - alone):.1f} % of the rest")
+    print(f"Its audio: {audio:.1f} s, {100 * audio / run:.1f} %")
+    print(f"The report of {count} missions: {study:.1f} s, or {study / count:.3f} s each")
+    print(f"After one mission changed: {again:.1f} s, to draw {', '.join(drawn)}")
+    print(f"It is {(out / 'report.html').stat().st_size / 1e6:.1f} MB, and opens in {opening_seconds(out):.2f} s")
+
+
+def children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def write(plan: Plan, source: Path, out: Path) -> tuple[float, list[str]]:
+    """Write the tables and the report. Returns the CPU seconds of the report's part, and the products drawn."""
+    seconds = {}
+
+    def watched(product: Product) -> Product:
+        def make() -> Iterable[tuple[str, bytes]]:
+            start = time.process_time()
+            yield from product.make()
+            seconds[product.name] = time.process_time() - start
+
+        return product._replace(make=make)
+
+    (out / "report.html").unlink()
+    made = products(plan, Results(plan), provenance(plan, "run", source))
+    wanted = (product for product in made if product.name in ("tables", "report") or product.name.endswith(".js"))
+    OutputFolder(out).write(plan, map(watched, wanted), list, out / "corrections")
+    seconds.pop("tables", None)
+    return sum(seconds.values()), list(seconds)
+
+
+def opening_seconds(out: Path) -> float:
+    """From the request for the page until the first mission is painted: the median of five fresh tabs."""
+    times = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for _ in range(5):
+            page = browser.new_page(viewport={"width": 1366, "height": 768})
+            page.goto((out / "report.html").absolute().as_uri())
+            page.wait_for_function("document.querySelector('#timeline .kept')")
+            painted = "new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
+            times.append(page.evaluate(painted) / 1000)
+            page.close()
+    return statistics.median(times)
+
+
+def review(work: Path, seeds: list[int], model: str) -> None:
+    parts = []
+    for folder in (mission(work, kind, "room", seed) for kind in ("team", "calls") for seed in seeds):
+        settings, out = {"transcribe.model": model}, work / f"{folder.name}-{model}"
+        found = speechprep.run(folder, out, settings=settings, until="series").utterances
+        parts.append(with_errors(found, read(folder.with_suffix(".truth.csv"))))
+    rows = pd.concat(parts)
+    print(rows.groupby((rows["doubt"] >= LISTED).rename("listed")).agg(
+        utterances=("wrong", "size"), wrong=("wrong", "sum"), share_wrong=("wrong", "mean")
+    ).round(2))  # fmt: skip
+
+
+def with_errors(utterances: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
+    """An utterance is wrong if a quarter of the words are, in the stretch of its speaker's talk that holds it."""
+    rows = with_doubts(speech_rows({"utterances": utterances}))
+    parts = []
+    for speaker, own in rows.groupby("speaker"):
+        for true, mine in stretches(truth[truth["speaker"] == speaker], own):
+            said, heard = words(true), words(mine)
+            parts.append(mine.assign(wrong=jiwer.wer(said, heard) >= 0.25 if said else bool(heard)))
+    return pd.concat(parts)
+
+
+if __name__ == "__main__":
+    main()
