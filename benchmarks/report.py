@@ -4,9 +4,9 @@ It runs one simulated 17-minute mission, and writes a study whose missions are a
 It needs Chromium, and the extra `test`.
 """
 
+import re
 import resource
 import shutil
-import statistics
 import tempfile
 import time
 from collections.abc import Iterable
@@ -36,30 +36,29 @@ def main() -> None:
     parser.add_argument("--missions", type=int, default=200)
     parser.add_argument("--review", action="store_true", help="score the review list instead")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=args.work) as scratch:
-        if args.review:
-            review(args.work, args.seeds, args.model)
-        else:
+    args.work.mkdir(parents=True, exist_ok=True)
+    if args.review:
+        review(args.work, args.seeds, args.model)
+    else:
+        with tempfile.TemporaryDirectory(dir=args.work) as scratch:
             costs(mission(args.work, "team", "room", args.seeds[0]), Path(scratch) / "out", args.model, args.missions)
 
 
 def costs(folder: Path, out: Path, model: str, count: int) -> None:
-    converted_model(model), converted_model("tiny")
-    before = children_seconds()
-    timed(
-        ["-m", "speechprep", "run", folder, "-o", out, "--until", "fit", "--set", f"transcribe.model={model}"],
-        one_core=True,
-    )
+    for size in (model, "tiny"):
+        converted_model(size)  # No download is timed.
+    before, setting = children_seconds(), f"transcribe.model={model}"
+    timed(["-m", "speechprep", "run", folder, "-o", out, "--until", "fit", "--set", setting], one_core=True)
     run = children_seconds() - before
-    plan = speechprep.run(folder, out, settings={"transcribe.model": model}, workers=1)._plan
-    [original] = plan.missions
+    options = {"settings": {"transcribe.model": model}, "workers": 1}
+    alone, _ = write(speechprep.run(folder, out, until="fit", **options)._plan, folder, out / "alone")
 
+    plan, out = speechprep.run(folder, out, **options)._plan, out / "study"
+    [original] = plan.missions
     start, levels = time.process_time(), plan.read(original.name, "levels")[0].set_index("speaker")
     for speaker, track in original.tracks.items():
         encode_track(track, levels.loc[[speaker]])
     audio = time.process_time() - start
-    shutil.rmtree(out / "report")
-    alone, _ = write(plan, folder, out)
 
     plan.missions = [replace(original, name=f"m{n:03}", about={"team": f"t{n // 2}", "score": n}) for n in range(count)]
     jobs = plan.jobs_of[original.name]
@@ -76,7 +75,9 @@ def costs(folder: Path, out: Path, model: str, count: int) -> None:
     print(f"Its audio: {audio:.1f} s, {100 * audio / run:.1f} %")
     print(f"The report of {count} missions: {study:.1f} s, or {study / count:.3f} s each")
     print(f"After one mission changed: {again:.1f} s, to draw {', '.join(drawn)}")
-    print(f"It is {(out / 'report.html').stat().st_size / 1e6:.1f} MB, and opens in {opening_seconds(out):.2f} s")
+    clock, processor = opening_seconds(out)
+    print(f"It is {(out / 'report.html').stat().st_size / 1e6:.1f} MB, and opens in {clock:.2f} s")
+    print(f"Of those, the page's own thread works for {processor:.2f} CPU s")
 
 
 def children_seconds() -> float:
@@ -96,27 +97,32 @@ def write(plan: Plan, source: Path, out: Path) -> tuple[float, list[str]]:
 
         return product._replace(make=make)
 
-    (out / "report.html").unlink()
+    out.mkdir(exist_ok=True)
     made = products(plan, Results(plan), provenance(plan, "run", source))
-    wanted = (product for product in made if product.name in ("tables", "report") or product.name.endswith(".js"))
+    # Only the mission that opens first needs its audio.
+    wanted = (product for product in made if re.fullmatch(r"tables|report|report/(m000/.*|.*\.js)", product.name))
     OutputFolder(out).write(plan, map(watched, wanted), list, out / "corrections")
     seconds.pop("tables", None)
     return sum(seconds.values()), list(seconds)
 
 
-def opening_seconds(out: Path) -> float:
+def opening_seconds(out: Path) -> pd.Series:
     """From the request for the page until the first mission is painted: the median of five fresh tabs."""
     times = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for _ in range(5):
             page = browser.new_page(viewport={"width": 1366, "height": 768})
+            devtools = page.context.new_cdp_session(page)
+            devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
             page.goto((out / "report.html").absolute().as_uri())
             page.wait_for_function("document.querySelector('#timeline .kept')")
             painted = "new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
-            times.append(page.evaluate(painted) / 1000)
+            clock = page.evaluate(painted) / 1000
+            metrics = {row["name"]: row["value"] for row in devtools.send("Performance.getMetrics")["metrics"]}
+            times.append((clock, metrics["TaskDuration"]))
             page.close()
-    return statistics.median(times)
+    return pd.DataFrame(times).median()
 
 
 def review(work: Path, seeds: list[int], model: str) -> None:

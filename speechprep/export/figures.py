@@ -32,7 +32,7 @@ def mission_figure(tables: Tables, mission: str, start: float | None, end: float
     heights = [0.5 + 0.4 * speech["speaker"].nunique(), *([1.7] if len(curve) else [])]
     figure = ShownFigure(figsize=(9, sum(heights) + 0.9), layout="constrained")
     panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
-    _lanes(panels[0], speech, table_of(own, "links", "source_id", "target_id"))
+    _lanes(panels[0], speech, table_of(own, "links"))
     if len(curve):
         panels[1].fill_between("second", "lower", "upper", data=curve, color=BAND, linewidth=0, label="95 % interval")
         panels[1].plot("second", "mean", data=curve, color=INK, linewidth=1, label="coordination")
@@ -101,7 +101,11 @@ def _lanes(axes: Axes, speech: pd.DataFrame, links: pd.DataFrame) -> None:
     kept, dropped = speech[speech["reason"] == ""], speech[speech["reason"] != ""]
     for rows, height, colour, label in ((dropped, 0.22, GREY, "dropped"), (kept, 0.5, INK, "utterance")):
         if len(rows):
-            axes.barh(rows["lane"], rows["end"] - rows["start"], height, rows["start"], color=colour, label=label)
+            # The edge keeps a short utterance from vanishing between pixels.
+            look = {"color": colour, "edgecolor": colour, "linewidth": 0.3, "label": label}
+            axes.barh(rows["lane"], rows["end"] - rows["start"], height, rows["start"], **look)
+    if "link" in kept:  # A dataset has only the steps on which links fall.
+        axes.plot(kept["start"][kept["link"]], kept["lane"][kept["link"]] + 0.35, "k.", markersize=3, label="link")
     middles: dict[Any, tuple[float, int]] = {
         row.utterance_id: ((row.start + row.end) / 2, row.lane) for row in (kept.itertuples() if len(links) else ())
     }

@@ -124,6 +124,6 @@ def test_the_source_hash_follows_imports_and_data_files(tmp_path, monkeypatch):
 
 
 def test_the_package_imports_itself_only_in_the_way_that_the_source_hash_follows():
-    for path in fingerprints.PACKAGE.glob("*/*.py"):
+    for path in fingerprints.PACKAGE.glob("*/**/*.py"):
         lines = [line.strip() for line in path.read_text().splitlines()]
         assert not [line for line in lines if line.startswith(("from .", "import speechprep", "from speechprep i"))]

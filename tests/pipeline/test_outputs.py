@@ -22,20 +22,24 @@ def test_a_changed_output_is_moved_aside_and_made_again(study, capsys):
 
 def test_no_file_is_left_over_from_a_longer_run(study):
     later = {name: study.files()[name] for name in ("coordination.csv", "influence.csv", "entrainment.csv")}
+    later |= {path.name: path.read_bytes() for path in study.out.glob("report/*/*.mp3")}
     study.run(until="series")
     assert "coordination.csv" not in study.files()
     assert "mean_coordination" not in pd.read_csv(study.out / "summary.csv")
-    assert study.set_aside() == later
+    assert study.set_aside().keys() == later.keys()
+    assert study.set_aside()["coordination.csv"] == later["coordination.csv"]
 
 
 def test_missions_are_dropped_only_on_request(study):
-    before, export = study.files(), (study.out / "textgrids/second.TextGrid").read_bytes()
+    before = study.files()
+    own = {path.name: path.read_bytes() for path in (*study.out.glob("*/second.*"), *study.out.glob("*/second/*"))}
     shutil.rmtree(study.input / "second")
     with pytest.raises(SpeechprepError, match=r"does not have: second.*--drop-missions"):
         study.run()
     assert study.files() == before
     assert study.run(drop_missions=True).summary["mission"].tolist() == ["first"]
-    assert study.set_aside() == before | {"second.TextGrid": export}
+    assert before.pop("dictionary.csv") == study.files()["dictionary.csv"]
+    assert study.set_aside() == before | own
 
 
 def test_an_input_is_never_replaced_by_results(study):

@@ -4,6 +4,7 @@ const $ = (selector) => d3.select(selector);
 const known = (value) => value !== null && value !== undefined && value !== "";
 const fixed = d3.format(".2f");
 const signed = d3.format("+.2f");
+const widthOf = (svg) => Math.max(240, svg.node().clientWidth);
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 

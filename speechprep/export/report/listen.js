@@ -56,7 +56,7 @@ function describe(row) {
 function drawPitch(row, strokes) {
   const svg = $("#pitch").html(null).attr("height", row && strokes.length ? 112 : 0);
   if (!row || !strokes.length) return;
-  const width = svg.node().clientWidth, from = row.start - MARGIN, to = row.end + MARGIN;
+  const width = widthOf(svg), from = row.start - MARGIN, to = row.end + MARGIN;
   const lines = strokes
     .filter(({ start, step, hertz }) => start <= to && start + step * hertz.length >= from)
     .map(({ speaker, start, step, hertz }) => ({

@@ -28,6 +28,8 @@ function missionLoaded(data) {
   data.speech.forEach((row, index) => Object.assign(row, { index, speaker: row.speaker ?? "" }));
   const tracks = openTracks(data);
   $("#panes").attr("hidden", data.speech.length ? null : "");
+  $("#words").attr("hidden", study.timed ? null : "");
+  $("#chosen").classed("pitched", data.pitch.length > 0);
   redraw = () => {};
   if (!data.speech.length) return;
   const doubtful = d3.sort(data.speech.filter((row) => row.doubt >= study.listed), (row) => -row.doubt);

@@ -4,7 +4,7 @@ const LEFT = 96, RIGHT = 14, TOP = 6, BAR = 16, CURVE = 110;
 
 function drawTimeline(data, summary, choose) {
   const svg = $("#timeline").html(null);
-  const width = svg.node().clientWidth;
+  const width = widthOf(svg);
   const speakers = [...new Set(data.speech.map((row) => row.speaker))].sort(byName);
   const laneHeight = speakers.length > 5 ? 28 : 44;
   const lane = d3.scaleOrdinal(speakers, speakers.map((_, index) => TOP + (index + 0.5) * laneHeight));
