@@ -48,8 +48,9 @@ def anonymise(
     # A first pass finds the values, so that no code can look like one of them.
     found: dict[str, dict[str, str]] = defaultdict(dict)
     copy(lambda kind, value: found[kind].setdefault(value, value))
-    _refuse_names(found, keep)
-    terms = catalogue()["terms"] | {"label": label_names(LabelSettings()), "feature": FEATURES}
+    terms = catalogue()["terms"] | {"feature": FEATURES}
+    terms["label"] = [*terms["label"], *label_names(LabelSettings())]
+    _refuse_names([name for name in found["speaker"] if name not in terms["speaker"]], found, keep)
     typed = {value.casefold() for value in chain.from_iterable(found.values())}
     codes = {
         kind: _codes(kind, [value for value in values if value not in terms.get(kind, ())], typed)
@@ -70,9 +71,9 @@ def _codes(kind: str, values: list[str], typed: Collection[str]) -> dict[str, st
     return {value: f"{prefix}{number:0{len(str(len(values)))}}" for number, value in enumerate(values, 1)}
 
 
-def _refuse_names(found: Mapping[str, Collection[str]], keep: Collection[str]) -> None:
+def _refuse_names(speakers: list[str], found: Mapping[str, Collection[str]], keep: Collection[str]) -> None:
     """A name that is only a number would be found in any count."""
-    names = [name for name in found.get("speaker", ()) if not name.isdigit()]
+    names = [name for name in speakers if not name.isdigit()]
     pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, names))})(?![^\W_])", re.IGNORECASE)
     for kind in keep if names else ():
         for match in filter(None, map(pattern.search, found.get(kind, ()))):
@@ -88,8 +89,9 @@ def _table(
         if entry == FURTHER and column in keep and name in ("utterances", "series"):
             columns[column] = table[column].map(lambda cell, kind=column: cell and code(kind, cell), "ignore")
         elif not entry.kind.startswith("text"):
-            feature = next((feature for feature in features if column in (feature, f"{feature}_z")), None)
-            shown = code("feature", feature) + column.removeprefix(feature) if feature else column
+            shown = column
+            for kind, value in entry.named_after.items():
+                shown = shown.replace(value, code(kind, value), 1)
             columns[shown] = _column(table[column], entry.kind, code)
     return pd.DataFrame(columns)
 
@@ -97,9 +99,9 @@ def _table(
 def _column(values: pd.Series, kind: str, code: Coder) -> pd.Series:
     if kind in NUMERIC:
         return pd.to_numeric(values, "coerce")
-    if kind == "boolean":
+    if kind in ("boolean", "number list"):
         return values
-    if kind == "numbers":
+    if kind == "number literal":
         return values.where(values.str.fullmatch(NUMBERS), "")
     if kind == "mark":
         return values.where(values == "", "yes")
@@ -117,16 +119,14 @@ def _column(values: pd.Series, kind: str, code: Coder) -> pd.Series:
 
 def _provenance(provenance: Mapping[str, Any], code: Coder) -> dict[str, Any]:
     """A setting's words stay only if they are among the choices that settings have."""
-    given, choices = provenance["settings"], set(_choices(Settings))
+    given, choices = provenance["settings"], list(_choices(Settings))
 
     def plain(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: plain(item) for name, item in value.items()}
         if isinstance(value, list):
             return list(map(plain, value))
-        return WITHHELD if isinstance(value, str) and value not in choices else value
+        return value if isinstance(value, int | float | None) or value in choices else WITHHELD
 
-    settings = plain(given)
+    settings = {section: {name: plain(value) for name, value in own.items()} for section, own in given.items()}
     settings["transcribe"]["language"] = given["transcribe"]["language"]
     settings["links"]["pairs"] = [[code("label", label) for label in pair] for pair in given["links"]["pairs"]]
     settings["zscore"]["features"] = [code("feature", feature) for feature in given["zscore"]["features"]]

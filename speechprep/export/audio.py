@@ -10,9 +10,9 @@ import pandas as pd
 from speechprep.ingest.audio import read_blocks
 from speechprep.ingest.source import Audio
 
-# MP3 at a constant rate: at these values every frame has the same size, so a browser finds any time exactly.
+# A browser can seek in MP3 whose frames all have the same size, and of which none borrows bits from another.
 RATE, BIT_RATE = 16_000, 24_000
-QUICKEST = {"compression_level": "9"}
+OPTIONS = {"reservoir": "0", "compression_level": "9"}  # 9 is the quickest
 SPEECH_RMS = 0.07
 
 
@@ -24,7 +24,7 @@ def encode_track(track: Audio, levels: pd.DataFrame) -> Encoded:
     """The whole track, so that no correction can call for more of it, with its speech at a level that is heard well."""
     gain = np.float32(SPEECH_RMS / levels["rms"].item())
     with av.open(content := io.BytesIO(), "w", format="mp3") as container:
-        stream = container.add_stream("libmp3lame", RATE, QUICKEST, layout="mono", bit_rate=BIT_RATE)
+        stream = container.add_stream("libmp3lame", RATE, OPTIONS, layout="mono", bit_rate=BIT_RATE)
         for block in (block for block in read_blocks(track, RATE) if len(block)):
             frame = av.AudioFrame.from_ndarray((block * gain).clip(-1, 1)[None], "fltp", "mono")
             frame.rate = RATE

@@ -1,17 +1,25 @@
 # Every column of every output table, as `name: [kind, meaning]`. A name is a regular expression, and its groups fill
 # the meaning's {0}. A table's own entry comes before one under `any`. FEATURE stands for each feature in use.
+# A named group marks a part of the name that is a value of that kind.
 #
 # The kind gives the column's type, and says what `share` does with it:
-#   number, integer, boolean, numbers   kept. `numbers` is a Python list of them
-#   text, text list                     left out
-#   mark                                any text becomes "yes"
-#   any other kind                      its `terms` are kept, and other values get a code
+#   number, integer, boolean   kept
+#   text                       left out
+#   mark                       any text becomes "yes"
+#   any other kind             its `terms` are kept, and other values get a code
 # `KIND list` holds several values, and `KIND literal` is a Python list of them.
 
 terms:
   status: [ok, failed]
   track: [player, listener, mix, copy, dead]
   measure: [proximity, convergence, synchrony]
+  speaker: [all] # as an addressee
+  label: [FirstPart, SecondPart, CallOut, CheckBack] # besides the built-in event labels
+  act: ["%", "2", aa, aap, am, ar, arp, b, ba, bc, bd, bh, br, bs, bsc, bu, cc, co, cs, d, df, e, fa, fe, fg, fh, ft, fw, g,
+        h, j, m, na, nd, ng, "no", qh, qo, qr, qrr, qw, qy, r, s, t1, z, backchannel, disruption, filler, question, statement]
+  part: [callout, checkback, closing]
+  sentiment: [negative, neutral, positive]
+  emotion: [anger, disgust, fear, joy, neutral, sadness, surprise]
   flag: [low_confidence, no_text, loop, other_language, unmeasured, same_second, no_variation, not_pooled]
   reason:
     - cross-talk
@@ -44,7 +52,7 @@ tables:
     intensity: [number, "Mean RMS amplitude. With the level corrected, a speaker's speech has about 0.05"]
     jitter: [number, "Mean change in length from one period to the next, as a fraction"]
     shimmer: [number, "Mean change in amplitude from one period to the next, as a fraction"]
-    (FEATURE)_z: [number, "{0} as the model gets it: z-scored as the setting zscore.scope says"]
+    (?P<feature>FEATURE)_z: [number, "{0} as the model gets it: z-scored as the setting zscore.scope says"]
     confidence: [number, "The geometric mean of the recogniser's probabilities. It ranks, and is not calibrated"]
     sample_rate: [integer, "Of the speaker's track, in Hz"]
     flags: [flag list, What is doubtful or special about it]
@@ -57,14 +65,23 @@ tables:
     score: [number, The team's final score in the mission]
     pooled: [boolean, "Whether the mission may enter pooled results: it succeeded, and has no known fault"]
     shuffled_coordination: [number, "The chance level of mean coordination: its mean with each speaker's values shuffled"]
-    (FEATURE): [number, "The feature {0}, as it was given"]
+    (?P<feature>FEATURE): [number, "The feature {0}, as it was given"]
 
   pieces:
     speech: [number, "The voice detector's highest probability of speech in the piece"]
-    (FEATURE)_frames: [integer, "The frames of 10 ms in which {0} was measured"]
+    (?P<feature>FEATURE)_frames: [integer, "The frames of 10 ms in which {0} was measured"]
 
   utterances:
     labels: [label list, Its event labels]
+    label_evidence: [text list, The words or the score behind each label]
+    dialog_acts: [act list, "Its dialog acts in order, as MRDA tags"]
+    dialog_acts_probability: [number list, The probability of each. Empty where a person gave the act]
+    clc: [part list, Its parts in closed-loop communication]
+    callout_probability: [number, The probability that it is a call-out]
+    sentiment: [sentiment, Its sentiment]
+    emotion: [emotion, Its emotion]
+    addressee: [speaker, "The speaker it is meant for, or all"]
+    (sentiment|emotion|addressee)_probability: [number, "The probability of that {0}. Empty where a person gave it"]
     pieces: [integer, How many pieces of speech were merged into it]
     corrected: [boolean, Whether a correction changed it]
 
@@ -83,6 +100,28 @@ tables:
     (source|target)_(start|end): [number, "The {1} of the {0}, in seconds of the mission"]
     (source|target)_text: [text, "The words of the {0}"]
     step: [integer, The step of the series on which the link falls. Empty if none follows]
+
+  acts:
+    position: [integer, "The act's place in its utterance, from 1"]
+    act: [act, "The dialog act, as an MRDA tag"]
+    probability: [number, Its probability. Empty where a person gave the act]
+    coarse_act: [act, Its coarse class]
+    coarse_probability: [number, The probability of that class]
+
+  pairs:
+    source_id: [utterance, The first part of the adjacency pair]
+    target_id: [utterance, Its second part]
+    probability: [number, The probability that the two are a pair]
+
+  loops:
+    callout_id: [utterance, The call-out]
+    checkback_id: [utterance, "Its likeliest check-back, if it has one"]
+    closing_id: [utterance, "The closing, if there is one"]
+    checkback_score: [integer, "How complete the check-back is, from 1 to 3"]
+    closed: [boolean, Whether the call-out has a check-back]
+    probability: [number, The probability of the call-out]
+    checkback_probability: [number, The probability of the check-back]
+    (score|closing)_probability: [number, "The probability of the {0}"]
 
   dropped:
     speaker: [speaker, On whose track it lies]
@@ -120,13 +159,13 @@ tables:
     final_team_score: [number, The team's final score in the mission]
     num_time_steps_in_coordination_scale: [integer, The seconds that are analysed]
     vocalic_num_time_steps_with_observation|num_exchanges: [integer, The number of utterances in the series]
-    vocalic_time_steps_in_coordination_scale: [numbers, Each utterance's step]
-    vocalic_previous_time_same_subject: [numbers, The index of the same speaker's previous utterance; -1 for none]
-    vocalic_previous_time_diff_subject: [numbers, The index of the latest utterance by another speaker; -1 for none]
-    vocalic_subjects: [numbers, "Each utterance's speaker, as an index into speakers"]
-    (FEATURE): [numbers, "Each utterance's {0}, not z-scored"]
-    conversational_semantic_link_time_steps_in_coordination_scale: [numbers, The steps with a semantic link]
-    avg_vocalic: [numbers, Each feature's mean over the utterances]
+    vocalic_time_steps_in_coordination_scale: [number literal, Each utterance's step]
+    vocalic_previous_time_same_subject: [number literal, The index of the same speaker's previous utterance; -1 for none]
+    vocalic_previous_time_diff_subject: [number literal, The index of the latest utterance by another speaker; -1 for none]
+    vocalic_subjects: [number literal, "Each utterance's speaker, as an index into speakers"]
+    (?P<feature>FEATURE): [number literal, "Each utterance's {0}, not z-scored"]
+    conversational_semantic_link_time_steps_in_coordination_scale: [number literal, The steps with a semantic link]
+    avg_vocalic: [number literal, Each feature's mean over the utterances]
     speakers: [speaker literal, The name of each subject]
     roles: [role literal, The role of each subject]
     first_second: [integer, The second of the mission that is step 0]
@@ -155,6 +194,15 @@ tables:
     p: [number, Its two-sided p-value in a permutation test]
     exchanges: [integer, The utterances that follow another speaker's]
 
+  pair_entrainment:
+    speaker: [speaker, One of the pair]
+    partner: [speaker, The other]
+    exchanges: [integer, The utterances of either that directly follow the other's]
+    entrainment: [number, "How much smaller their real distance is than the shuffled, as a share of it. 0 means none"]
+    accuracy: [number, The share of shuffles in which the real order has the smaller distance. Chance is 0.5]
+    p: [number, "Its one-sided p-value, not corrected for the number of pairs"]
+    accuracy_with_drift: [number, "accuracy on the plain z-scores, which a shared drift also raises"]
+
   summary:
     mean_coordination: [number, "The mean of the coordination curve. Compare it with shuffled_coordination, never with 0"]
     peak_coordination: [number, The mean height of the curve's peaks at least 5 s wide. It has no chance level]
@@ -166,6 +214,24 @@ tables:
     influence: [number, "The weight on the previous speaker's z-scores, over all features. 0 means no influence"]
     influence_(lower|upper): [number, "The {0} end of the 95 % interval of influence"]
     (utterances|links): [integer, "The number of {0}"]
+    (utterances|links)_per_minute: [number, "The {0} in a minute of the mission"]
+    (?P<label>.+)_per_minute: [number, "Utterances with the label {0}, in a minute of the mission"]
+    speech_share: [number, The share of the mission in which someone speaks]
+    overlap_share: [number, The share of that time in which two or more do]
+    turn_balance: [number, "The entropy of the speakers' shares of utterances, over its maximum. 1 is equal shares"]
+    time_balance: [number, "The entropy of the speakers' shares of speaking time, over its maximum. 1 is equal shares"]
+    turn_gap_seconds: [number, The median gap where the speaker changes. An overlap is negative]
+    link_response_seconds: [number, The median gap from a link's source to its target]
+    response_seconds: [number, The median gap from the first part of an adjacency pair to the second]
+    checkback_seconds: [number, The median gap from a call-out to its check-back]
+    coded_share: [number, The share of utterances that have dialogue codes]
+    (command|suggestion|commitment|acceptance)_share: [number, "The share of dialog acts that are {0}s"]
+    (positive|negative)_share: [number, "The share of coded utterances with a {0} sentiment"]
+    emotional_share: [number, The share of coded utterances with an emotion other than neutral]
+    callout_share: [number, The share of coded utterances that are call-outs]
+    loops_closed_share: [number, The share of call-outs whose loop is closed]
+    loops_with_closing_share: [number, The share of call-outs that also have a closing]
+    mean_checkback_score: [number, "The mean score of the check-backs, from 1 to 3"]
     roles: [text, Each speaker's role]
     mission_start: [number, The second of the recording at which the mission starts]
     status: [status, Whether every stage succeeded]

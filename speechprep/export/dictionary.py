@@ -19,6 +19,7 @@ WITH_FURTHER = ("utterances", "series", "summary", "dataset")
 class Entry(NamedTuple):
     kind: str  # see columns.yaml
     meaning: str
+    named_after: Mapping[str, str] = {}  # the values within the column's name, by their kind
 
 
 FURTHER = Entry("text", "A further column of the manifest")
@@ -45,7 +46,7 @@ def entries(
             return FURTHER
         for pattern, (kind, meaning) in patterns:
             if match := pattern.fullmatch(column):
-                return Entry(kind, meaning.format(*match.groups()))
+                return Entry(kind, meaning.format(*match.groups()), match.groupdict())
         return UNKNOWN
 
     return {column: entry(column) for column in columns}

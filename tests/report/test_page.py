@@ -113,7 +113,7 @@ def test_a_click_plays_that_stretch_of_that_track_and_shows_pitch(browser, lab, 
         assert audio.evaluate("audio => decodeURIComponent(audio.src)").rpartition("/")[2][:5] == row["speaker"][:5]
         page.wait_for_function("audio => audio.paused", arg=audio)
         first, last = audio.evaluate("audio => [audio.played.start(0), audio.played.end(0)]")
-        assert first == pytest.approx(START + row["start"] - 0.15, abs=0.05)
+        assert first == pytest.approx(START + row["start"] - 0.25, abs=0.05)
         assert 0 < last - (START + row["end"]) < 1.5
         assert page.locator("#pitch .own" if kind == "kept" else "#pitch .other").count() > 0
 

@@ -1,6 +1,7 @@
 // The chosen utterance: its sound, its pitch and what is known of it.
 
 const MARGIN = 0.15; // seconds that are played on each side
+const LOST = 0.1; // Chromium skips about this much after a seek
 
 // Each track is opened in advance, because Safari plays only what a click starts at once.
 function openTracks(data) {
@@ -23,7 +24,7 @@ function play(audio, row, offset) {
   const everyFrame = () => audio.ontimeupdate === follow && (follow(), audio.paused || requestAnimationFrame(everyFrame));
   $("#players").selectAll("audio").property("ontimeupdate", null);
   audio.ontimeupdate = follow;
-  audio.currentTime = Math.max(0, row.start + offset - MARGIN);
+  audio.currentTime = Math.max(0, row.start + offset - MARGIN - LOST);
   audio.play().then(everyFrame, (error) => {
     if (error.name === "NotSupportedError") $("#silence").text("Its audio is missing. Keep the folder report beside this page.");
   });
@@ -36,7 +37,7 @@ function showChosen(row, data, tracks) {
   $("#silence").text(audio || (!row && tracks.size) ? "" : study.silence);
   $("#who").text(row ? `${row.speaker}${row.role && row.role !== row.speaker ? ` (${row.role})` : ""}` : "");
   $("#about").text(row ? describe(row) : `Click any speech to ${tracks.size ? "hear it and " : ""}see more of it.`);
-  $("#said").html(null).call((said) => row && addWords(said, row, true));
+  $("#said").html(null).call((said) => row && addWords(said, row));
   drawPitch(row, data.pitch);
   if (audio) play(audio, row, data.start);
 }

@@ -14,7 +14,6 @@ from speechprep.export.filenames import report_script
 from speechprep.export.report.doubts import LISTED, with_doubts
 from speechprep.export.report.speech import Tables, is_timed, speech_rows, table_of
 from speechprep.export.report.study import mission_rows, pooled_influence
-from speechprep.tables import FEATURES
 
 TEMPLATE = Path(__file__).with_name("page.html")
 STYLE = Path(__file__).with_name("page.css")
@@ -28,7 +27,9 @@ SCRIPTS = (
 )
 SPEECH = (
     *("utterance_id", "speaker", "role", "start", "end", "text", "reason", "detail", "doubt", "why"),
-    *("labels", "flags", "confidence", "corrected", "step", "link", *FEATURES),
+    *("labels", "flags", "confidence", "corrected", "step", "link", "pitch", "label_evidence"),
+    *("dialog_acts", "dialog_acts_probability", "clc", "addressee", "addressee_probability"),
+    *("sentiment", "sentiment_probability", "emotion", "emotion_probability"),
 )
 MAX_REVIEWED = 100
 
