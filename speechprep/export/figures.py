@@ -13,6 +13,8 @@ from speechprep.export.report.speech import Tables, speech_rows, table_of
 
 INK, GREY, BAND = "#1b4f8a", "#c4c4c4", "#cfdff0"
 CHANCE = "chance: values shuffled"
+ARROW: dict[str, Any] = {"arrowstyle": "-|>", "connectionstyle": "arc3,rad=0.3", "mutation_scale": 7}
+ARROW |= {"color": "black", "linewidth": 0.7, "shrinkA": 5, "shrinkB": 5}
 
 
 class ShownFigure(Figure):
@@ -102,7 +104,7 @@ def _lanes(axes: Axes, speech: pd.DataFrame, links: pd.DataFrame) -> None:
     for rows, height, colour, label in ((dropped, 0.22, GREY, "dropped"), (kept, 0.5, INK, "utterance")):
         if len(rows):
             # The edge keeps a short utterance from vanishing between pixels.
-            look = {"color": colour, "edgecolor": colour, "linewidth": 0.3, "label": label}
+            look: dict[str, Any] = {"color": colour, "edgecolor": colour, "linewidth": 0.3, "label": label}
             axes.barh(rows["lane"], rows["end"] - rows["start"], height, rows["start"], **look)
     if "link" in kept:  # A dataset has only the steps on which links fall.
         axes.plot(kept["start"][kept["link"]], kept["lane"][kept["link"]] + 0.35, "k.", markersize=3, label="link")
@@ -111,8 +113,7 @@ def _lanes(axes: Axes, speech: pd.DataFrame, links: pd.DataFrame) -> None:
     }
     for link in links.itertuples():
         ends = middles[link.source_id], middles[link.target_id]
-        style = {"arrowstyle": "-|>", "connectionstyle": "arc3,rad=0.3", "mutation_scale": 7, "linewidth": 0.7}
-        axes.add_patch(FancyArrowPatch(*ends, color="black", shrinkA=5, shrinkB=5, **style))
+        axes.add_patch(FancyArrowPatch(*ends, **ARROW))
     if len(links):
         axes.plot([], [], "k->", linewidth=0.7, markersize=3, label="link")
     axes.set_yticks(list(lanes.values()), list(lanes), parse_math=False)

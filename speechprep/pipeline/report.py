@@ -24,10 +24,17 @@ def report_products(
 
     @cache
     def report() -> "Report":
+        from speechprep.export.dictionary import WITH_FURTHER, further_in
         from speechprep.export.report.page import Report
         from speechprep.export.report.speech import DRAWN
+        from speechprep.pipeline.summary import further_columns
 
-        return Report({name: getattr(results, name) for name in tables if name in DRAWN})
+        drawn = {name: getattr(results, name) for name in tables if name in DRAWN}
+        # A manifest's own column could pass for one of a stage that did not run.
+        for name in drawn.keys() & WITH_FURTHER:
+            own = further_in(list(drawn[name]), further_columns(plan.missions))
+            drawn[name] = drawn[name].drop(columns=own, errors="ignore")
+        return Report(drawn)
 
     def page() -> Files:
         from speechprep.export.methods import methods_text

@@ -40,6 +40,7 @@ def lab(tmp_path_factory, sample):
         ):
             path = write(lab.root / "headsets" / f"{track}-{len(rows)}.wav", part)
             about = {"role": speaker, "condition": "led by Quintero", "age": age, "pitch": f"{speaker} is hoarse"}
+            about |= {"link": "to Okafor's notes", "pitch_z": "low"} if mission == FIRST else {}
             rows.append({"mission": mission, "speaker": speaker, "path": path.relative_to(lab.root), **facts, **about})
     path.write_text("no audio")
     rows.append({"mission": "Okafor alone", "speaker": "Okafor", "path": rows[0]["path"], "exclude": "Okafor coughs"})

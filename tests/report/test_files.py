@@ -46,6 +46,10 @@ def test_the_audio_keeps_its_time_and_is_loud_enough(tmp_path):
     assert heard[55 * rate : 56 * rate].std() == pytest.approx(0.07, rel=0.15)
 
 
+def test_a_track_with_no_samples_does_not_fail_its_mission(tmp_path):
+    assert len(encode_track(write(tmp_path / "dead.wav", np.empty(0)), pd.DataFrame({"rms": [1e-5]})).audio) == 1
+
+
 def test_the_pitch_shown_is_that_of_the_utterance(lab):
     script = next(lab.out.glob("report/Okafor*/mission.js")).read_text()
     strokes = json.loads(script.removeprefix("missionLoaded(").removesuffix(");\n"))["pitch"]

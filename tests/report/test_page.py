@@ -145,7 +145,7 @@ def test_a_transcript_has_a_report_without_sound(browser, labelled):
         expect(page.locator("#play")).to_be_hidden()
 
 
-@pytest.mark.parametrize("until", ["ingest", "segment", "series"])
+@pytest.mark.parametrize("until", ["ingest", "segment", "merge"])
 def test_a_run_that_stops_early_says_why_it_is_silent(browser, own_lab, until):
     own_lab.run(until=until)
     assert not list(own_lab.out.glob("report/*/*.mp3"))

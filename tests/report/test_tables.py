@@ -34,7 +34,12 @@ def test_the_dictionary_describes_the_tables_that_are_made_on_request(own_lab, u
 
 def test_a_column_of_the_manifest_is_not_taken_for_ours(lab):
     meanings = speechprep.load(lab.out).dictionary.query("table == 'series'").set_index("column")["meaning"]
-    assert meanings.index[meanings == FURTHER.meaning].tolist() == ["age", "manifest_pitch"]
+    assert meanings.index[meanings == FURTHER.meaning].tolist() == [
+        "age",
+        "manifest_pitch",
+        "manifest_link",
+        "manifest_pitch_z",
+    ]
 
 
 def test_load_gives_what_the_run_gave(lab, fitted, labelled):

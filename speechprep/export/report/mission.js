@@ -1,5 +1,12 @@
 // One mission. Its data is a script, since a page on disk may not fetch.
 
+const MEASURES = {
+  turn_balance: (value) => `balance of turns ${fixed(value)}`,
+  overlap_share: (value) => `${Math.round(100 * value)} % of speech overlaps`,
+  response_seconds: (value) => `median response ${d3.format(".1f")(value)} s`,
+  loops_closed_share: (value) => `${Math.round(100 * value)} % of loops closed`,
+};
+
 let opened = null; // its row of the study's table, and the row of its speech to show
 let redraw = () => {};
 
@@ -13,6 +20,8 @@ function openMission(summary, row = null) {
     known(summary.mean_coordination) && `coordination ${fixed(summary.mean_coordination)}, chance ${fixed(summary.shuffled_coordination)}`,
     known(summary.influence) && `influence ${interval(summary.influence, summary.influence_lower, summary.influence_upper)}`,
   ].filter(Boolean).join(" · "));
+  const measures = Object.entries(MEASURES).filter(([column]) => known(summary[column]));
+  $("#measures").text(measures.map(([column, words]) => words(summary[column])).join(" · "));
   const flags = $("#flags").html(null).selectAll("li").data(summary.flags).join("li");
   flags.append("span").attr("class", (flag) => `flag level-${flag.level}`).text((flag) => flag.name);
   flags.append("span").text((flag) => flag.why);

@@ -30,7 +30,9 @@ def is_timed(tables: Tables) -> bool:
 def speech_rows(tables: Tables) -> pd.DataFrame:
     """In order of mission and start. `reason` is empty for what is kept."""
     if is_timed(tables):
-        kept = table_of(tables, "utterances" if "utterances" in tables else "pieces")
+        kept = table_of(tables, "utterances" if "utterances" in tables else "pieces").drop(
+            columns="link", errors="ignore"
+        )
     else:
         kept = tables["series"].assign(start=lambda rows: rows["second"], end=lambda rows: rows["second"] + 1)
     dropped = table_of(tables, "dropped", *list(ALWAYS)[1:])

@@ -96,6 +96,7 @@ function drawScores() {
     study.timed ? ["Minutes of speech", (row) => speech(row) && speech(row) / 60] : ["Utterances", speech],
     ["Quietest player's share, %", leastShare],
     ["Links", (row) => row.links],
+    ["Share of loops closed", (row) => row.loops_closed_share],
     ["Coordination above chance", aboveChance, true],
     ["Influence", (row) => row.influence, true],
   ]) {
