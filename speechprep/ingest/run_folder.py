@@ -94,6 +94,8 @@ def _read_csv(path: Path, types: dict[str, Any]) -> pd.DataFrame:
         )
     except (ValueError, TypeError):
         raise DataError(CHANGED, path) from None
+    if (table.iloc[:, 0].astype("str").fillna("") == "").any():  # Every row that speechprep writes starts with a value.
+        raise DataError(CHANGED, path)
     for name in table.select_dtypes("str"):
         table[name] = table[name].map(unescape).astype("str")
         if types[name] == "list":

@@ -23,8 +23,14 @@ function add(parent, name, attributes = {}) {
 function timeAxis(x, count) {
   const [first, last] = x.domain();
   const step = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800].find((s) => (last - first) / s <= count);
-  const ticks = d3.range(Math.ceil(first / (step ?? 3600)), last / (step ?? 3600) + 1e-9).map((n) => n * (step ?? 3600));
-  return d3.axisBottom(x).tickValues(ticks).tickFormat((time) => clock(time, step < 1 ? 1 : 0)).tickSizeOuter(0);
+  const ticks = d3
+    .range(Math.ceil(first / (step ?? 3600)), last / (step ?? 3600) + 1e-9)
+    .map((n) => n * (step ?? 3600));
+  return d3
+    .axisBottom(x)
+    .tickValues(ticks)
+    .tickFormat((time) => clock(time, step < 1 ? 1 : 0))
+    .tickSizeOuter(0);
 }
 
 // A row of a list or a table that the keyboard can open too.

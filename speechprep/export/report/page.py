@@ -20,9 +20,11 @@ STYLE = Path(__file__).with_name("page.css")
 LIBRARY, LICENCE = Path(__file__).with_name("d3.min.js"), Path(__file__).with_name("d3.LICENSE")
 SCRIPTS = (
     Path(__file__).with_name("common.js"),
+    Path(__file__).with_name("lines.js"),
     Path(__file__).with_name("timeline.js"),
     Path(__file__).with_name("listen.js"),
     Path(__file__).with_name("mission.js"),
+    Path(__file__).with_name("table.js"),
     Path(__file__).with_name("study.js"),
 )
 SPEECH = (
