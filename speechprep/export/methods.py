@@ -20,6 +20,7 @@ REFERENCES = {
         "open-source audio feature extractor. Proceedings of ACM Multimedia, 1459-1462.",
     "Levitan & Hirschberg, 2011": "Levitan, R., & Hirschberg, J. (2011). Measuring acoustic-prosodic entrainment with "
         "respect to multiple levels and dimensions. Proceedings of Interspeech, 3081-3084.",
+    "Pyarelal et al., 2025": "Pyarelal, A., et al. (2025). MultiCAT: Multimodal communication annotations for teams.",
     "Radford et al., 2022": "Radford, A., Kim, J. W., Xu, T., Brockman, G., McLeavey, C., & Sutskever, I. (2022). "
         "Robust speech recognition via large-scale weak supervision. arXiv:2212.04356.",
     "Soares et al., 2024": "Soares, P., Pyarelal, A., Krishnaswamy, M., Butler, E., & Barnard, K. (2024). "

@@ -21,6 +21,7 @@ LIBRARY, LICENCE = Path(__file__).with_name("d3.min.js"), Path(__file__).with_na
 SCRIPTS = (
     Path(__file__).with_name("common.js"),
     Path(__file__).with_name("lines.js"),
+    Path(__file__).with_name("legend.js"),
     Path(__file__).with_name("timeline.js"),
     Path(__file__).with_name("listen.js"),
     Path(__file__).with_name("mission.js"),
