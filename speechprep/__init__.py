@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from speechprep.errors import DataError, SpeechprepError
 
 if TYPE_CHECKING:
-    from speechprep.api import Results, evaluate, fit, label, run, simulate, status, store, train
+    from speechprep.api import Results, evaluate, fit, label, load, run, share, simulate, status, store, train
 
 __all__ = [
     "DataError",
@@ -16,7 +16,9 @@ __all__ = [
     "evaluate",
     "fit",
     "label",
+    "load",
     "run",
+    "share",
     "simulate",
     "status",
     "store",

@@ -38,7 +38,7 @@ def carry_out(words: Sequence[str]) -> int:
         print(f"speechprep: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        resumes = "" if command in ("evaluate", "simulate", "train") else " The same command carries on from here."
+        resumes = " The same command carries on from here." if command in ("run", "label", "fit") else ""
         print(f"speechprep: stopped.{resumes}", file=sys.stderr)
         return 130
     if command == "status":
@@ -50,6 +50,9 @@ def carry_out(words: Sequence[str]) -> int:
         print(
             f"The store holds {result.kept / 1e6:.1f} MB for its outputs. Another {result.spare / 1e6:.1f} MB {spare}."
         )
+        return 0
+    if command == "share":
+        print(f"The copy is in {options['out']}. The key to its codes, sharing-key.csv, stays in {options['results']}")
         return 0
     if command == "simulate":
         print(f"The results are in {options['out']}. Fit simulated.csv with --set zscore.scope=none")
@@ -148,6 +151,12 @@ def _parser() -> argparse.ArgumentParser:
     store.add_argument("--prune", action="store_true", help="delete what no output needs")
     train = command("train", "train the dialogue and event models on utterances that people coded", out="model")
     train.add_argument("coded", metavar="CODED", nargs="+", help=coded)
+    about_share = "copy a run's tables and report, with no audio, text, paths or names"
+    share = commands.add_parser("share", help=about_share, description=about_share, argument_default=argparse.SUPPRESS)
+    share.add_argument("results", metavar="OUT", help="the folder of a run")
+    share.add_argument("-o", "--out", metavar="FOLDER", required=True, help="a new folder for the copy")
+    kinds = "mission, team, condition, role, label, feature or a column of the manifest"
+    share.add_argument("--keep", metavar="NAME", action="append", help=f"leave these as typed: {kinds}")
     for sub in (run, fit, evaluate):
         sub.add_argument("--workers", metavar="N", type=int, help="processes to use (default: one per core, up to 8)")
     for sub in (run, fit, label):
