@@ -99,6 +99,8 @@ def _model(folder: Path) -> whisper.Whisper:
     for layer, head in json.loads((folder / "generation_config.json").read_bytes())["alignment_heads"]:
         heads[layer, head] = True
     model.alignment_heads = heads.to_sparse()
+    # The package leaves the audio to be broadcast over the beams, which torch's fused attention cannot do.
+    model.decoder.register_forward_pre_hook(lambda _, given: (given[0], given[1].expand(len(given[0]), -1, -1)))
     return model.eval()
 
 
