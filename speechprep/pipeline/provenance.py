@@ -9,7 +9,7 @@ from typing import Any
 from speechprep.dialogue.coding.pretrained import ENCODER, REVISION
 from speechprep.pipeline.fingerprints import libraries_of, library_version
 from speechprep.pipeline.plan import Plan
-from speechprep.speech.weights import REVISIONS
+from speechprep.speech.weights import ALIGNER, ALIGNER_REVISION, REVISIONS
 
 FORMAT = 1
 
@@ -32,12 +32,20 @@ def provenance(plan: Plan, command: str, source: Path) -> dict[str, Any]:
         "settings": json.loads(
             json.dumps(plan.settings.model_dump(exclude={"cluster"}), default=lambda path: path.name)
         ),
-        "models": {
-            f"openai/whisper-{size}": REVISIONS[size]
-            for size in (plan.settings.transcribe.model, plan.settings.transcribe.language_model)
-            if isinstance(size, str) and any(stage.settings == "transcribe" for stage in plan.stages)
-        }
-        | ({ENCODER: REVISION} if "dialogue" in plan.fingerprints and not plan.settings.dialogue.encoder else {}),
+        "models": _models(plan),
         "versions": {"python": platform.python_version(), **{name: library_version(name) for name in libraries}},
         "stages": plan.fingerprints,
     }
+
+
+def _models(plan: Plan) -> dict[str, str]:
+    """The commit of each model that comes from the hub."""
+    settings, sections, models = plan.settings, {stage.settings for stage in plan.stages}, {}
+    for size in (settings.transcribe.model, settings.transcribe.language_model) if "transcribe" in sections else ():
+        if isinstance(size, str):
+            models[f"openai/whisper-{size}"] = REVISIONS[size]
+    if "align" in sections and not settings.align.weights:
+        models[ALIGNER] = ALIGNER_REVISION
+    if "dialogue" in sections and not settings.dialogue.encoder:
+        models[ENCODER] = REVISION
+    return models

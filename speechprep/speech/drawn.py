@@ -9,6 +9,7 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from speechprep.ingest.source import Audio
 from speechprep.speech.activity import BANDS, measure_activity
 from speechprep.speech.frames import FRAME_RATE, runs, to_frames
+from speechprep.speech.pieces import cut_at_lulls
 from speechprep.speech.track import Track
 from speechprep.tables import make_table
 
@@ -18,7 +19,7 @@ DRAWN = {"span": "int64", **dict.fromkeys(("start", "end", "speech", "earliest",
 VOICE = 0.1
 # A voice this far under the track's loud syllables is seldom its own player's.
 CROSSTALK = 10 ** (-14 / 10)
-SYLLABLE, MIN_PAUSE, MAX_PIECE = map(to_frames, (0.2, 1, 20))
+SYLLABLE, MIN_PAUSE = to_frames(0.2), to_frames(1)
 
 
 def pieces_within(track: Audio, spans: pd.DataFrame) -> pd.DataFrame:
@@ -39,9 +40,4 @@ def pieces_within(track: Audio, spans: pd.DataFrame) -> pd.DataFrame:
 def _stretches(own: np.ndarray, power: np.ndarray) -> Iterator[tuple[int, int]]:
     """The player's voice, with a soft syllable on each side. A long stretch is cut at a lull."""
     for first, stop in runs(maximum_filter1d(own, 2 * SYLLABLE + 1), MIN_PAUSE):
-        while stop - first > MAX_PIECE:
-            earliest = first + MAX_PIECE // 2
-            cut = earliest + int(power[earliest : min(first + MAX_PIECE, stop - MAX_PIECE // 4)].argmin())
-            yield first, cut
-            first = cut
-        yield first, stop
+        yield from cut_at_lulls(first, stop, power)

@@ -15,12 +15,12 @@ from speechprep.speech.hub import Say, hub_folder, own_folder, silent
 from speechprep.speech.packing import read_clips, with_margins
 from speechprep.speech.spelling import spell, split_words
 from speechprep.speech.transcribe import TRANSCRIBED, Transcript
+from speechprep.speech.weights import ALIGNER, ALIGNER_REVISION
 from speechprep.tables import DROPPED, NOTES, make_table
 
 if TYPE_CHECKING:
     from speechprep.speech.wav2vec import Aligner
 
-REPOSITORY, REVISION = "facebook/wav2vec2-base-960h", "22aad52d435eb6dbaf354bdad9b0da84ce7d6156"
 FILES = ("vocab.json", "model.safetensors")
 TIMES = ("start", "end", "confidence")
 WORDS = {"utterance_id": "str", "speaker": "str", "word": "str", **dict.fromkeys(TIMES, "float64")}
@@ -44,7 +44,7 @@ class Words(NamedTuple):
 def fetch_aligner(settings: AlignSettings, say: Say) -> Path:
     if settings.weights:
         return own_folder(settings.weights, "wav2vec2", FILES)
-    return hub_folder(REPOSITORY, REVISION, FILES, say)
+    return hub_folder(ALIGNER, ALIGNER_REVISION, FILES, say)
 
 
 def time_words(

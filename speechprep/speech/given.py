@@ -7,7 +7,7 @@ import pandas as pd
 
 from speechprep.errors import DataError, did_you_mean
 from speechprep.export.filenames import file_name
-from speechprep.ingest.correction_files import LEFT_BY_EDITORS, SUFFIXES
+from speechprep.ingest.correction_files import SUFFIXES, is_leftover
 from speechprep.ingest.listing import LOG_SUFFIX
 from speechprep.ingest.names import folded
 from speechprep.ingest.transcripts import read_texts
@@ -15,7 +15,7 @@ from speechprep.ingest.transcripts import read_texts
 VERSION = re.compile(r"_Vers-(\d+)", re.IGNORECASE)
 
 
-def transcript_files(source: Path, mission: str) -> list[Path]:
+def _transcript_files(source: Path, mission: str) -> list[Path]:
     """The files in which a mission's words are sought: in a folder, those named after it, or else all."""
     if not source.exists():
         raise DataError("does not exist. align.transcript must name a transcript, or a folder of them", source)
@@ -25,7 +25,7 @@ def transcript_files(source: Path, mission: str) -> list[Path]:
         path
         for path in sorted(source.iterdir())
         if path.is_file() and path.suffix.lower() in (*SUFFIXES, LOG_SUFFIX)
-        if not any(map(path.match, LEFT_BY_EDITORS))
+        if not is_leftover(path)
     ]
     named = [path for path in files if _is_named_after(path, mission)]
     return [path for path in named if _version(path) == max(map(_version, named))] or files
@@ -42,7 +42,7 @@ def given_lines(source: Path, mission: str, speaker: str) -> list[str]:
 
 def _mission_rows(source: Path, mission: str) -> tuple[Path, pd.DataFrame]:
     found, others, unread = [], [], []
-    for path in transcript_files(source, mission):
+    for path in _transcript_files(source, mission):
         try:
             texts = read_texts(path)
         except DataError as error:

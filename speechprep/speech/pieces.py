@@ -109,12 +109,17 @@ def _pieces(
         first, stop = first + _edges(track.total[first:stop], speech[first:stop], track.level)
         if speech[first:stop].max() < DOUBTFUL and track.loudest(first, stop) < BREATH * track.level:
             continue
-        while stop - first > MAX_PIECE:
-            earliest, latest = first + MAX_PIECE // 2, min(first + MAX_PIECE, stop - MAX_PIECE // 4)
-            cut = earliest + int(uniform_filter1d(track.total[earliest:latest], 15).argmin())
-            yield first, cut
-            first = cut
-        yield first, stop
+        yield from cut_at_lulls(first, stop, track.total)
+
+
+def cut_at_lulls(first: int, stop: int, power: np.ndarray) -> Iterator[tuple[int, int]]:
+    """A stretch of frames, in parts that are short enough for Whisper."""
+    while stop - first > MAX_PIECE:
+        earliest, latest = first + MAX_PIECE // 2, min(first + MAX_PIECE, stop - MAX_PIECE // 4)
+        cut = earliest + int(uniform_filter1d(power[earliest:latest], 15).argmin())
+        yield first, cut
+        first = cut
+    yield first, stop
 
 
 def _edges(power: np.ndarray, speech: np.ndarray, level: float) -> np.ndarray:

@@ -24,6 +24,7 @@ REVISIONS = {
     "medium.en": "2e98eb6279edf5095af0c8dedb36bdec0acd172b",
     "large-v3-turbo": "41f01f3fe87f28c78e2fbf8b568835947dd65ed9",
 }
+ALIGNER, ALIGNER_REVISION = "facebook/wav2vec2-base-960h", "22aad52d435eb6dbaf354bdad9b0da84ce7d6156"
 
 
 def fetch_models(settings: TranscribeSettings, say: Say) -> None:

@@ -20,6 +20,8 @@ from speechprep.speech.whisper import BEAM, MAX_TOKENS, MEDIAN_FILTER, MEL_HOP, 
 ALIGNMENT_RATE = 50
 SHORT_PADDING = 3  # seconds
 PLAIN_ENGLISH = 0.9
+# That of `small`. Larger models, and other languages, have not been measured on halved frames.
+MAX_HALVED_WIDTH = 768
 INSTRUCTIONS = "CT2_FORCE_CPU_ISA"
 # CUDA's and cuBLAS's failures arrive as RuntimeError, and a device or type that the build lacks as ValueError.
 GPU_ERRORS = (RuntimeError, ValueError)
@@ -46,8 +48,9 @@ class CTranslate2Whisper(Whisper):
 
         def decode() -> list[Tokens]:
             encoded = self._encode(windows)
+            halve = not self.gpu and tokenizer.language_code == "en" and encoded[0].shape[1] <= MAX_HALVED_WIDTH
             results = self.model.generate(
-                _batch([_halved(encoding) for encoding in encoded]),
+                _batch([_halved(encoding) for encoding in encoded] if halve else encoded),
                 [start] * len(windows),
                 beam_size=BEAM,
                 max_length=2 * MAX_TOKENS,  # CTranslate2 keeps half for the prompt

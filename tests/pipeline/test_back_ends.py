@@ -31,9 +31,12 @@ def test_openai_whisper_takes_the_sample_to_a_fit(sample, out):
 
 def test_forced_alignment_takes_a_transcript_without_times_to_a_fit(sample, out, tmp_path):
     truth = read(sample.parent / "transcript.csv")
-    truth[["speaker", "text"]].to_csv(tmp_path / "words.csv", index=False)
+    given = truth[["speaker", "text"]].copy()
+    given.loc[len(given)] = ["medic", "Purple giraffes juggle walnuts beneath the observatory."]
+    given.to_csv(tmp_path / "words.csv", index=False)
     results = fitted(sample, out, {"align.transcript": tmp_path / "words.csv", "align.words": True}, "torchaudio")
     assert score(truth, results.utterances)["placed_wer"] < 2
+    assert results.dropped.query("reason == 'not heard'")["text"].str.contains("giraffes").tolist() == [True]
     assert " ".join(results.words["word"]) == " ".join(filter(None, results.utterances["text"]))
 
 
