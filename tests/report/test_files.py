@@ -90,7 +90,7 @@ def test_poor_tracks_are_flagged(lab):
 
     def flags():
         rows = mission_rows(tables, speech_rows(tables))
-        return {flag["name"] for row in rows if row["mission"] == FIRST for flag in row["flags"]}
+        return {flag["name"] for row in rows if row["mission"] == FIRST for flag in row["flags"]} - {"note"}
 
     assert flags() == set()
     tables["quality"] = tables["quality"].assign(

@@ -78,7 +78,32 @@ def test_search_narrows_the_transcript_and_the_timeline(browser, lab):
         expect(page.locator("#transcript li")).to_have_count(count)
         expect(page.locator("#timeline rect.kept:not(.dim)")).to_have_count(count)
         page.fill("#search", "zielinski")
-        expect(page.locator("#transcript li")).to_have_count(int(utterances["speaker"].str.startswith("Z").sum()))
+        named = utterances["speaker"].str.startswith("Z") | utterances["addressee"].str.startswith("Z")
+        expect(page.locator("#transcript li")).to_have_count(int(named.sum()))
+
+
+def test_the_transcript_shows_labels_with_their_evidence_and_dialogue_codes(browser, labelled):
+    out, results = labelled
+    rows = results.utterances.sort_values(["start", "speaker"], ignore_index=True)
+    row = next(row for row in rows.itertuples() if row.labels and "callout" in row.clc and "co" in row.dialog_acts)
+    with opened(browser, out) as page:
+        page.locator("#transcript li").nth(row.Index).click()
+        tags = dict(page.locator("#said .tag").evaluate_all("tags => tags.map((tag) => [tag.textContent, tag.title])"))
+    assert [tags[label] for label in row.labels] == row.label_evidence
+    assert {"command", "↻ call-out"} < set(tags)
+    assert tags[f"to {row.addressee}"].startswith("addressee, probability")
+
+
+def test_a_run_in_which_every_mission_fails_has_a_report_to_share(browser, tmp_path):
+    (tmp_path / "mission").mkdir()
+    for speaker in "ab":
+        (tmp_path / f"mission/{speaker}.wav").write_text("no audio")
+    speechprep.run(tmp_path / "mission", tmp_path / "out", workers=1)
+    speechprep.share(tmp_path / "out", tmp_path / "copy")
+    for name in ("out", "copy"):
+        with opened(browser, tmp_path / name) as page:
+            expect(page.locator("#overview")).to_have_text("1 mission, 1 failed")
+            expect(page.locator("#panes")).to_be_hidden()
 
 
 def test_the_timeline_zooms_by_button_and_by_wheel(browser, lab):

@@ -56,9 +56,12 @@ def test_the_numbers_stay_and_the_key_gives_the_names_back(lab, copy):
     assert set(shared.names) == set(run.names) - {"skipped"}
     for name in shared.names:
         numbers = getattr(run, name).select_dtypes(["number", "bool"])
+        numbers = numbers.rename(columns={"AsksOkafor_per_minute": "label_1_per_minute"})
         pd.testing.assert_frame_equal(getattr(shared, name)[list(numbers)], numbers)
     for column in ("mission", "speaker", "utterance_id", "role", "team"):
         assert shared.utterances[column].map(key).tolist() == run.utterances[column].tolist()
+    assert shared.utterances["addressee"].replace(key).tolist() == run.utterances["addressee"].tolist()
+    assert shared.loops["callout_id"].map(key).tolist() == run.loops["callout_id"].tolist()
     assert shared.links["source_id"].map(key).tolist() == run.links["source_id"].tolist()
     # Of our own terms, none is taken for a name.
     kinds = {code.partition("_")[0] for code in key.index}

@@ -104,6 +104,7 @@ def test_the_methods_give_the_settings_and_the_counts(lab):
         "corrected or added 1 utterance, in 1 mission",
         f"cross-talk: {sum(run.dropped['reason'] == 'cross-talk')}",
         f"{len(run.links)} semantic links",
+        "models trained on MultiCAT (Pyarelal",
         "to 2 missions with continuous, time-varying",
         "exclude 1 mission that failed at some stage, which leaves 2",
         "\n- Soares, P.",
@@ -113,8 +114,10 @@ def test_the_methods_give_the_settings_and_the_counts(lab):
     settings = run.provenance["settings"]
     settings["vocalics"]["backend"], run.provenance["versions"]["praat-parselmouth"] = "praat", "0.4.7"
     settings["fit"] |= {"model": "voc", "discrete": True, "constant": True}
+    settings["links"]["kinds"] = ["loops", "pairs"]
     other = methods_text({name: getattr(run, name) for name in run.names}, run.provenance)
     assert "discrete, constant coordination" in other
+    assert "linked to the call-out that it checks back, or else to the first part of its adjacency pair." in other
     assert "\n- Boersma" in other
     assert not [word for word in ("openSMILE", "link noise", "walk noise") if word in other]
 

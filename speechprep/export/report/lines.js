@@ -1,20 +1,21 @@
 // A row of speech in words: its text, its labels and its codes.
 
 const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").replaceAll("’", "'").toLowerCase();
-const searched = (row) =>
-  (row.searched ??= plain(
-    [row.speaker, row.role, row.text, row.reason, row.flags, tagsOf(row).map((tag) => tag.name)].flat().join(" "),
-  ));
+
+function searched(row) {
+  const tags = tagsOf(row).flatMap((tag) => (tag.usual ? [] : tag.name));
+  return plain([row.speaker, row.role, row.text, row.reason, row.flags, tags].flat().join(" "));
+}
 
 // MRDA's tags. A plain statement, and what is neutral or meant for all, is shown only for the chosen utterance.
 const ACTS = {
   "%": "broken off", 2: "completion", aa: "accept", aap: "partial accept", am: "maybe", ar: "reject", arp: "partial reject",
-  b: "backchannel", ba: "assessment", bc: "correction", bd: "downplayer", br: "asks to repeat", bs: "summary",
+  b: "backchannel", ba: "appreciation", bc: "correction", bd: "downplayer", br: "asks to repeat", bs: "summary",
   bsc: "self-correction", bu: "checks understanding", cc: "commitment", co: "command", cs: "suggestion",
   d: "declarative question", df: "explanation", e: "elaboration", fa: "apology", fe: "exclamation", fg: "floor grabber",
   fh: "floor holder", ft: "thanks", fw: "welcome", g: "tag question", j: "joke", m: "mimic", na: "affirmative answer",
   nd: "dispreferred answer", ng: "negative answer", no: "does not know", qo: "open question", qr: "or-question",
-  qw: "wh-question", qy: "yes/no question", r: "repeat", s: "statement", t1: "self-talk",
+  qw: "wh-question", qy: "yes/no question", r: "repeat", s: "statement", t1: "self-talk", z: "off task",
 };
 const PARTS = { callout: "call-out", checkback: "check-back" };
 

@@ -86,7 +86,7 @@ function missionLoaded(data) {
 
   function list() {
     const wanted = plain($("#search").property("value")).split(/\s+/).filter(Boolean);
-    const matches = (row) => wanted.every((word) => searched(row).includes(word));
+    const matches = (row) => wanted.every((word) => (row.searched ??= searched(row)).includes(word));
     const withDropped = $("#show-dropped").property("checked");
     const all = reviewing ? doubtful : data.speech.filter((row) => withDropped || !row.reason);
     const rows = all.filter(matches);
