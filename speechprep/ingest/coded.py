@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from speechprep.errors import DataError, did_you_mean
+from speechprep.export.dataset import NAME
 from speechprep.ingest.multicat import CODES, is_database, read_multicat
 from speechprep.ingest.names import folded, read_names
 from speechprep.ingest.spreadsheet import read_table
@@ -23,7 +24,7 @@ NOTATIONS = {
 
 def holds_utterances(path: Path) -> bool:
     """As against a dataset, which has one row per mission."""
-    return is_database(path) or read_table(path, (), ("speaker", "text")).columns.size == 2
+    return is_database(path) or set(read_table(path, (), (NAME, "speaker", "text"))) == {"speaker", "text"}
 
 
 def read_coded(path: Path) -> pd.DataFrame:

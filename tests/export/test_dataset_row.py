@@ -24,7 +24,7 @@ def test_the_published_dataset_is_written_back_as_it_was(public_data):
     written = pd.DataFrame(
         dataset_row(name, number, *tables) for number, (name, tables) in enumerate(read_dataset(path).items())
     )
-    assert list(written) == [*published, "speakers"]
+    assert list(written) == [*published, "speakers", "roles", "first_second", "team", "exclude"]
     unknown = ["advisor_condition", "mission_order", "final_team_score"]
     assert written[unknown].isna().all(axis=None)
     exact = published.columns.drop([*unknown, "avg_vocalic"])
@@ -35,7 +35,9 @@ def test_the_published_dataset_is_written_back_as_it_was(public_data):
 def test_a_row_reads_back_exactly(tmp_path):
     pd.DataFrame([dataset_row("007", 0, UTTERANCES, STEPS_WITH_LINKS, MISSION)]).to_csv(tmp_path / "d.csv", index=False)
     utterances, links, mission = read_dataset(tmp_path / "d.csv")["007"]
-    pd.testing.assert_frame_equal(utterances, UTTERANCES.dropna().reset_index(drop=True), check_exact=True)
+    pd.testing.assert_frame_equal(
+        utterances.drop(columns="flags"), UTTERANCES.dropna().reset_index(drop=True), check_exact=True
+    )
     assert links["step"].tolist() == [4, 9]
     assert mission["seconds"].item() == 12
 

@@ -35,7 +35,7 @@ def test_a_link_setting_reruns_no_audio_stage(study):
     settings = {"links.pairs": "[[Plan, Agreement]]"}
     reasons = study.status(settings).query("state == 'would run'").groupby("stage")["reason"].first()
     assert (reasons["link"], reasons["order"]) == ("links.pairs changed", "follows link")
-    assert stages(study.jobs_run(settings)) == {"link", "order", "fit"}
+    assert stages(study.jobs_run(settings)) == {"link", "measures", "order", "fit"}
     assert set(pd.read_csv(study.out / "links.csv")["source_label"]) == {"Plan"}
     assert study.jobs_run() == set()
 

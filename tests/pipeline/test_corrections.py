@@ -37,7 +37,7 @@ def test_praats_edits_are_kept_and_all_else_stays(study, tmp_path):
 
     after = of(study.run())
     assert set(after.index[after["corrected"]]) == {retold, moved}
-    assert (after.at[retold, "text"], "Move" in after.at[retold, "labels"]) == (TEXT, True)
+    assert (after.at[retold, "text"], "Plan" in after.at[retold, "labels"]) == (TEXT, True)
     assert after.at[moved, "end"] == pytest.approx(before.at[moved, "end"] - 0.6)
     assert 0.001 < abs(after.at[moved, "pitch"] / before.at[moved, "pitch"] - 1) < 0.3
     same = ["start", "end", "text", *FEATURES]

@@ -38,7 +38,7 @@ def test_a_deployment_does_only_what_is_new_in_named_tasks_and_stores_no_transcr
         names = {run["name"] for run in runs if run["state_type"] == "COMPLETED"}
         return {"correct/first", "label/first", "link/first"} <= names and names
 
-    assert {name.partition("/")[2] for name in until_true(finished_tasks)} == {"first"}
+    assert {name.partition("/")[2] for name in until_true(finished_tasks) if "/" in name} == {"first"}
     stored = "".join(sqlite3.connect(Path(lab_server["PREFECT_HOME"]) / "prefect.db").iterdump())
     assert b"rubble everywhere" in study.files()["utterances.csv"]
     assert "rubble" not in stored
