@@ -8,7 +8,7 @@ from score_mission import read, score
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--kinds", nargs="+", default=["team", "calls"])
-    parser.add_argument("--mics", nargs="+", default=["headset", "room", "echo"])
+    parser.add_argument("--mics", nargs="+", default=["headset", "room", "echo", "laptop"])
     parser.add_argument("--no-peer", action="store_true")
     args = parser.parse_args()
     rows = {}
