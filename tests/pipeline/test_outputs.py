@@ -21,7 +21,8 @@ def test_a_changed_output_is_moved_aside_and_made_again(study, capsys):
 
 
 def test_no_file_is_left_over_from_a_longer_run(study):
-    later = {name: study.files()[name] for name in ("coordination.csv", "influence.csv", "entrainment.csv")}
+    names = ("coordination.csv", "influence.csv", "entrainment.csv", "pair_entrainment.csv")
+    later = {name: study.files()[name] for name in names}
     later |= {path.name: path.read_bytes() for path in study.out.glob("report/*/*.mp3")}
     study.run(until="series")
     assert "coordination.csv" not in study.files()
