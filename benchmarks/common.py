@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from speechprep.speech.weights import converted_model
+from speechprep.speech.transcription.weights import converted_model
 
 HERE = Path(__file__).parent
 

@@ -12,15 +12,15 @@ from common import HERE, arguments, timed
 from score_mission import read, score, stretches, words
 
 from speechprep.config import AlignSettings, SegmentSettings, TranscribeSettings
-from speechprep.speech.activity import measure_activity
-from speechprep.speech.align import share_words
-from speechprep.speech.engines import load_whisper
-from speechprep.speech.forced import align_track, fetch_aligner, time_words
-from speechprep.speech.packing import batches_of_windows
-from speechprep.speech.segment import segment_mission
-from speechprep.speech.transcribe import transcribe_track
-from speechprep.speech.wav2vec import load_aligner
-from speechprep.speech.whisper import WINDOW_SECONDS
+from speechprep.speech.alignment.forced import align_track, fetch_aligner, time_words
+from speechprep.speech.alignment.wav2vec import load_aligner
+from speechprep.speech.segmentation.activity import measure_activity
+from speechprep.speech.segmentation.segment import segment_mission
+from speechprep.speech.transcription.align import share_words
+from speechprep.speech.transcription.engines import load_whisper
+from speechprep.speech.transcription.packing import batches_of_windows
+from speechprep.speech.transcription.transcribe import transcribe_track
+from speechprep.speech.transcription.whisper import WINDOW_SECONDS
 
 Tracks = dict[str, tuple[Path, pd.DataFrame]]
 Figures = Iterator[tuple[str, float]]

@@ -4,7 +4,7 @@ Usage: SPEECHPREP_PUBLIC_DATA=FOLDER python benchmarks/event_labels.py {test,see
 
 test   scores the paper's test trials against model-labelled events, and against people's dialog acts
 seen   does the same for the other trials, from which the rules and the model were made
-train  cross-validates on those, and writes speechprep/dialogue/event_model.json
+train  cross-validates on those, and writes speechprep/dialogue/events/event_model.json
 speed  labels all utterances, a mission at a time
 """
 
@@ -21,13 +21,13 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import LabelSettings
-from speechprep.dialogue.event_corpus import TRAINING_LABELS, TRAINING_NAMES, bare, with_event_labels
-from speechprep.dialogue.event_training import f1, train_events
-from speechprep.dialogue.events import label_events
-from speechprep.dialogue.reading import read
-from speechprep.dialogue.rules import label_names, load_rules
-from speechprep.dialogue.scorers import BUILT_IN_SCORERS, load_scorers, places_in, scorers_json
-from speechprep.dialogue.wording import plain_sentences
+from speechprep.dialogue.events.corpus import TRAINING_LABELS, TRAINING_NAMES, bare, with_event_labels
+from speechprep.dialogue.events.labels import label_events
+from speechprep.dialogue.events.reading import read
+from speechprep.dialogue.events.rules import label_names, load_rules
+from speechprep.dialogue.events.scorers import BUILT_IN_SCORERS, load_scorers, places_in, scorers_json
+from speechprep.dialogue.events.training import f1, train_events
+from speechprep.dialogue.events.wording import plain_sentences
 
 TEST_LABELS = Path(__file__).with_name("event_labels_test.csv")
 ACTS = {"Question": {"qy", "qw", "qr", "qo", "qrr"}, "Agreement": {"aa", "aap", "na", "bk"}}

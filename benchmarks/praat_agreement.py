@@ -12,11 +12,11 @@ from common import HERE, arguments, timed
 from parselmouth.praat import call
 
 from speechprep.config import FunctionalSettings, IpuSettings, SegmentSettings, VocalicsSettings
-from speechprep.speech.activity import measure_activity
-from speechprep.speech.functionals import measure_functionals
-from speechprep.speech.ipus import split_ipus
-from speechprep.speech.segment import segment_mission
-from speechprep.speech.vocalics import measure_vocalics
+from speechprep.speech.features.functionals import measure_functionals
+from speechprep.speech.features.ipus import split_ipus
+from speechprep.speech.features.vocalics import measure_vocalics
+from speechprep.speech.segmentation.activity import measure_activity
+from speechprep.speech.segmentation.segment import segment_mission
 from speechprep.tables import CONTOURS, FEATURES, make_table
 
 MEANS = {

@@ -23,12 +23,12 @@ import speechprep
 from speechprep.export.audio import encode_track
 from speechprep.export.report.doubts import LISTED, with_doubts
 from speechprep.export.report.speech import speech_rows
-from speechprep.pipeline.outputs import OutputFolder
+from speechprep.pipeline.output.folder import OutputFolder
+from speechprep.pipeline.output.products import Product, products
+from speechprep.pipeline.output.provenance import provenance
+from speechprep.pipeline.output.results import Results
 from speechprep.pipeline.plan import Plan
-from speechprep.pipeline.products import Product, products
-from speechprep.pipeline.provenance import provenance
-from speechprep.pipeline.results import Results
-from speechprep.speech.weights import converted_model
+from speechprep.speech.transcription.weights import converted_model
 
 
 def main() -> None:

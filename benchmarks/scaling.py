@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 from common import arguments, mission, ours, timed
 
-from speechprep.speech.weights import converted_model
+from speechprep.speech.transcription.weights import converted_model
 
 LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 

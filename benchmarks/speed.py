@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 from common import HERE, arguments, mission, ours, peer, timed
 
-from speechprep.speech.weights import converted_model
+from speechprep.speech.transcription.weights import converted_model
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import speechprep  # first, because it turns Prefect's telemetry off
 # isort: split
 from prefect import flow
 
-from speechprep.pipeline.server import prefect_server
+from speechprep.pipeline.execution.server import prefect_server
 
 
 @flow(name="study")

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from speechprep.config import SegmentSettings
-from speechprep.speech.activity import measure_activity
-from speechprep.speech.segment import segment_mission
+from speechprep.speech.segmentation.activity import measure_activity
+from speechprep.speech.segmentation.segment import segment_mission
 from tests.signals import through_room, write
 
 _measured = {}

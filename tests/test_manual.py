@@ -12,7 +12,8 @@ import yaml
 
 import speechprep
 from docs import make_settings
-from speechprep import api, cli
+from speechprep import cli
+from speechprep.api import arguments
 from speechprep.ingest.settings import load_settings
 
 ROOT = Path(__file__).parents[1]
@@ -34,7 +35,9 @@ def after_the_readme(tmp_path_factory):
 def test_the_examples_run(page, after_the_readme, tmp_path, monkeypatch, request):
     monkeypatch.chdir(shutil.copytree(after_the_readme, tmp_path / "clone"))
     Path("configs").symlink_to(ROOT / "configs")
-    monkeypatch.setattr(api, "load_settings", lambda c, o: load_settings(c, {"transcribe.model": "tiny", **(o or {})}))
+    monkeypatch.setattr(
+        arguments, "load_settings", lambda c, o: load_settings(c, {"transcribe.model": "tiny", **(o or {})})
+    )
     examples, names = EXAMPLE.findall(page.read_text()), {}
     if any("public-data/" in code for _, code in examples):
         Path("public-data").symlink_to(request.getfixturevalue("public_data"))

@@ -3,7 +3,7 @@
 import jiwer
 import pandas as pd
 
-from speechprep.speech.guards import WORD
+from speechprep.speech.transcription.guards import WORD
 
 COUNTS = ("words", "word_errors", "utterances", "missed", "machine_utterances", "false")
 

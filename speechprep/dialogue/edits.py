@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from speechprep.errors import DataError
-from speechprep.ingest.annotations import spoken_text
 from speechprep.ingest.corrections import Corrections
+from speechprep.ingest.formats.annotations import spoken_text
 from speechprep.tables import DELETED, REPLACED, utterance_id
 
 # Half a frame. ELAN and spreadsheets round times by less than this.

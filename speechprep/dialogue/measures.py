@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import LabelSettings
-from speechprep.dialogue.rules import label_names
+from speechprep.dialogue.events.rules import label_names
 
 ACTS = {"command": "co", "suggestion": "cs", "commitment": "cc", "acceptance": "aa"}
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from speechprep.config import LabelSettings
-from speechprep.dialogue.rules import Rule, load_rules
+from speechprep.dialogue.events.rules import Rule, load_rules
 from speechprep.errors import DataError, did_you_mean
 
 NO_LABEL = ("-", "none")

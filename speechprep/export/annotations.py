@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from speechprep.ingest.annotations import SPEECH_MARKS, Interval, Tiers
+from speechprep.ingest.formats.annotations import SPEECH_MARKS, Interval, Tiers
 
 # XML cannot hold these, and Praat drops or changes some.
 UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args
 import pandas as pd
 
 from speechprep.config import LabelSettings, Settings
-from speechprep.dialogue.rules import label_names
+from speechprep.dialogue.events.rules import label_names
 from speechprep.errors import SpeechprepError, did_you_mean
 from speechprep.export.dictionary import FURTHER, NUMERIC, catalogue, entries
 from speechprep.tables import FEATURES

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from speechprep.dialogue.clock import lies_within, on_clock
-from speechprep.ingest.annotations import REJECTED, Interval, Tiers
+from speechprep.ingest.formats.annotations import REJECTED, Interval, Tiers
 from speechprep.ingest.source import Source
 from speechprep.tables import DELETED, LABEL_COLUMNS, OUTSIDE, REPLACED
 

@@ -14,8 +14,8 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer
 
 from speechprep.errors import DataError
+from speechprep.ingest.formats.wav import PACKET_BYTES, require_plain_samples
 from speechprep.ingest.source import Audio, Part, as_source
-from speechprep.ingest.wav import PACKET_BYTES, require_plain_samples
 
 BLOCK_SAMPLES = 1 << 17
 STEP = BLOCK_SAMPLES >> 9

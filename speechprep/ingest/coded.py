@@ -7,9 +7,9 @@ import pandas as pd
 
 from speechprep.errors import DataError, did_you_mean
 from speechprep.export.dataset import NAME
+from speechprep.ingest.formats.names import folded, read_names
+from speechprep.ingest.formats.spreadsheet import read_table
 from speechprep.ingest.multicat import CODES, is_database, read_multicat
-from speechprep.ingest.names import folded, read_names
-from speechprep.ingest.spreadsheet import read_table
 from speechprep.ingest.transcripts import ABOUT_SPEAKER, table_rows
 from speechprep.tables import EVERYONE
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from speechprep.export.filenames import file_name
-from speechprep.ingest.names import folded
+from speechprep.ingest.formats.names import folded
 from speechprep.ingest.study import Skipped
 
 SUFFIXES = (".textgrid", ".eaf", ".csv", ".tsv", ".txt", ".xlsx")

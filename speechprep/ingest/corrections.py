@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from speechprep.errors import DataError, did_you_mean
-from speechprep.ingest.annotations import REJECTED, SUFFIXES, read_tiers
-from speechprep.ingest.marks import NO, YES
-from speechprep.ingest.names import folded
-from speechprep.ingest.spreadsheet import read_table
-from speechprep.ingest.times import read_seconds
+from speechprep.ingest.formats.annotations import REJECTED, SUFFIXES, read_tiers
+from speechprep.ingest.formats.marks import NO, YES
+from speechprep.ingest.formats.names import folded
+from speechprep.ingest.formats.spreadsheet import read_table
+from speechprep.ingest.formats.times import read_seconds
 from speechprep.tables import LABEL_COLUMNS, OUTSIDE
 
 SHEET_COLUMNS = ("utterance_id", "speaker", "start", "end", "text", "corrected_text", "delete", *LABEL_COLUMNS)

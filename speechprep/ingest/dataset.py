@@ -24,8 +24,8 @@ from speechprep.export.dataset import (
     STEPS,
     SUBJECTS,
 )
-from speechprep.ingest.marks import NO
-from speechprep.ingest.spreadsheet import read_table
+from speechprep.ingest.formats.marks import NO
+from speechprep.ingest.formats.spreadsheet import read_table
 from speechprep.tables import FEATURES, UNPOOLED
 
 MAX_SECONDS = 24 * 3600

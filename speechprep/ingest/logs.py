@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 from speechprep.errors import DataError
-from speechprep.ingest.messages import Message, read_messages
-from speechprep.ingest.names import folded
+from speechprep.ingest.formats.messages import Message, read_messages
+from speechprep.ingest.formats.names import folded
 
 TRIAL = "trial"
 ROLE = "observations/events/player/role_selected"

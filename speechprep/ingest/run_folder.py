@@ -8,7 +8,7 @@ import pandas as pd
 
 from speechprep.errors import DataError, SpeechprepError, did_you_mean
 from speechprep.export.report.speech import DRAWN
-from speechprep.ingest.spreadsheet import unescape
+from speechprep.ingest.formats.spreadsheet import unescape
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

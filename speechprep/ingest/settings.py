@@ -9,13 +9,14 @@ from pydantic import ValidationError
 
 from speechprep.config import Section, Settings, TranscribeSettings, WhisperSize
 from speechprep.errors import SpeechprepError, did_you_mean
-from speechprep.ingest.yamlfile import Entry, read_yaml
+from speechprep.ingest.formats.yamlfile import Entry, read_yaml
 
 FIELDS = {
     f"{section}.{key}": field for section, values in Settings() for key, field in type(values).model_fields.items()
 }
 NOTHING = ("", "null", "~", "none")
 PLAINER = {
+    "too_short": "it needs at least one item",
     "tuple_type": "it should be a list, and a list of pairs is written [[A, B], [C, D]]",
     "string_pattern_mismatch": "it has another form",
 }

@@ -5,8 +5,8 @@ from bisect import bisect_left
 from pathlib import Path
 
 from speechprep.errors import DataError
-from speechprep.ingest.annotations import REJECTED, Interval, Tiers, read_tiers, spoken_text
-from speechprep.ingest.names import folded
+from speechprep.ingest.formats.annotations import REJECTED, Interval, Tiers, read_tiers, spoken_text
+from speechprep.ingest.formats.names import folded
 
 # The ASIST and ToMCAT labs keep one TextGrid per track, with these tiers.
 SPEECH_TIERS = ("transcripts", "silences")

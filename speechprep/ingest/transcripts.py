@@ -8,12 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from speechprep.errors import DataError
-from speechprep.ingest.annotations import SUFFIXES
+from speechprep.ingest.formats.annotations import SUFFIXES
+from speechprep.ingest.formats.names import read_names
+from speechprep.ingest.formats.spreadsheet import read_table
+from speechprep.ingest.formats.times import read_seconds
 from speechprep.ingest.logs import MissionLog, read_log_speech
-from speechprep.ingest.names import read_names
 from speechprep.ingest.speaker_tiers import read_speaker_tiers
-from speechprep.ingest.spreadsheet import read_table
-from speechprep.ingest.times import read_seconds
 from speechprep.tables import DROPPED, SPANS, UTTERANCES, make_table, utterance_id
 
 Tables = dict[str, pd.DataFrame]

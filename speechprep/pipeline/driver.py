@@ -6,14 +6,14 @@ from pathlib import Path
 
 from speechprep.config import Settings
 from speechprep.ingest.study import Skipped
+from speechprep.pipeline.execution.progress import say
 from speechprep.pipeline.intake import corrections_folder
 from speechprep.pipeline.missions import Mission
-from speechprep.pipeline.outputs import OutputFolder
+from speechprep.pipeline.output.folder import OutputFolder
+from speechprep.pipeline.output.products import products
+from speechprep.pipeline.output.provenance import provenance
+from speechprep.pipeline.output.results import Results
 from speechprep.pipeline.plan import Plan
-from speechprep.pipeline.products import products
-from speechprep.pipeline.progress import say
-from speechprep.pipeline.provenance import provenance
-from speechprep.pipeline.results import Results
 from speechprep.pipeline.stages import Stage
 from speechprep.pipeline.store import FileHashes
 
@@ -55,12 +55,12 @@ def work_through(plan: Plan, workers: int | None, *, as_flow: bool) -> None:
     """`label` and `fit` take less time than a temporary server does to start, so they are flows only on a lab's."""
     if all(job.settled for job in plan.jobs):
         return
-    from speechprep.pipeline.schedule import scheduling
+    from speechprep.pipeline.execution.schedule import scheduling
 
     with scheduling(plan, workers) as scheduler:
         if as_flow:
             scheduler.head_start()
-            from speechprep.pipeline.flow import run_as_flow
+            from speechprep.pipeline.execution.flow import run_as_flow
 
             run_as_flow(scheduler)
         else:

@@ -191,4 +191,6 @@ class Plan:
         history |= {job.name: job.parts for job in self.jobs if job.tables is not None}
         if history != self.history:
             self.store.put_record("history", history)
+        if given := [name for mission in self.missions for name in mission.given.values()]:
+            self.store.put_record("given", given)
         self.hashes.save()

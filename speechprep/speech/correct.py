@@ -56,11 +56,11 @@ def correct_mission(
         rows = pd.DataFrame(overlay.utterances, columns=[*MERGED, "moved"]).sort_values("start", ignore_index=True)
         _check_times(rows, recording["seconds"].item(), leads, corrections)
         for speaker, moved in rows[rows["moved"].astype(bool)].groupby("speaker"):
-            from speechprep.speech.vocalics import measure_vocalics
+            from speechprep.speech.features.vocalics import measure_vocalics
 
             pieces = _pieces_within(moved, transcript[speaker])
-            heard = (table[table["speaker"] == speaker] for table in (dominated, levels))
-            anew = measure_vocalics(tracks[speaker], pieces, *heard, vocalics_settings, voice[speaker])
+            drowned, level = (table[table["speaker"] == speaker] for table in (dominated, levels))
+            anew = measure_vocalics(tracks[speaker], pieces, drowned, level, vocalics_settings, voice[speaker])
             features = joined_vocalics(anew.vocalics, pieces["row"])
             rows.loc[features.index, features.columns] = features
             contours.append(anew.contours)
@@ -99,7 +99,7 @@ def _pieces_within(moved: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_text(rows: pd.DataFrame, wordless: pd.DataFrame, track: Source, settings: TranscribeSettings) -> pd.DataFrame:
-    from speechprep.speech.transcribe import transcribe_spans
+    from speechprep.speech.transcription.transcribe import transcribe_spans
 
     heard = transcribe_spans(track, wordless[list(SPANS)], settings).set_axis(wordless.index)
     heard["flags"] = list(map(text_flags, heard["flags"], heard["text"], heard["confidence"]))

@@ -8,8 +8,8 @@ from speechprep.errors import DataError
 from speechprep.export.annotations import eaf_bytes, textgrid_bytes
 from speechprep.export.corrections import Draft, to_sheet, to_tiers
 from speechprep.export.spreadsheet import csv_bytes
-from speechprep.ingest.annotations import Interval
 from speechprep.ingest.corrections import read_corrections
+from speechprep.ingest.formats.annotations import Interval
 from speechprep.ingest.source import Part, Source
 from speechprep.tables import DROPPED, OVERRIDES, make_table, utterance_id
 

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from speechprep.config import LabelSettings
-from speechprep.dialogue.event_training import train_events
-from speechprep.dialogue.events import find_events
-from speechprep.dialogue.rules import load_rules
-from speechprep.dialogue.scorers import load_scorers, scorers_json
+from speechprep.dialogue.events.labels import find_events
+from speechprep.dialogue.events.rules import load_rules
+from speechprep.dialogue.events.scorers import load_scorers, scorers_json
+from speechprep.dialogue.events.training import train_events
 from speechprep.errors import DataError
 
 WORDS = ["the", "door", "a", "wall", "is", "near", "big", "old", "two", "desk"]

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from benchmarks.event_labels import ACTS, by_dialog_acts, read_corpus, score
 from speechprep.config import LabelSettings
-from speechprep.dialogue.event_corpus import TRAINING_NAMES, with_event_labels
-from speechprep.dialogue.events import label_events
-from speechprep.dialogue.wording import plain_sentences
+from speechprep.dialogue.events.corpus import TRAINING_NAMES, with_event_labels
+from speechprep.dialogue.events.labels import label_events
+from speechprep.dialogue.events.wording import plain_sentences
 from speechprep.tables import UTTERANCES, make_table
 
 # Model-labelled: for each label, texts that have it and look-alikes that do not.

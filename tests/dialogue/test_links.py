@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speechprep.config import LabelSettings, LinkSettings
-from speechprep.dialogue.events import label_events
+from speechprep.dialogue.events.labels import label_events
 from speechprep.dialogue.links import find_links
 from speechprep.errors import DataError
 from speechprep.ingest.transcripts import read_transcript

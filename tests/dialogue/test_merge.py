@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from speechprep.config import MergeSettings
 from speechprep.dialogue.merge import merge_pieces
-from speechprep.speech.transcribe import TRANSCRIBED
-from speechprep.speech.vocalics import VOCALICS
+from speechprep.speech.features.vocalics import VOCALICS
+from speechprep.speech.transcription.transcribe import TRANSCRIBED
 from speechprep.tables import FEATURES, make_table
 
 USUAL = {"text": "go", "speech": 1.0, "confidence": 0.9, "flags": [], "sample_rate": 16000}

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from speechprep.config import LabelSettings, LinkSettings
-from speechprep.dialogue.events import label_events
-from speechprep.dialogue.rules import label_names, load_rules
+from speechprep.dialogue.events.labels import label_events
+from speechprep.dialogue.events.rules import label_names, load_rules
 from speechprep.errors import DataError
 
 

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from speechprep.export.spreadsheet import csv_bytes
-from speechprep.ingest.spreadsheet import read_table
+from speechprep.ingest.formats.spreadsheet import read_table
 
 
 def test_lists_are_joined_and_missing_values_are_empty():

@@ -12,8 +12,8 @@ from parselmouth.praat import call
 
 from speechprep.errors import DataError
 from speechprep.export.annotations import eaf_bytes, textgrid_bytes, writable
-from speechprep.ingest import annotations
-from speechprep.ingest.annotations import Interval, read_tiers, spoken_text
+from speechprep.ingest.formats import annotations
+from speechprep.ingest.formats.annotations import Interval, read_tiers, spoken_text
 
 FORMATS = ("text", "short text", "chronological text", "binary")
 AWKWARD = [

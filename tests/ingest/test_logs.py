@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speechprep.errors import DataError
-from speechprep.ingest import messages
+from speechprep.ingest.formats import messages
 from speechprep.ingest.logs import MISSION, ROLE, SCORE, SPEECH, read_log, read_log_speech
 from tests.logs import BEGAN, PLAYERS, SURVEY_ANSWER, log_messages, message, write_lines
 

@@ -1,8 +1,8 @@
 import pytest
 
 from speechprep.errors import DataError
-from speechprep.ingest import spreadsheet
-from speechprep.ingest.spreadsheet import read_table
+from speechprep.ingest.formats import spreadsheet
+from speechprep.ingest.formats.spreadsheet import read_table
 
 
 @pytest.fixture

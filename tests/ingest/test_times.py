@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from speechprep.errors import DataError
-from speechprep.ingest.times import read_seconds
+from speechprep.ingest.formats.times import read_seconds
 
 
 def read(*cells, **options):

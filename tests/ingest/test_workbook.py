@@ -5,8 +5,8 @@ import pytest
 from openpyxl import Workbook
 
 from speechprep.errors import DataError
-from speechprep.ingest import workbook
-from speechprep.ingest.spreadsheet import read_table
+from speechprep.ingest.formats import workbook
+from speechprep.ingest.formats.spreadsheet import read_table
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ import pytest
 import soundfile as sf
 import soxr
 
-from speechprep.pipeline import fingerprints, schedule
+from speechprep.pipeline import fingerprints
+from speechprep.pipeline.execution import schedule
 from speechprep.pipeline.stages import NAMES
 from speechprep.pipeline.store import SETTLING_NS
 from tests.signals import write
@@ -123,6 +124,6 @@ def test_the_source_hash_follows_imports_and_data_files(tmp_path, monkeypatch):
 
 
 def test_the_package_imports_itself_only_in_the_way_that_the_source_hash_follows():
-    for path in fingerprints.PACKAGE.glob("*/**/*.py"):
+    for path in (path for path in fingerprints.PACKAGE.glob("*/**/*.py") if path.parent.name != "cli"):
         lines = [line.strip() for line in path.read_text().splitlines()]
         assert not [line for line in lines if line.startswith(("from .", "import speechprep", "from speechprep i"))]

@@ -64,7 +64,7 @@ def test_tracks_of_noise_give_a_message_and_empty_tables(tmp_path, command):
 
 def test_status_says_what_would_run_and_writes_nothing(tmp_path, sample, command):
     done = command("status", sample, "-o", tmp_path / "out")
-    assert "ingest      would run: not run yet (engineer, medic, transporter)" in done.stdout
+    assert "ingest            would run: not run yet (engineer, medic, transporter)" in done.stdout
     assert not (tmp_path / "out").exists()
 
 

@@ -9,8 +9,8 @@ from distributed import Client
 
 import speechprep
 from speechprep.ingest.settings import load_settings
-from speechprep.pipeline.cluster import slurm_cluster
-from speechprep.pipeline.orders import Order, carry_out
+from speechprep.pipeline.execution.cluster import slurm_cluster
+from speechprep.pipeline.execution.orders import Order, carry_out
 from speechprep.pipeline.stages import STAGES
 from speechprep.pipeline.store import Store
 from tests.processes import free_port, running, session_of, until_true
@@ -35,7 +35,7 @@ def test_two_dask_workers_give_the_files_of_a_local_run(study):
 
 
 def test_a_scheduler_that_is_down_is_named(study, monkeypatch):
-    monkeypatch.setattr("speechprep.pipeline.cluster.CONNECT_SECONDS", 1)
+    monkeypatch.setattr("speechprep.pipeline.execution.cluster.CONNECT_SECONDS", 1)
     with pytest.raises(speechprep.SpeechprepError, match=r"scheduler at .* does not answer"):
         study.run({"cluster.scheduler": f"127.0.0.1:{free_port()}"}, force="fit")
 

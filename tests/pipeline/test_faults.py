@@ -34,7 +34,7 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_tables_of_one_that_w
     shutil.rmtree(study.out)
     (temporary := tmp_path / "temporary").mkdir()
     env, done = os.environ | {"TMPDIR": str(temporary)}, {}
-    kills = zip([signal.SIGKILL, signal.SIGINT, signal.SIGTERM] * 2, (1, 3, 2, 4, 12, 8), strict=True)
+    kills = zip([signal.SIGINT, signal.SIGTERM, signal.SIGKILL] * 2, (1, 3, 2, 4, 12, 12), strict=True)
     for number, more_jobs in kills:
         with running(*run_words(study, "--workers", 2), env=env, stderr=subprocess.PIPE) as run:
             until_true(lambda: len(records(study)) >= len(done) + more_jobs, pause=0.01)  # noqa: B023
@@ -46,6 +46,7 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_tables_of_one_that_w
         done = records(study)
         assert tables(study) == {}
     assert len(done) < total
+    speechprep.store(study.out, prune=True)
     subprocess.run(list(map(str, run_words(study, "--workers", 1))), env=env, check=True, capture_output=True)
     assert records(study).items() >= done.items()
     assert tables(study) == expected
@@ -57,7 +58,7 @@ def test_an_interrupt_while_outputs_are_made_leaves_the_earlier_ones_whole(study
         raise KeyboardInterrupt
 
     before = study.files()
-    monkeypatch.setattr("speechprep.pipeline.summary.summary_table", interrupt)
+    monkeypatch.setattr("speechprep.pipeline.output.summary.summary_table", interrupt)
     with pytest.raises(KeyboardInterrupt):
         study.run({"links.window": 1})
     assert study.files() == before

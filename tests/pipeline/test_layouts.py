@@ -4,6 +4,7 @@ import pytest
 import soundfile as sf
 
 import speechprep
+from speechprep.pipeline.stages import NAMES
 from tests.logs import PLAYERS, SURVEY_ANSWER, asist_name, write_log
 from tests.pipeline.conftest import TINY
 from tests.signals import RATE, write
@@ -97,7 +98,7 @@ def test_a_manifest_gives_the_same_speech_from_channels_offsets_and_parts(tmp_pa
 
 def test_a_window_reruns_no_audio_stage_and_keeps_the_mission_clock(study, tmp_path):
     window = {"window.start": 3, "window.end": 41}
-    assert min(study.jobs_run(window), key=lambda job: speechprep.api.NAMES.index(job[0]))[0] == "clock"
+    assert min(study.jobs_run(window), key=lambda job: NAMES.index(job[0]))[0] == "clock"
     curve = study.run(window).coordination.query("mission == 'second'")
     assert curve["second"].tolist() == list(range(3, 41))
     again = speechprep.fit(study.out / "dataset.csv", tmp_path / "fit", missions="second").coordination

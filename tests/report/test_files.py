@@ -12,7 +12,7 @@ from speechprep.export.report.page import Report
 from speechprep.export.report.pitch import pitch_strokes
 from speechprep.export.report.speech import speech_rows
 from speechprep.export.report.study import mission_rows
-from speechprep.pipeline.workers import Workers
+from speechprep.pipeline.execution.workers import Workers
 from tests.report.names import FIRST
 from tests.signals import vowel, write
 

@@ -8,7 +8,7 @@ import speechprep
 from speechprep import DataError, SpeechprepError
 from speechprep.export.dictionary import FURTHER, entries
 from speechprep.export.methods import methods_text
-from speechprep.speech.forced import WORDS
+from speechprep.speech.alignment.forced import WORDS
 from tests.report.names import FIRST, SECOND
 
 

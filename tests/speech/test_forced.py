@@ -7,7 +7,7 @@ import soundfile as sf
 
 from speechprep.config import AlignSettings
 from speechprep.errors import DataError, SpeechprepError
-from speechprep.speech.forced import FILES, align_track, fetch_aligner, time_words
+from speechprep.speech.alignment.forced import FILES, align_track, fetch_aligner, time_words
 from tests.signals import RATE, spans, write
 
 pytest.importorskip("torchaudio", reason="the extra torch is not installed")

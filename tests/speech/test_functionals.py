@@ -8,7 +8,7 @@ import soundfile as sf
 import soxr
 
 from speechprep.config import FunctionalSettings, VocalicsSettings
-from speechprep.speech import functionals
+from speechprep.speech.features import functionals
 from tests.signals import RATE, spans, vowel, write
 
 

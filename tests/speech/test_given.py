@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from whisper_normalizer.english import EnglishNumberNormalizer
 
 from speechprep.errors import DataError
-from speechprep.speech.given import given_lines
-from speechprep.speech.matching import BLOCK, UNHEARD, match_words
-from speechprep.speech.spelling import spell, split_words
+from speechprep.speech.alignment.given import given_lines
+from speechprep.speech.alignment.matching import BLOCK, UNHEARD, match_words
+from speechprep.speech.alignment.spelling import spell, split_words
 
 IDS = {letter: at for at, letter in enumerate(" '" + string.ascii_uppercase, 1)}
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from speechprep.speech.align import share_words
-from speechprep.speech.guards import sort_out
-from speechprep.speech.packing import Slot
-from speechprep.speech.whisper import Word
+from speechprep.speech.transcription.align import share_words
+from speechprep.speech.transcription.guards import sort_out
+from speechprep.speech.transcription.packing import Slot
+from speechprep.speech.transcription.whisper import Word
 from tests.signals import spans
 
 

@@ -7,7 +7,7 @@ import pytest
 import soundfile as sf
 
 from speechprep.config import VocalicsSettings
-from speechprep.speech.vocalics import measure_vocalics
+from speechprep.speech.features.vocalics import measure_vocalics
 from speechprep.tables import FEATURES
 from tests.signals import RATE, spans, vowel, write
 
@@ -44,7 +44,7 @@ def test_known_voices_are_measured(tmp_path, pitch, rate, jitter, shimmer):
 
 @pytest.mark.parametrize("speaker", ["engineer", "medic"])
 def test_over_a_whole_clip_the_values_are_those_of_praats_own_queries(tmp_path, monkeypatch, sample, speaker):
-    monkeypatch.setattr("speechprep.speech.praat.PULSE_REACH", 20)
+    monkeypatch.setattr("speechprep.speech.features.praat.PULSE_REACH", 20)
     samples, call = sf.read(sample / f"{speaker}.wav", frames=20 * RATE)[0], parselmouth.praat.call
     ours = measured(write(tmp_path / "a.wav", samples), [(0, 20)], rms=np.abs(samples).max() / 10)
     floor, ceiling = ours.voice.iloc[0, 1:]
@@ -98,7 +98,7 @@ def test_the_default_does_not_import_parselmouth(sample):
     script = """
 import sys, pathlib, pandas as pd
 from speechprep.config import VocalicsSettings
-from speechprep.speech.vocalics import measure_vocalics
+from speechprep.speech.features.vocalics import measure_vocalics
 pieces = pd.DataFrame({"speaker": ["medic"], "start": 4.0, "end": 5.0})
 measure_vocalics(pathlib.Path(sys.argv[1]), pieces, pieces[:0], pieces[:0], VocalicsSettings())
 assert "parselmouth" not in sys.modules"""

@@ -14,9 +14,9 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from speechprep.config import VocalicsSettings
-from speechprep.speech import clips
-from speechprep.speech.is13 import describe
-from speechprep.speech.vocalics import measure_vocalics
+from speechprep.speech.features import clips
+from speechprep.speech.features.is13 import describe
+from speechprep.speech.features.vocalics import measure_vocalics
 from speechprep.tables import FEATURES
 from tests.signals import RATE, spans, vowel, write
 
@@ -76,7 +76,7 @@ def test_jitter_and_shimmer_are_opensmiles_own_for_any_voice(pitch, noise, rms, 
     voice = vowel(pitch, 0.6, rate, rms) + np.random.default_rng(0).normal(0, (0.01 + noise) * rms, round(0.6 * rate))
     samples = np.r_[voice[: rate // 4], np.full(rate // 20, rms), voice].astype("float32")
     ours = describe(samples, rate, broken_jitter_threshold=False)
-    with mock.patch("speechprep.speech.is13._keeps_step", return_value=False):
+    with mock.patch("speechprep.speech.features.is13._keeps_step", return_value=False):
         np.testing.assert_allclose(ours, describe(samples, rate, broken_jitter_threshold=False), rtol=1e-3, atol=1e-6)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from speechprep.config import DialogueSettings
-from speechprep.speech.hub import Say, hub_folder, own_folder, silent
+from speechprep.hub import Say, hub_folder, own_folder, silent
 
 ENCODER = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"

@@ -9,12 +9,12 @@ from typing import Any
 import pandas as pd
 
 from speechprep.errors import DataError
-from speechprep.ingest.marks import NO, YES
-from speechprep.ingest.names import read_names
+from speechprep.ingest.formats.marks import NO, YES
+from speechprep.ingest.formats.names import read_names
+from speechprep.ingest.formats.spreadsheet import read_table
+from speechprep.ingest.formats.times import read_seconds
 from speechprep.ingest.source import Part, Source
-from speechprep.ingest.spreadsheet import read_table
 from speechprep.ingest.study import MISSION_FACTS, Player, Recall, Recording, Skipped, Study, list_streams
-from speechprep.ingest.times import read_seconds
 
 REQUIRED = ("mission", "speaker", "path")
 SPAN = ("mission_start", "mission_end")

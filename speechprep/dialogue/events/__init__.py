@@ -1,0 +1,1 @@
+"""Event labels: rules that users extend, and a learned part."""

@@ -1,0 +1,1 @@
+"""The commands that do more, or less, than take missions through the stages."""

@@ -1,0 +1,85 @@
+"""The processes of this machine that carry out orders."""
+
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
+from queue import Empty, LifoQueue
+
+from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
+
+from speechprep.errors import SpeechprepError
+from speechprep.pipeline.execution.orders import Order, Outcome, carry_out
+
+# Each worker keeps to one core, so results do not depend on how many there are.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# glibc would hand Whisper's large buffers back to the system after each use, which costs a quarter of the time.
+KEEP_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
+# loky would take a loaded model for a leak, and restart the worker.
+KEEP_MEMORY["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"
+# Each worker holds its own copy of Whisper.
+MAX_DEFAULT_WORKERS = 8
+# On a cluster, a worker can outlive a run that was killed.
+IDLE_SECONDS = 600
+TRIES = 2
+
+
+def worker_count(workers: int | None) -> int:
+    if workers is not None and workers < 1:
+        raise SpeechprepError(f"workers must be 1 or more, not {workers}.")
+    return workers or min(cpu_count(), MAX_DEFAULT_WORKERS)
+
+
+def process_pool(count: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(
+        count, timeout=IDLE_SECONDS, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD | KEEP_MEMORY
+    )
+
+
+class Workers:
+    """Processes that start at first use and keep their models loaded. One that dies takes only its own job along."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.started: list[ProcessPoolExecutor] = []
+        self.idle: LifoQueue[ProcessPoolExecutor] = LifoQueue()
+        self.stopped, self.starting = False, threading.Lock()
+
+    def run(self, order: Order) -> Outcome:
+        for _ in range(TRIES):
+            worker = self._take()
+            with suppress(BrokenProcessPool):
+                outcome = worker.submit(carry_out, order).result()
+                self.idle.put(worker)
+                return outcome
+        cause = f"a worker died twice during {order.stage.name}. If memory ran out, run again with fewer --workers"
+        return SpeechprepError(cause, order.track)
+
+    def _take(self) -> ProcessPoolExecutor:
+        with self.starting:
+            if self.stopped:
+                raise KeyboardInterrupt
+            with suppress(Empty):
+                return self.idle.get_nowait()
+            self.started.append(worker := process_pool(1))
+            return worker
+
+    def stop(self) -> None:
+        with self.starting:
+            self.stopped = True
+        for worker in self.started:
+            with suppress(BrokenProcessPool):
+                worker.shutdown(kill_workers=True)
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,1 @@
+"""From a plan's stored tables to the files in `OUT`."""

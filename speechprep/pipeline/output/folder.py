@@ -1,0 +1,152 @@
+"""Keep `OUT` a true picture of one run, and lose nothing that a person changed or that is not made again."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import count
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from speechprep.errors import SpeechprepError
+from speechprep.ingest.correction_files import SUFFIXES, is_leftover
+from speechprep.pipeline.execution.progress import say
+from speechprep.pipeline.intake import EXPORTS
+from speechprep.pipeline.output.products import TOP_FILES, Product
+from speechprep.pipeline.plan import Plan
+from speechprep.pipeline.store import Store, digest, scratch_folder, write_atomically
+
+CHANGED = "it is not as speechprep left it"
+
+
+class OutputFolder:
+    def __init__(self, path: Path) -> None:
+        self.path, self.store = path, Store(path)
+
+    @contextmanager
+    def claimed(self, source: Path | None = None, names: Sequence[str] = TOP_FILES) -> Iterator[None]:
+        """Hold the folder for one run, which reads `source` and may write the files in `names`."""
+        if self.path.exists() and not self.path.is_dir():
+            raise SpeechprepError("is a file. Give a folder for the results.", self.path)
+        outputs = [self.path / name for name in names]
+        if source and any(output.exists() and output.samefile(source) for output in outputs):
+            raise SpeechprepError(
+                "is the input, and the results would replace it. Give another folder with -o.", source
+            )
+        self.store.root.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.store.root / "lock").acquire(timeout=0)
+        except Timeout:
+            raise SpeechprepError("is in use by another run. Wait for it, or give another folder.", self.path) from None
+        with lock:
+            yield
+
+    def claimed_again(self) -> AbstractContextManager[None]:
+        if not self.store.root.is_dir():
+            raise SpeechprepError("holds no run. Give the folder that `run` wrote to.", self.path)
+        return self.claimed()
+
+    def refuse_to_drop(self, missions: Sequence[str]) -> None:
+        if lost := sorted(set(self._last_run()["missions"]) - set(missions)):
+            shown = ", ".join(lost[:5]) + (f" and {len(lost) - 5} more" if len(lost) > 5 else "")
+            raise SpeechprepError(
+                f"holds results for missions that this run does not have: {shown}. "
+                "Give another folder with -o, or pass --drop-missions to move the old results aside.",
+                self.path,
+            )
+
+    def write(
+        self, plan: Plan, products: Iterable[Product], notes: Callable[[], list[str]], corrections: Path
+    ) -> list[str]:
+        """Bring the files up to date, and return the missions' notes. None is replaced until all are made."""
+        last, failures = self._last_run(), plan.failures()
+        untouched = {name for name, made in last["files"].items() if plan.hashes.matches(self.path / name, made)}
+        files, made, staged = dict[str, str](), dict[str, Any](), dict[str, Path]()
+        with scratch_folder(self.path / ".partial") as folder:
+            for product in products:
+                earlier = last.get("products", {}).get(product.name)
+                if earlier and earlier["key"] == product.key and untouched.issuperset(earlier["files"]):
+                    own = {name: last["files"][name] for name in earlier["files"]}
+                else:
+                    own = {}
+                    for name, content in product.make():
+                        own[name] = digest(content)
+                        if not plan.hashes.matches(self.path / name, own[name]):
+                            staged[name] = folder / str(len(staged))
+                            staged[name].write_bytes(content)
+                files |= own
+                made[product.name] = {"key": product.key, "files": list(own)}
+            self._name_strangers({*files, *last["files"]}, corrections)
+            if made == last.get("products") and not staged:
+                return last["notes"]
+
+            missions = {name: name not in failures for name in plan.jobs_of}
+            loses_results = any(name not in missions or ok > missions[name] for name, ok in last["missions"].items())
+            reasons = {}
+            for name in (
+                name for name in dict.fromkeys([*TOP_FILES, *last["files"], *staged]) if (self.path / name).exists()
+            ):
+                if name not in untouched and (name in staged or name not in files):
+                    reasons[name] = _why_changed(self.path / name, corrections)
+                elif name not in files:
+                    reasons[name] = "this run does not make it"
+                elif name in staged and name in TOP_FILES and loses_results:
+                    reasons[name] = "it holds results that this run lacks"
+            self._move_aside(reasons)
+            for name, path in staged.items():
+                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                path.replace(self.path / name)
+        record: dict[str, Any] = {"products": made, "files": files, "missions": missions, "notes": notes()}
+        self.store.put_record("outputs", record)
+        return record["notes"]
+
+    def write_alone(self, command: str, contents: dict[str, bytes]) -> None:
+        """The files of a command that has no stages. Those of its last call that are not made again are moved aside."""
+        earlier = self.store.get_record(command) or []
+        reasons = {
+            name: "this call replaces it" if name in contents else "this call does not make it"
+            for name in dict.fromkeys([*earlier, *contents])
+            if (self.path / name).exists() and (self.path / name).read_bytes() != contents.get(name)
+        }
+        self._move_aside(reasons)
+        for name, content in contents.items():
+            write_atomically(self.path / name, content)
+        self.store.put_record(command, list(contents))
+
+    def _name_strangers(self, ours: set[str], corrections: Path) -> None:
+        """Such as a sheet that was saved as xlsx beside its export."""
+        for path in (path for name in EXPORTS for path in (self.path / name).glob("*")):
+            if (
+                path.suffix.lower() in SUFFIXES
+                and f"{path.parent.name}/{path.name}" not in ours
+                and not is_leftover(path)
+            ):
+                say(f"{path} is NOT applied where it lies. If it holds corrections, move it into {corrections}")
+
+    def _last_run(self) -> dict[str, Any]:
+        return self.store.get_record("outputs") or {"files": {}, "missions": {}}
+
+    def _move_aside(self, reasons: dict[str, str]) -> None:
+        stamp = time.strftime("%Y-%m-%d_%H-%M-%S")
+        folders = (self.path / "set-aside" / (f"{stamp}_{number}" if number else stamp) for number in count())
+        folder = next(folder for folder in folders if not folder.exists())
+        alike = defaultdict(list)
+        for name, reason in reasons.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).rename(folder / name)
+            alike[reason, name if reason.startswith(CHANGED) else name.partition("/")[0]].append(name)
+            for parent in PurePosixPath(name).parents[:-1]:
+                with suppress(OSError):  # unless it is empty
+                    (self.path / parent).rmdir()
+        for (reason, _), (name, *more) in alike.items():
+            say(f"{name}{f' (and {len(more)} more)' if more else ''} was moved to {folder}, because {reason}.")
+
+
+def _why_changed(path: Path, corrections: Path) -> str:
+    if path.parent.name not in EXPORTS:
+        return CHANGED
+    if (copy := corrections / path.name).is_file() and copy.read_bytes() == path.read_bytes():
+        return f"{CHANGED}. Its copy in {corrections} is applied"
+    return f"{CHANGED}. Your edits are NOT applied yet: move that file into {corrections}, and run again"

@@ -1,0 +1,1 @@
+"""Forced alignment of known words with the sound."""

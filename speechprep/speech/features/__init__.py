@@ -1,0 +1,1 @@
+"""Voice features from openSMILE or Praat, and inter-pausal units."""

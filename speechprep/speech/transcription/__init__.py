@@ -1,0 +1,1 @@
+"""Whisper's words for each piece of speech, on either engine."""
