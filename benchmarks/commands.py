@@ -56,7 +56,7 @@ def time_commands(study: Path, out: Path, overrides: dict) -> dict[str, float]:
     utterances = pd.read_parquet(out / "utterances.parquet")
     row = utterances.iloc[0]
     (out / f"corrections/{row.mission}.csv").write_text(
-        f"utterance_id,end,text\n{row.utterance_id},{row.end - 0.3},hi\n"
+        f"utterance_id,end,text\n{row.utterance_id},{row.end - 0.05},hi\n"
     )
     seconds["run after a correction"] = command("run", *options)
     seconds["evaluate the correction"] = command("evaluate", out, "-o", out.with_name("review"))

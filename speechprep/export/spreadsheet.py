@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,16 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_cell, table.columns))
-    writer.writerows(map(_cell, row) for row in table.itertuples(index=False, name=None))
+    writer.writerows(zip(*(_cells(column) for _, column in table.items()), strict=True))
     # Without the byte-order mark, Excel takes the file for the computer's legacy encoding.
     return text.getvalue().encode("utf-8-sig")
+
+
+def _cells(column: pd.Series) -> list[object]:
+    """A study has millions of cells, so numbers go to the writer as they are, and each text is looked at once."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy("object", na_value=None).tolist()
+    return list(map(cache(_cell) if column.dtype == "str" else _cell, column.tolist()))
 
 
 def _cell(value: object) -> str:

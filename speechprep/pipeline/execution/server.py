@@ -6,6 +6,7 @@ and leaves the user's Prefect profile and database alone.
 
 import asyncio
 import atexit
+import logging
 import os
 import secrets
 import shutil
@@ -70,6 +71,7 @@ def _temporary_server() -> Settings:
     from prefect.server.api.server import create_app
 
     home = _temporary_home()
+    logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # It would warn that it is still busy at the end.
     for name in ("no_proxy", "NO_PROXY"):
         listed = os.environ.get(name) or os.environ.get(name.swapcase())
         os.environ[name] = ",".join(filter(None, (listed, LOOPBACK))) if listed != "*" else listed

@@ -136,7 +136,7 @@ class OutputFolder:
         for name, reason in reasons.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.path / name).rename(folder / name)
-            alike[reason, name if reason.startswith(CHANGED) else name.partition("/")[0]].append(name)
+            alike[reason, name if reason.startswith(CHANGED) else ""].append(name)
             for parent in PurePosixPath(name).parents[:-1]:
                 with suppress(OSError):  # unless it is empty
                     (self.path / parent).rmdir()
