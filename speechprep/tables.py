@@ -49,6 +49,8 @@ ACTS: Schema = {
     "coarse_act": "str",
     "coarse_probability": "float64",
 }
+# What the models of `dialog_acts`, `sentiment` and `emotion` can give.
+CLASSES: Schema = {"column": "str", "value": "str"}
 PAIRS: Schema = {"source_id": "str", "target_id": "str", "probability": "float64"}
 LOOPS: Schema = {
     **dict.fromkeys(("callout_id", "checkback_id", "closing_id"), "str"),

@@ -55,9 +55,12 @@ def set_clock(
         reason=np.where(lies_within(rows, 0, length), "outside the window", OUTSIDE),
         detail=np.where(rows["start"] < first, "starts before it", "ends after it"),
     )
+    # `seconds` counts whole steps. Rates need the true length.
+    analysed = min(stop, seconds - start) if setup["end"] is None else stop
+    clock = {"seconds": math.ceil(round(stop - first, 6)), "first_second": first, "length": round(analysed - first, 6)}
     return Clocked(
         rows[kept].reset_index(drop=True),
-        make_table({"seconds": "int64", "first_second": "int64"}, [(math.ceil(round(stop - first, 6)), first)]),
+        make_table({"seconds": "int64", "first_second": "int64", "length": "float64"}, [clock]),
         make_table(DROPPED, dropped[~kept]),
         make_table({"not_pooled_because": "str"}, ["; ".join(faults)]),
     )

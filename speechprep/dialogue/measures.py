@@ -6,33 +6,86 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from speechprep.config import LabelSettings
-from speechprep.dialogue.events.rules import label_names
+from speechprep.config import LabelSettings, LinkSettings, TranscribeSettings
+from speechprep.dialogue.coding.english import foreign_rows
+from speechprep.dialogue.events.rules import label_names, load_rules
+from speechprep.tables import DIALOGUE_COLUMNS, NOTES, make_table
 
 ACTS = {"command": "co", "suggestion": "cs", "commitment": "cc", "acceptance": "aa"}
+NOT_ENGLISH = "the rates of the built-in event labels and of their links are empty: most speech is not English."
+NOT_CODED = "the correction sheet's dialogue codes are not used, since dialogue.enabled is false."
 
 Measures = dict[str, float]
 
 
 class Measured(NamedTuple):
     summary: pd.DataFrame
+    notes: pd.DataFrame
 
 
-def measure_team(
+def measure_coded_team(
     utterances: pd.DataFrame,
     links: pd.DataFrame,
     mission: pd.DataFrame,
+    pairs: pd.DataFrame,
+    loops: pd.DataFrame,
+    classes: pd.DataFrame,
+    foreign: pd.DataFrame,
     settings: LabelSettings,
-    pairs: pd.DataFrame | None = None,
-    loops: pd.DataFrame | None = None,
+    links_settings: LinkSettings,
 ) -> Measured:
-    """One row. Without `pairs` and `loops` the dialogue was not coded, and the measures of its codes are left out."""
-    seconds = float(mission["seconds"].item())
-    rows = utterances.set_index("utterance_id").sort_values(["start", "end", "speaker"])
-    measures = _talk(rows, seconds) | _events(rows, links, seconds, settings)
-    if pairs is not None and loops is not None:
-        measures |= _codes(rows) | _exchanges(rows, pairs, loops)
-    return Measured(pd.DataFrame([measures], dtype="float64"))
+    rows = _in_order(utterances)
+    measures, notes = _without_codes(rows, links, mission, len(foreign), settings, links_settings)
+    coded = _coded(rows, loops)
+    measures |= (
+        {"coded_share": _ratio(coded, len(rows))} | _codes(rows, classes) | _exchanges(rows, pairs, loops, coded)
+    )
+    return Measured(pd.DataFrame([measures], dtype="float64"), make_table(NOTES, notes))
+
+
+def measure_uncoded_team(
+    utterances: pd.DataFrame,
+    links: pd.DataFrame,
+    mission: pd.DataFrame,
+    overrides: pd.DataFrame,
+    settings: LabelSettings,
+    links_settings: LinkSettings,
+    transcribe_settings: TranscribeSettings,
+) -> Measured:
+    """Without the stage `dialogue`, the measures of its codes are left out."""
+    foreign = foreign_rows(utterances, transcribe_settings)[0].sum()
+    measures, notes = _without_codes(_in_order(utterances), links, mission, foreign, settings, links_settings)
+    if overrides["column"].isin(DIALOGUE_COLUMNS).any():
+        notes.append(NOT_CODED)
+    return Measured(pd.DataFrame([measures], dtype="float64"), make_table(NOTES, notes))
+
+
+def _in_order(utterances: pd.DataFrame) -> pd.DataFrame:
+    return utterances.set_index("utterance_id").sort_values(["start", "end", "speaker"])
+
+
+def _without_codes(
+    rows: pd.DataFrame,
+    links: pd.DataFrame,
+    mission: pd.DataFrame,
+    foreign: int,
+    labels: LabelSettings,
+    linking: LinkSettings,
+) -> tuple[Measures, list[str]]:
+    seconds = float(mission["length"].item())
+    measures = _talk(rows, seconds) | _events(rows, links, seconds, labels)
+    if 2 * foreign <= len(rows):
+        return measures, []
+    return measures | dict.fromkeys(_english_only(labels, linking), np.nan), [NOT_ENGLISH]
+
+
+def _english_only(labels: LabelSettings, linking: LinkSettings) -> list[str]:
+    """The measures that rest on built-in rules or models."""
+    rules = load_rules(labels)
+    built_in = {name for name in label_names(LabelSettings()) if not rules[name].replaced}
+    own_links = set(linking.kinds) == {"labels"} and all(map(built_in.isdisjoint, linking.pairs))
+    of_links = () if own_links else ("links_per_minute", "link_response_seconds")
+    return [*of_links, *(f"{name}_per_minute" for name in built_in)]
 
 
 def _talk(rows: pd.DataFrame, seconds: float) -> Measures:
@@ -69,30 +122,38 @@ def _events(rows: pd.DataFrame, links: pd.DataFrame, seconds: float, settings: L
     }
 
 
-def _codes(rows: pd.DataFrame) -> Measures:
-    acts = Counter(act for cell in rows["dialog_acts"] for act in cell)
-    sentiments, emotions = (Counter(filter(None, rows[column].dropna())) for column in ("sentiment", "emotion"))
+def _codes(rows: pd.DataFrame, classes: pd.DataFrame) -> Measures:
+    def share(column: str, value: str) -> float:
+        """Unknown if the model has no such class, as a lab's own may not."""
+        known = value in classes.loc[classes["column"] == column, "value"].tolist()
+        given = Counter(filter(None, rows[column].explode().dropna()))
+        return _ratio(given[value], given.total()) if known else np.nan
+
     return {
-        "coded_share": _ratio(_coded(rows), len(rows)),
-        **{f"{name}_share": _ratio(acts[tag], acts.total()) for name, tag in ACTS.items()},
-        **{f"{name}_share": _ratio(sentiments[name], sentiments.total()) for name in ("positive", "negative")},
-        "emotional_share": _ratio(emotions.total() - emotions["neutral"], emotions.total()),
+        **{f"{name}_share": share("dialog_acts", tag) for name, tag in ACTS.items()},
+        **{f"{name}_share": share("sentiment", name) for name in ("positive", "negative")},
+        "emotional_share": 1 - share("emotion", "neutral"),
     }
 
 
-def _exchanges(rows: pd.DataFrame, pairs: pd.DataFrame, loops: pd.DataFrame) -> Measures:
+def _exchanges(rows: pd.DataFrame, pairs: pd.DataFrame, loops: pd.DataFrame, coded: int) -> Measures:
+    answerable = len(loops) if rows["speaker"].nunique() > 1 else 0
     return {
         "response_seconds": _response_seconds(rows, pairs["source_id"], pairs["target_id"]),
-        "callout_share": _ratio(len(loops), _coded(rows)),
-        "loops_closed_share": _ratio(loops["closed"].sum(), len(loops)),
-        "loops_with_closing_share": _ratio(_named(loops["closing_id"]).sum(), len(loops)),
+        "callout_share": _ratio(len(loops), coded),
+        "loops_closed_share": _ratio(loops["closed"].sum(), answerable),
+        "loops_with_closing_share": _ratio(_named(loops["closing_id"]).sum(), answerable),
         "checkback_seconds": _response_seconds(rows, loops["callout_id"], loops["checkback_id"]),
         "mean_checkback_score": loops["checkback_score"].astype("float64").mean(),
     }
 
 
-def _coded(rows: pd.DataFrame) -> int:
-    return sum(len(acts) > 0 for acts in rows["dialog_acts"])
+def _coded(rows: pd.DataFrame, loops: pd.DataFrame) -> int:
+    """The utterances with any code, since a correction sheet can blank some."""
+    acts = rows["dialog_acts"].map(len) > 0
+    return int(
+        (acts | _named(rows["sentiment"]) | _named(rows["emotion"]) | rows.index.isin(loops["callout_id"])).sum()
+    )
 
 
 def _named(ids: pd.Series) -> pd.Series:

@@ -224,7 +224,7 @@ tables:
     link_response_seconds: [number, The median gap from a link's source to its target]
     response_seconds: [number, The median gap from the first part of an adjacency pair to the second]
     checkback_seconds: [number, The median gap from a call-out to its check-back]
-    coded_share: [number, The share of utterances that have dialogue codes]
+    coded_share: [number, The share of utterances that have any dialogue code]
     (command|suggestion|commitment|acceptance)_share: [number, "The share of dialog acts that are {0}s"]
     (positive|negative)_share: [number, "The share of coded utterances with a {0} sentiment"]
     emotional_share: [number, The share of coded utterances with an emotion other than neutral]

@@ -67,7 +67,11 @@ def _addressees(rows: pd.DataFrame, path: Path) -> pd.Series:
                 raise DataError(
                     f"line {line}: the addressee {typed[:40]!r} is no speaker of that mission. {hint}", path
                 )
+            if folded(typed) == EVERYONE and EVERYONE in map(folded, mission["speaker"]):
+                raise DataError(f"line {line}: {typed!r} is both a speaker and everyone. Rename that speaker.", path)
             found[line] = names[folded(typed)]
+    if (wrong := found == rows["speaker"]).any():
+        raise DataError(f"line {wrong.idxmax()}: a speaker cannot be their own addressee.", path)
     return found
 
 

@@ -33,7 +33,11 @@ def read_transcript(path: Path) -> dict[str, Tables]:
         log, rows = _log_rows(path)
         return {log["trial"] or path.stem: _log_tables(log, rows)}
     rows = _tier_rows(path) if path.suffix.lower() in SUFFIXES else table_rows(path)
-    return {name or path.stem: _tables(part, make_table(DROPPED)) for name, part in _by_mission(rows).items()}
+    # Nothing says when such a mission began, so its length counts from the first utterance.
+    return {
+        name or path.stem: _tables(part, make_table(DROPPED), first=part["start"].min())
+        for name, part in _by_mission(rows).items()
+    }
 
 
 def read_texts(path: Path) -> dict[str | None, pd.DataFrame]:
@@ -140,7 +144,7 @@ def _log_tables(log: MissionLog, rows: pd.DataFrame) -> Tables:
     return tables
 
 
-def _tables(rows: pd.DataFrame, dropped: pd.DataFrame, length: float | None = None) -> Tables:
+def _tables(rows: pd.DataFrame, dropped: pd.DataFrame, stop: float | None = None, first: float = 0) -> Tables:
     about = [column for column in ABOUT_SPEAKER if column in rows]
     # Sorting by every column makes the order and the ids independent of the order of the file's rows.
     rows = rows.sort_values(["end", "start", "speaker", "text", *about])
@@ -150,8 +154,9 @@ def _tables(rows: pd.DataFrame, dropped: pd.DataFrame, length: float | None = No
         seen[name] += 1
         ids.append(name if seen[name] == 1 else f"{name}_{seen[name]}")
     schema = {**UTTERANCES, **dict.fromkeys(about, "str")}
+    stop = stop or max(rows["end"], default=0)
     return {
         "utterances": make_table(schema, rows.assign(utterance_id=ids, flags=[[] for _ in ids])),
         "dropped": dropped,
-        "mission": make_table({"seconds": "int64"}, [int(length or max(rows["end"], default=0)) + 1]),
+        "mission": make_table({"seconds": "int64", "length": "float64"}, [(int(stop) + 1, round(stop - first, 6))]),
     }

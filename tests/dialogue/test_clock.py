@@ -25,19 +25,20 @@ def test_only_speech_within_the_mission_is_kept():
     assert clocked.utterances[["start", "role"]].to_numpy().tolist() == [[2, "medic"], [30, "medic"]]
     assert clocked.dropped["start"].tolist() == [-9, -0.5, 59.5, 89]
     assert set(clocked.dropped["reason"]) == {"outside the mission"}
-    assert clocked.mission["seconds"].item() == 60
+    assert clocked.mission["seconds"].item() == clocked.mission["length"].item() == 60
 
 
 def test_with_no_clock_all_speech_is_kept_and_has_a_second():
     clocked = clock(0.0, None)
     assert (len(clocked.utterances), clocked.mission["seconds"].item()) == (6, 101)
+    assert clocked.mission["length"].item() == 100
 
 
 def test_a_window_keeps_the_mission_clock():
     clocked = clock(window=WindowSettings(start=20, end=50))
     assert clocked.utterances["start"].tolist() == [30]
     assert clocked.dropped.query("reason == 'outside the window'")["start"].tolist() == [2]
-    assert clocked.mission.to_numpy().tolist() == [[30, 20]]
+    assert clocked.mission.to_numpy().tolist() == [[30, 20, 30]]
 
 
 @pytest.mark.parametrize(("ends_at", "pooled"), [(80, True), (66, True), (50, False)])

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import entropy
 
-from speechprep.config import LabelSettings
-from speechprep.dialogue.measures import measure_team
-from speechprep.tables import SPANS, make_table
+from speechprep.config import LabelSettings, LinkSettings, TranscribeSettings
+from speechprep.dialogue.measures import measure_coded_team, measure_uncoded_team
+from speechprep.tables import CLASSES, OVERRIDES, SPANS, make_table
 
 ROWS = {
     **{"utterance_id": "str", **SPANS, "text": "str", "labels": "object"},
@@ -26,10 +26,21 @@ OF_CODES = ["command_share", "positive_share", "emotional_share", "response_seco
 OF_LOOPS = ["loops_closed_share", "loops_with_closing_share", "checkback_seconds", "mean_checkback_score"]
 
 
-def measured(rows, links=(), pairs=(), loops=(), settings=None):
-    tables = make_table(ROWS, rows), make_table(PAIRS, links), pd.DataFrame({"seconds": [120]})
-    summary = measure_team(*tables, settings or LabelSettings(), make_table(PAIRS, pairs), make_table(LOOPS, loops))
-    return summary.summary.loc[0]
+MISSION = pd.DataFrame({"seconds": [121], "length": [120.0]})
+KNOWN = {"dialog_acts": ["s", "co", "cs", "cc", "aa"], "sentiment": ["positive", "negative"], "emotion": ["neutral"]}
+
+
+def measured(rows, links=(), pairs=(), loops=(), settings=None, known=KNOWN, foreign=(), linking=None):
+    tables = (
+        make_table(ROWS, rows),
+        make_table(PAIRS, links),
+        MISSION,
+        make_table(PAIRS, pairs),
+        make_table(LOOPS, loops),
+    )
+    classes = make_table(CLASSES, [(column, value) for column in known for value in known[column]])
+    chosen = settings or LabelSettings(), linking or LinkSettings()
+    return measure_coded_team(*tables, classes, pd.DataFrame({"utterance_id": foreign}), *chosen).summary.loc[0]
 
 
 def spans(*rows):
@@ -89,9 +100,43 @@ def test_an_empty_mission_has_the_same_columns():
 
 def test_without_the_coding_stage_its_measures_are_left_out():
     rows = make_table(ROWS, TALK).drop(columns=["dialog_acts", "sentiment", "emotion"])
-    found = measure_team(rows, make_table(PAIRS), pd.DataFrame({"seconds": [120]}), LabelSettings()).summary
+    tables = rows.assign(flags=[[]] * 5), make_table(PAIRS), MISSION, make_table(OVERRIDES)
+    found = measure_uncoded_team(*tables, LabelSettings(), LinkSettings(), TranscribeSettings()).summary
     assert set(OF_CODES + OF_LOOPS).isdisjoint(found)
     assert found.loc[0, "Move_per_minute"] == 0.5
+
+
+def test_a_share_of_a_class_that_the_model_lacks_is_missing():
+    found = measured(TALK, known={"dialog_acts": ["aa", "order"], "sentiment": ["pos", "neg"], "emotion": ["calm"]})
+    assert found[["command_share", "positive_share", "negative_share", "emotional_share"]].isna().all()
+    assert found["acceptance_share"] == 0.4
+
+
+def test_callouts_whose_other_codes_are_blanked_still_count_as_coded():
+    rows = [TALK[0], (*TALK[1][:6], [], "", ""), (*TALK[2][:6], [], "neutral", "neutral")]
+    loops = [(name, None, None, None, False) for name in ("a1", "b1")]
+    assert measured(rows, loops=loops)["callout_share"] == pytest.approx(2 / 3)
+
+
+def test_a_lone_speaker_has_no_share_of_closed_loops():
+    found = measured(TALK[:1], loops=[("a1", None, None, None, False)])
+    assert found[OF_LOOPS].isna().all()
+    assert found["callout_share"] == 1
+
+
+def test_in_another_language_only_a_labs_own_labels_and_their_links_have_rates(tmp_path):
+    (path := tmp_path / "rules.yaml").write_text(
+        "labels: {Hazard: {phrases: [vuur]}, Move: {replace: true, phrases: [ga]}}"
+    )
+    own = {"settings": LabelSettings(rules=[path]), "foreign": ["a1", "b1", "c1"], "links": [("a1", "b1")]}
+    found = measured(TALK, **own)
+    assert found.filter(like="per_minute").dropna().to_dict() == {
+        "utterances_per_minute": 2.5,
+        "Hazard_per_minute": 0,
+        "Move_per_minute": 0.5,
+    }
+    assert measured(TALK, **own, linking=LinkSettings(pairs=[("Hazard", "Move")]))["links_per_minute"] == 0.5
+    assert measured(TALK, foreign=["a1"])["Agreement_per_minute"] == 1
 
 
 def test_a_users_label_has_a_rate_although_it_never_occurs(tmp_path):

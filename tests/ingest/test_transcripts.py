@@ -118,7 +118,7 @@ def test_every_format_gives_the_same_tables(tmp_path, suffix):
     tables = read_transcript(path)["talk"]
     assert rows_of(tables["utterances"]) == rows_of(rows.sort_values("end"))
     pd.testing.assert_frame_equal(tables["dropped"], make_table(DROPPED))
-    assert tables["mission"].to_dict("records") == [{"seconds": 10}]
+    assert tables["mission"].to_dict("records") == [{"seconds": 10, "length": 8.5}]
     assert rows_of(read_texts(path)[None], ("speaker", "text")) == [("007", "NA"), ("b", 'a "b"\n日本')]
 
 
@@ -184,7 +184,7 @@ def test_a_log_gives_the_missions_speech_and_facts(tmp_path):
         "who": "no speaker",
         "when": "no usable times",
     }
-    facts = {"seconds": 61, "team": "TM000001", "condition": "ASI-UAZ-TA1", "score": 0}
+    facts = {"seconds": 61, "length": 60, "team": "TM000001", "condition": "ASI-UAZ-TA1", "score": 0}
     assert tables["mission"].to_dict("records") == [facts]
     assert not any(SURVEY_ANSWER in table.to_csv() for table in tables.values())
     assert read_texts(path)["T000001"]["text"].tolist() == ["early", "go", "okay", "when", "done", "late"]
@@ -195,7 +195,7 @@ def test_a_bare_log_runs_from_its_trial_start(tmp_path):
     path = write_log(tmp_path / "log.metadata", speech=[("a", -5, -4, "before"), ("a", 2, 3.5, "hi")], **bare)
     tables = read_transcript(path)["log"]
     assert rows_of(tables["utterances"]) == [("a", 2, 3.5, "hi")]
-    assert tables["mission"].to_dict("records") == [{"seconds": 4}]
+    assert tables["mission"].to_dict("records") == [{"seconds": 4, "length": 3.5}]
 
 
 def test_a_log_may_have_no_speech_in_the_mission_but_needs_some(tmp_path):

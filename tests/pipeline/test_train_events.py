@@ -19,3 +19,10 @@ def test_a_labs_own_labels_are_learnt_and_used(tmp_path):
     scores = speechprep.train(path, tmp_path / "model")
     assert scores[["task", "f1", "f1_before"]].to_numpy().tolist() == [["Move", 1, 0]]
     assert moves(labels={"weights": tmp_path / "model/events.json"}) == list(verbs == "scooting")
+
+
+def test_no_weights_are_written_or_recommended_when_nothing_is_learnt(tmp_path, capsys):
+    (path := tmp_path / "talk.csv").write_text("speaker,start,end,text,labels\na,0,1,go left,Move\nb,1,2,hello,\n")
+    speechprep.train(path, tmp_path / "model")
+    assert not (tmp_path / "model/events.json").exists()
+    assert "labels.weights" not in "".join(capsys.readouterr())

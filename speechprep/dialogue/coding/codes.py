@@ -8,15 +8,16 @@ import pandas as pd
 
 from speechprep.config import DialogueSettings, TranscribeSettings
 from speechprep.dialogue.coding.acts import name_acts, split_acts, text_of
-from speechprep.dialogue.coding.corrections import corrected_acts, read_codes
+from speechprep.dialogue.coding.corrections import corrected_acts, everyone_is_a_name, read_codes
 from speechprep.dialogue.coding.encoder import load_encoder
-from speechprep.dialogue.coding.english import english_rows
+from speechprep.dialogue.coding.english import foreign_rows
 from speechprep.dialogue.coding.features import View
 from speechprep.dialogue.coding.loops import Known, Loop, find_callouts, find_loops, parts_by_row
 from speechprep.dialogue.coding.model import Model, load_model
 from speechprep.dialogue.coding.partners import find_addressees, find_pairs
 from speechprep.dialogue.coding.talk import Talk
-from speechprep.tables import ACTS, DIALOGUE_COLUMNS, LOOPS, NOTES, PAIRS, make_table
+from speechprep.dialogue.coding.words import words_of
+from speechprep.tables import ACTS, CLASSES, DIALOGUE_COLUMNS, EVERYONE, LOOPS, NOTES, PAIRS, make_table
 
 SINGLE = ("sentiment", "emotion", "addressee")
 LISTS = ("dialog_acts", "dialog_acts_probability", "clc")
@@ -26,6 +27,8 @@ CODES = {
     **{name: kind for code in SINGLE for name, kind in ((code, "str"), (f"{code}_probability", "float64"))},
 }
 DIGITS = 3
+TASKS = {"dialog_acts": "act", "sentiment": "sentiment", "emotion": "emotion"}
+EMPTY = "dialog acts, pairs, loops, sentiment, emotion and addressee are empty where speech is not English"
 
 
 class Coded(NamedTuple):
@@ -34,6 +37,8 @@ class Coded(NamedTuple):
     pairs: pd.DataFrame
     loops: pd.DataFrame
     uncorrected: pd.DataFrame  # the machine's own codes, for the correction sheet
+    classes: pd.DataFrame
+    foreign: pd.DataFrame  # the ids of utterances that are not English
     notes: pd.DataFrame
 
 
@@ -45,14 +50,19 @@ def code_dialogue(
 ) -> Coded:
     """Utterances without English words keep empty codes. What people wrote in `overrides` replaces the machine's."""
     model, encoder = load_model(settings.weights), load_encoder(settings)
-    english, notes = english_rows(utterances, transcribe_settings.language if transcribe_settings else "check", encoder)
-    spoken = utterances[english].sort_values(["start", "end", "utterance_id"])
+    foreign, why = foreign_rows(utterances, transcribe_settings, encoder.knows)
+    notes = [f"{EMPTY}: {why}."] if foreign.any() else []
+    worded = utterances["text"].fillna("").map(words_of).astype(bool)
+    spoken = utterances[worded & ~foreign].sort_values(["start", "end", "utterance_id"])
     ids = spoken["utterance_id"].tolist()
     view = View(Talk(spoken, encoder, team=utterances))
 
     acts = _acts(view, model, spoken)
     pairs = [(ids[a], ids[b], p) for (a, b), p in find_pairs(view, model, view.talk.rows).items()]
     singles = pd.DataFrame(find_addressees(view, model), ids, ["addressee", "addressee_probability"])
+    if everyone_is_a_name(utterances):
+        singles = singles.assign(addressee="", addressee_probability=np.nan)
+        notes.append(f"addressee is empty: a speaker is called '{EVERYONE}', which stands for everyone. Rename them.")
     for code in ("sentiment", "emotion"):
         singles[code], singles[f"{code}_probability"] = model[code].classify(view.utterances(view.talk.rows))
     parts, loops = _loops(view, model, ids, {})
@@ -64,6 +74,7 @@ def code_dialogue(
             view, model, ids, {row: typed["clc"][n] for row, n in enumerate(ids) if n in typed["clc"]}
         )
         codes = _codes(utterances, acts, singles.join(parts))
+        notes += _outside_loops(typed["clc"], codes["clc"])
         for column in (*SINGLE, "clc"):
             for name, value in typed[column].items():
                 if value != codes.at[name, column]:
@@ -77,8 +88,16 @@ def code_dialogue(
         make_table(PAIRS, pairs).round(DIGITS),
         loops,
         machine[list(DIALOGUE_COLUMNS)].reset_index(),
+        make_table(CLASSES, [(column, value) for column, task in TASKS.items() for value in model[task].classes]),
+        utterances.loc[foreign, ["utterance_id"]].reset_index(drop=True),
         make_table(NOTES, notes),
     )
+
+
+def _outside_loops(typed: dict[str, list[str]], found: pd.Series) -> list[str]:
+    strays = [f"{name} ({part})" for name, parts in typed.items() for part in parts if part not in found[name]]
+    note = "corrections of clc that are in no loop, being too far from the part before or without English words: "
+    return [f"{note}{', '.join(strays)}."] if strays else []
 
 
 def _acts(view: View, model: Model, spoken: pd.DataFrame) -> pd.DataFrame:

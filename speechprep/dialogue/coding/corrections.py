@@ -8,8 +8,9 @@ import pandas as pd
 
 from speechprep.dialogue.coding.loops import PARTS
 from speechprep.dialogue.coding.model import Model
-from speechprep.dialogue.coding.notation import COARSE, Act, parse_act
+from speechprep.dialogue.coding.notation import COARSE, Act, general_tags, parse_act
 from speechprep.dialogue.overrides import NO_LABEL, known_label, typed_words
+from speechprep.errors import DataError
 from speechprep.tables import ACTS, DIALOGUE_COLUMNS, EVERYONE, make_table
 
 
@@ -21,6 +22,8 @@ def read_codes(overrides: pd.DataFrame, utterances: pd.DataFrame, model: Model) 
 
     def value(column: str, cell: str, place: str) -> Any:
         if column == "dialog_acts":
+            for tag in general_tags("|".join(typed_words(cell))):
+                known_label(tag, tags, place)
             # `z` alone is how this program writes MRDA's `s^z`.
             acts = (parse_act("s^z" if word.lower() == "z" else word) for word in typed_words(cell))
             return [act._replace(fine=known_label(act.fine, tags, place)) for act in acts if act]
@@ -35,7 +38,20 @@ def read_codes(overrides: pd.DataFrame, utterances: pd.DataFrame, model: Model) 
     own = overrides["column"].isin(DIALOGUE_COLUMNS) & overrides["utterance_id"].isin(utterances["utterance_id"])
     for name, column, cell, place in overrides[own].itertuples(index=False):
         typed[column][name] = value(column, cell, place)
+        if column == "addressee":
+            _check_addressee(typed[column][name], name, utterances, place)
     return typed if own.any() else {}
+
+
+def everyone_is_a_name(utterances: pd.DataFrame) -> bool:
+    return bool((utterances["speaker"].str.casefold() == EVERYONE).any())
+
+
+def _check_addressee(addressee: str, name: str, utterances: pd.DataFrame, place: str) -> None:
+    if addressee.casefold() == EVERYONE and everyone_is_a_name(utterances):
+        raise DataError(f"{place}: '{addressee}' is both a speaker and the word for everyone. Rename that speaker.")
+    if addressee == utterances.loc[utterances["utterance_id"] == name, "speaker"].item():
+        raise DataError(f"{place}: {addressee} says this, and so cannot be its addressee.")
 
 
 def corrected_acts(acts: pd.DataFrame, typed: dict[str, list[Act]], utterances: pd.DataFrame) -> pd.DataFrame:

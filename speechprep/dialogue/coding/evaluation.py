@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from speechprep.dialogue.coding.encoder import Encoder
-from speechprep.dialogue.coding.examples import coded_missions
+from speechprep.dialogue.coding.examples import coded_missions, word_hashes
 from speechprep.dialogue.coding.model import Model
 from speechprep.dialogue.coding.network import NO, YES
+from speechprep.dialogue.coding.notation import parse_act
 from speechprep.dialogue.coding.restyle import bare, whisper_style
 from speechprep.dialogue.coding.scores import accuracy, calibration_error, confusion, f1_of, macro_f1, weighted_f1
 from speechprep.dialogue.coding.training import enough, train_task
@@ -86,14 +87,26 @@ def score_dialogue(
     }
 
 
+def class_differences(utterances: pd.DataFrame, model: Model) -> Iterator[str]:
+    """A line for each task whose classes in the table are not the model's."""
+    acts = (parse_act(label) for cell in utterances["dialog_acts"] for label in cell.split("|"))
+    used = {"act": {act.fine for act in acts if act}}
+    used |= {task: set(utterances[task]) - {""} for task in ("sentiment", "emotion")}
+    for task, theirs in used.items():
+        if theirs and theirs != (ours := set(model[task].classes)):
+            table, known = (", ".join(sorted(only)) or "none" for only in (theirs - ours, ours - theirs))
+            yield f"The classes of {task} differ. Only in the table: {table}. Only in the model: {known}."
+
+
 def _addressees_by_team(utterances: pd.DataFrame, encoder: Encoder) -> Iterator[tuple[object, ...]]:
     """Only one of MultiCAT's test teams has addressees. So each team is also scored by a model trained on the rest."""
     rows = utterances[utterances["mission"].isin(utterances.loc[utterances["addressee"] != "", "mission"])]
     coded, teams = coded_missions(rows, encoder), dict(zip(rows["mission"], rows["team"], strict=True))
     examples = {name: mission.examples()["addressee"] for name, mission in coded.items()}
+    hashes = word_hashes(rows)
     for team in sorted(set(teams.values())):
         if enough(others := {name: part for name, part in examples.items() if teams[name] != team and part.answers}):
-            model = {"addressee": train_task("addressee", others, teams)[0]}
+            model = {"addressee": train_task("addressee", others, teams, hashes)[0]}
             for name in (name for name in coded if teams[name] == team):
                 yield from ((name, "addressee_by_team", *rest) for _, *rest in addressee_verdicts(coded[name], model))
 

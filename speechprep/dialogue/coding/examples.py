@@ -1,6 +1,7 @@
 """Turn a mission that people coded into each task's questions and their answers."""
 
 from collections.abc import Callable, Iterator
+from hashlib import sha256
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -78,6 +79,14 @@ class CodedMission:
 
 def _among(asked: Any, true: set[Any]) -> dict[Any, str]:
     return {question: YES if question in true else NO for question in asked}
+
+
+def word_hashes(utterances: pd.DataFrame) -> dict[str, str]:
+    """Each mission's, by which it is known under another name, and with its rows in any order."""
+    return {
+        str(name): sha256(" ".join(sorted(word for text in texts for word in words_of(text))).encode()).hexdigest()[:16]
+        for name, texts in utterances.groupby("mission")["text"]
+    }
 
 
 def coded_missions(utterances: pd.DataFrame, encoder: Encoder) -> dict[str, CodedMission]:

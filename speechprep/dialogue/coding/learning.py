@@ -22,7 +22,7 @@ class Recipe(NamedTuple):
 
 
 def fit_head(
-    features: Features, labels: np.ndarray, folds: np.ndarray, recipe: Recipe, missions: list[str]
+    features: Features, labels: np.ndarray, folds: np.ndarray, recipe: Recipe, missions: dict[str, str]
 ) -> tuple[Head, np.ndarray]:
     """The model, and each example's probabilities from the member that did not see its fold."""
     classes, truth, counts = np.unique(labels, return_inverse=True, return_counts=True)

@@ -12,7 +12,7 @@ from speechprep.errors import SpeechprepError
 
 BUILT_IN = Path(__file__).with_name("multicat.safetensors")
 # Weights mean nothing under other features. Raise this when the features, the words' form or the encoder change.
-FORMAT = 1
+FORMAT = 2
 
 Model = dict[str, Head]
 

@@ -13,7 +13,20 @@ ROLES = (
     {"engineer", "engineering"},
     {"transporter", "transport", "transportation"},
 )
-NO_NAMES = {"specialist", "speaker", "player", "participant", "member", "mic", "track", "audio", "team", "the", "of"}
+NO_NAMES = {
+    "specialist",
+    "speaker",
+    "player",
+    "participant",
+    "member",
+    "mic",
+    "track",
+    "audio",
+    "team",
+    "the",
+    "of",
+    "all",
+}
 INTRODUCTION = r"\b(?:this is|i'm|i am|it's) (?:the |your )?({})\b|^({}) (?:here|speaking)\b"
 
 

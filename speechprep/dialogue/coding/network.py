@@ -39,7 +39,10 @@ class Head(NamedTuple):
     classes: list[str]
     # Taken off the log probabilities before a class is chosen, or rare classes would hardly ever be.
     handicaps: list[float]
-    missions: list[str]  # that it was trained on
+    missions: dict[str, str]  # that it was trained on, each with the hash of its words
+
+    def has_seen(self, mission: str, word_hash: str) -> bool:
+        return mission in self.missions or word_hash in self.missions.values()
 
     def probabilities(self, features: Features) -> np.ndarray:
         return softmax(self.network.logits(features).astype("float64"))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from speechprep.dialogue.coding.words import UNITS
+from speechprep.dialogue.coding.words import UNITS, without_marks
 
 ASKS = r"(?i)(what|where|which|who|how|why|is|are|do|does|did|can|could|should|would)\b"
 WHISPER_HABITS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
@@ -22,7 +22,7 @@ WHISPER_HABITS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
 
 def bare(text: str) -> str:
     """Lower case, with no mark but apostrophes and the `|` between acts."""
-    return re.sub(r"[^\w'|]", " ", text.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
+    return re.sub(r"[^\w'|]", " ", without_marks(text).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
 
 
 def whisper_style(text: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from speechprep.dialogue.coding.encoder import Encoder
-from speechprep.dialogue.coding.examples import Examples, coded_missions
+from speechprep.dialogue.coding.examples import Examples, coded_missions, word_hashes
 from speechprep.dialogue.coding.learning import Recipe, fit_head
 from speechprep.dialogue.coding.model import Model
 from speechprep.dialogue.coding.network import NO, YES, Features, Head
@@ -41,10 +41,10 @@ class Trained(NamedTuple):
 
 
 def train_model(utterances: pd.DataFrame, base: Model, encoder: Encoder, say: Callable[[str], None]) -> Trained:
-    """A task with too few examples keeps the base's model. The scores are cross-validated."""
+    """A task keeps the base's model if it has too few examples, or scores worse. The scores are cross-validated."""
     examples = {name: mission.examples() for name, mission in coded_missions(utterances, encoder).items()}
     teams = dict(zip(utterances["mission"], utterances["team"], strict=True))
-    model, scores = dict(base), []
+    model, scores, hashes = dict(base), [], word_hashes(utterances)
     for task in RECIPES:
         parts = {name: own[task] for name, own in examples.items() if own[task].answers}
         labels = _labels(parts)
@@ -55,15 +55,20 @@ def train_model(utterances: pd.DataFrame, base: Model, encoder: Encoder, say: Ca
                 say(f"{task} is not trained. {NEEDED}")
             continue
         say(f"Training {task} on {', '.join(f'{label} ({count})' for label, count in Counter(labels).most_common())}.")
-        model[task], features, unseen = train_task(task, parts, teams)
-        chosen, probability = model[task].choose(unseen)
-        fair = task in base and not parts.keys() & base[task].missions
+        head, features, unseen = train_task(task, parts, teams, hashes)
+        chosen, probability = head.choose(unseen)
+        fair = task in base and not any(base[task].has_seen(*mission) for mission in head.missions.items())
+        f1, before = _f1(labels, chosen), _f1(labels, base[task].classify(features)[0]) if fair else np.nan
+        if f1 < before:
+            say(f"{task} keeps its earlier model, whose F1 on these rows is {before:.3f} against {f1:.3f}.")
+        else:
+            model[task] = head
         scores.append(
             {
                 "task": task,
                 "examples": len(labels),
-                "f1": _f1(labels, chosen),
-                "f1_before": _f1(labels, base[task].classify(features)[0]) if fair else np.nan,
+                "f1": f1,
+                "f1_before": before,
                 "accuracy": np.mean(chosen == labels),
                 "calibration_error": calibration_error(chosen == labels, probability),
             }
@@ -73,10 +78,13 @@ def train_model(utterances: pd.DataFrame, base: Model, encoder: Encoder, say: Ca
     return Trained(model, pd.DataFrame(scores))
 
 
-def train_task(task: str, parts: dict[str, Examples], teams: dict[str, str]) -> tuple[Head, Features, np.ndarray]:
+def train_task(
+    task: str, parts: dict[str, Examples], teams: dict[str, str], hashes: dict[str, str]
+) -> tuple[Head, Features, np.ndarray]:
     """From each mission's examples: the model, their features, and their cross-validated probabilities."""
     features = Features.stack([part.features(list(part.answers)) for part in parts.values()])
-    head, unseen = fit_head(features, _labels(parts), _folds(parts, teams), RECIPES[task], list(parts))
+    missions = {name: hashes[name] for name in parts}
+    head, unseen = fit_head(features, _labels(parts), _folds(parts, teams), RECIPES[task], missions)
     return head, features, unseen
 
 

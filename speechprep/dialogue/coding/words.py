@@ -11,6 +11,8 @@ APOSTROPHES = "'\N{RIGHT SINGLE QUOTATION MARK}\N{MODIFIER LETTER APOSTROPHE}`"
 LETTERS = r"(?:[^\W\d_]|[\u0300-\u036f])+"
 # Letters and digits part, so that B4, B-4 and "b four" read the same.
 WORD = re.compile(rf"{LETTERS}(?:[{APOSTROPHES}]{LETTERS})*|\d+")
+# What a transcriber adds, such as (indecipherable) or [laughs]. It was not said, and a recogniser does not write it.
+MARK = re.compile(r"\([^()|]*\)|\[[^][|]*\]")
 UNITS = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
     "eighteen nineteen"
@@ -29,7 +31,6 @@ SPELLINGS = {
     **NUMBERS,
     **dict.fromkeys(("uh", "uhm", "umm", "er", "erm"), "um"),
     **dict.fromkeys(("cuz", "cause", "cos"), "because"),
-    **dict.fromkeys(("indecipherable", "unintelligible", "inaudible"), "unclear"),
     **{word.replace("'", ""): word for word in ("i'm", "i've", "don't", "can't", "didn't", "that's", "there's")},
     "ok": "okay",
     "alright": "all right",
@@ -56,8 +57,14 @@ class Word(NamedTuple):
     position: int  # of its first character in the text as typed
 
 
+def without_marks(text: str) -> str:
+    """Blanked, so that the words keep their positions."""
+    return MARK.sub(lambda mark: " " * len(mark[0]), text)
+
+
 def find_words(text: str) -> list[Word]:
-    return [Word(plain, match.start()) for match in WORD.finditer(text) for plain in _plain(match[0]).split()]
+    matches = WORD.finditer(without_marks(text))
+    return [Word(plain, match.start()) for match in matches for plain in _plain(match[0]).split()]
 
 
 def words_of(text: str) -> Words:

@@ -6,10 +6,12 @@ from hypothesis import strategies as st
 
 from speechprep.config import DialogueSettings, LinkSettings, TranscribeSettings
 from speechprep.dialogue.coding.codes import code_dialogue
+from speechprep.dialogue.coding.english import plainly_foreign
 from speechprep.dialogue.coding.links import link_by_kinds
 from speechprep.dialogue.coding.restyle import bare, whisper_style
 from speechprep.dialogue.coding.words import words_of
 from speechprep.errors import DataError
+from speechprep.ingest.multicat import read_multicat
 from speechprep.tables import OVERRIDES, UTTERANCES, make_table
 
 RESCUE = [
@@ -156,6 +158,47 @@ def test_other_languages_stay_empty_with_a_note(text):
     assert "the text is not English" in alone.notes["note"].item()
     assert (mixed.utterances["sentiment"] == "").tolist() == [False] * len(RESCUE) + [True]
     assert "1 of 10 utterances" in mixed.notes["note"].item()
+
+
+def test_bracketed_marks_are_no_words():
+    marked = code(talk([*((who, f"[noise] {text} (indecipherable)") for who, text in RESCUE), ("medic", "(laughs)")]))
+    plain = code(talk([*RESCUE, ("medic", "")]))
+    pd.testing.assert_frame_equal(marked.utterances.drop(columns="text"), plain.utterances.drop(columns="text"))
+    assert words_of(whisper_style("go (indecipherable) left")) == ("go", "left")
+
+
+def test_the_one_teammate_who_is_named_is_the_addressee():
+    coded = code(talk([*RESCUE, ("medic", "I think that the room next to the transporter has two more victims in it")]))
+    assert coded.utterances.at["u9", "addressee"] == "transporter"
+
+
+def test_a_speaker_called_all_is_not_taken_for_everyone():
+    rows = talk([(who.replace("medic", "All"), text) for who, text in RESCUE])
+    coded = code(rows)
+    assert (coded.utterances["addressee"] == "").all()
+    assert "a speaker is called 'all'" in coded.notes["note"].item()
+    with pytest.raises(DataError, match="both a speaker and the word for everyone"):
+        code(rows, ("u1", "addressee", "all"))
+
+
+def test_a_checkback_that_people_add_too_late_for_any_loop_is_noted():
+    late = talk(RESCUE[:2]).assign(start=[0.0, 300.0], end=[3.0, 301.0])
+    assert "u1 (checkback)" in code(late, ("u1", "clc", "checkback")).notes["note"].item()
+    assert code(talk(), ("u1", "clc", "checkback")).notes.empty
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "message"),
+    [("dialog_acts", "s|banana^aa", "there is no label 'banana'"), ("addressee", "Medic", "medic says this")],
+)
+def test_an_impossible_code_is_refused(column, cell, message):
+    with pytest.raises(DataError, match=f"line 2: {message}"):
+        code(talk(), ("u0", column, cell))
+
+
+def test_every_multicat_trial_is_english(database, encoder):
+    trials = read_multicat(database).groupby("mission")["text"].agg(" ".join)
+    assert [plainly_foreign(text, encoder.knows) for text in trials] == [False] * 49
 
 
 def test_terse_radio_talk_is_english():

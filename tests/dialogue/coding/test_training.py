@@ -15,7 +15,7 @@ from speechprep.dialogue.coding.network import Features
 from speechprep.dialogue.coding.notation import linked_rows, parse_act
 from speechprep.dialogue.coding.relations import independence_tests, score_prediction
 from speechprep.dialogue.coding.scores import calibration_error, confusion, macro_f1, weighted_f1
-from speechprep.dialogue.coding.training import RECIPES
+from speechprep.dialogue.coding.training import RECIPES, train_model
 from speechprep.errors import DataError, SpeechprepError
 from speechprep.ingest.coded import read_coded
 from speechprep.ingest.multicat import CODES, LOOP_TEST_TRIALS, TEST_TRIALS, read_multicat
@@ -61,7 +61,7 @@ def test_the_learner_recovers_known_probabilities_from_a_word_and_an_interaction
     true = 1 / (1 + np.exp(1 - 2 * word[:, 0] - dense.prod(axis=1)))
     features = Features(csr_array(np.tile(word, 10).astype("float32") / 3), np.tile(dense, 10).astype("float32"))
     labels = np.where(random.random(12000) < true, "yes", "no")
-    head, _ = fit_head(features, labels, np.arange(12000) % 3, Recipe(), [])
+    head, _ = fit_head(features, labels, np.arange(12000) % 3, Recipe(), {})
     assert abs(head.detect(features)[1] - true).mean() < 0.04
 
 
@@ -117,7 +117,9 @@ def lab_table(path, missions):
     states = {"Calm": "the {} is fine", "urgent": "hurry, the {} is on fire"}
     lines = [(code, text.format(thing)) for thing in things * 4 for code, text in states.items()]
     rows = [
-        (m, "ab"[n % 3 % 2], 3 * n, 3 * n + 2, text, code) for m in missions for n, (code, text) in enumerate(lines)
+        (m, "ab"[n % 3 % 2], 3 * n, 3 * n + 2, f"{text} in {m}", code)
+        for m in missions
+        for n, (code, text) in enumerate(lines)
     ]
     pd.DataFrame(rows, columns=["Mission", "Speaker", "Start", "End", "Text", "Emotion"]).to_csv(path, index=False)
     return path
@@ -138,6 +140,41 @@ def test_a_lab_trains_its_own_labels_and_uses_them(tmp_path):
     assert speechprep.evaluate(new, tmp_path / "scores", settings=own).tables["dialogue"]["score"].tolist() == [1]
     with pytest.raises(DataError, match="no coded mission that is new"):
         speechprep.evaluate(coded, tmp_path / "scores", settings=own)
+    pd.read_csv(coded).query("Mission == 'x'").drop(columns="Mission")[::-1].to_csv(tmp_path / "copy.csv", index=False)
+    with pytest.raises(DataError, match="no coded mission that is new"):
+        speechprep.evaluate(tmp_path / "copy.csv", tmp_path / "scores", settings=own)
+
+
+def test_a_model_that_scores_better_on_the_new_rows_is_kept(database, encoder):
+    rows = read_multicat(database).query("mission == 'T000715'")
+    rows = rows.assign(mission="new", **{code: "" for code in CODES if code != "dialog_acts"})[10:]
+    base, said = load_model(), []
+    model, scores = train_model(rows, base, encoder, said.append)
+    assert scores.set_index("task").eval("f1 < f1_before")["act"]
+    assert model["act"] is base["act"]
+    assert any("act keeps its earlier model" in line for line in said)
+
+
+def test_a_labs_table_is_not_compared_with_the_paper_and_other_classes_are_named(tmp_path, capsys):
+    scores = speechprep.evaluate(lab_table(tmp_path / "lab.csv", "w"), tmp_path / "out").tables["dialogue"]
+    assert "paper" not in scores
+    assert "Only in the table: calm, urgent" in " ".join("".join(capsys.readouterr()).split())
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "message"),
+    [("labels", "go left,Move", "Event labels are scored by"), ("sentiment", ",positive", "has no words")],
+)
+def test_a_table_that_cannot_be_scored_names_the_cause(tmp_path, column, cells, message):
+    (path := tmp_path / "coded.csv").write_text(f"speaker,start,end,text,{column}\nAnn,0,1,{cells}\nBob,1,2,{cells}\n")
+    with pytest.raises(DataError, match=message):
+        speechprep.evaluate(path, tmp_path / "out")
+
+
+def test_a_coded_table_cannot_address_a_speaker_called_all(tmp_path):
+    (path := tmp_path / "coded.csv").write_text("speaker,start,end,text,addressee\nAnn,0,1,hi,all\nAll,1,2,hi,\n")
+    with pytest.raises(DataError, match="line 2: 'all' is both a speaker and everyone"):
+        read_coded(path)
 
 
 def test_codes_are_read_as_people_type_them(tmp_path):
@@ -163,6 +200,7 @@ def test_too_few_codes_and_wrong_files_are_refused(tmp_path):
         ("checkback_score", "4", "line 2: checkback_score is '4'"),
         ("dialog_acts", "s|qy", "line 2: text and dialog_acts must hold the same number"),
         ("addressee", "Bobb", "line 2: the addressee 'bobb' is no speaker of that mission. Did you mean 'Bob'"),
+        ("addressee", "ann", "line 2: a speaker cannot be their own addressee"),
         ("mood", "good", "has no codes"),
     ],
 )
