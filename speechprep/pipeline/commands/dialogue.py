@@ -63,7 +63,7 @@ def train_dialogue(
             scores.append(trained.scores)
         if not events.empty:
             learned = train_events(events, labels, TRAINING_NAMES if any(map(is_database, paths)) else ())
-            names = set(learned.report["label"])
+            names = set(learned.report.dropna(subset="learned_f1")["label"])
             others = {name: scorer for name, scorer in scorers_in_use(labels).items() if name not in names}
             if learned.scorers:
                 files[EVENT_WEIGHTS] = scorers_json(others | learned.scorers)
