@@ -88,6 +88,7 @@ def label(
     *,
     config: AnyPath | None = None,
     settings: Overrides = None,
+    workers: int | None = None,
     drop_missions: bool = False,
 ) -> Results:
     """Give labels, dialogue codes and links to a transcript: a table, a TextGrid or EAF file, or a mission log."""
@@ -102,7 +103,14 @@ def label(
         with folder.claimed(as_path(transcript)):
             missions = given_missions(tables, {fact: fact for fact in MISSION_FACTS}, folder.store)
             return carry_through(
-                "label", as_path(transcript), folder, missions, stages, chosen, workers=1, drop_missions=drop_missions
+                "label",
+                as_path(transcript),
+                folder,
+                missions,
+                stages,
+                chosen,
+                workers=workers,
+                drop_missions=drop_missions,
             )
 
 

@@ -71,7 +71,7 @@ def make_parser() -> argparse.ArgumentParser:
     share.add_argument("-o", "--out", metavar="FOLDER", required=True, help="a new folder for the copy")
     kinds = "mission, team, condition, role, label, feature or a column of the manifest"
     share.add_argument("--keep", metavar="NAME", action="append", help=f"leave these as typed: {kinds}")
-    for sub in (run, fit, evaluate):
+    for sub in (run, label, fit, evaluate):
         sub.add_argument("--workers", metavar="N", type=int, help="processes to use (default: one per core, up to 8)")
     for sub in (run, fit, label):
         sub.add_argument("--drop-missions", action="store_true", help="go on although OUT holds other missions")
