@@ -20,10 +20,10 @@ def arguments(description: str) -> argparse.ArgumentParser:
     return parser
 
 
-def mission(work: Path, kind: str, mic: str, seed: int, minutes: int = 17) -> Path:
+def mission(work: Path, kind: str, mic: str, seed: int) -> Path:
     folder = work / f"{kind}-{mic}-{seed}"
     if not folder.with_suffix(".truth.csv").exists():
-        timed([HERE / "make_mission.py", kind, work, "--mic", mic, "--seed", seed, "--minutes", minutes])
+        timed([HERE / "make_mission.py", kind, work, "--mic", mic, "--seed", seed])
     return folder
 
 

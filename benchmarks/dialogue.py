@@ -35,7 +35,7 @@ def speed(corpus: pd.DataFrame) -> None:
     for rows in (corpus, longest):
         with tempfile.TemporaryDirectory() as folder:
             rows.to_csv(transcript := Path(folder) / "transcript.csv", index=False)
-            label = ["-m", "speechprep", "label", transcript, "-o"]
+            label = ["-m", "speechprep", "label", transcript, "--workers", 1, "-o"]
             on, off = (
                 cpu_seconds([*label, Path(folder) / on, "--set", f"dialogue.enabled={on}"]) for on in ("true", "false")
             )

@@ -9,7 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
+import soundfile
 from common import arguments, mission, ours, timed
 
 from speechprep.speech.transcription.weights import converted_model
@@ -43,9 +45,13 @@ def cores(work: Path, scratch: Path, seeds: list[int], model: str) -> None:
 
 
 def length(work: Path, scratch: Path, seeds: list[int], model: str) -> None:
-    measured = []
-    for minutes in (17, 170):
-        folder = mission(work / f"{minutes}-minutes", "team", "headset", seeds[0], minutes)
+    short, measured = mission(work, "team", "headset", seeds[0]), []
+    (long := scratch / "long").mkdir()
+    for track in short.glob("*.wav"):
+        samples, rate = soundfile.read(track, dtype="int16")
+        soundfile.write(long / track.name, np.tile(samples, 10), rate)
+    os.sync()
+    for minutes, folder in ((17, short), (170, long)):
         measured.append(watched(ours(folder, scratch / str(minutes), model)))
         print("{} minutes: {:.0f} s, {:.0f} MB in all, {:.0f} MB in the worker".format(minutes, *measured[-1]))
     print("ratios: time {:.1f}, memory {:.2f}, worker {:.2f}".format(*(b / a for a, b in zip(*measured, strict=True))))
@@ -55,7 +61,9 @@ def watched(words: list) -> tuple[float, float, float]:
     """Seconds on one core, and the sum and the largest of its processes' peak memory in MB."""
     core, peaks, start = max(os.sched_getaffinity(0)), {}, time.perf_counter()
     words = [sys.executable, *map(str, words)]
-    run = psutil.Popen(words, stderr=subprocess.DEVNULL, preexec_fn=lambda: os.sched_setaffinity(0, {core}))
+    run = psutil.Popen(
+        words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, preexec_fn=lambda: os.sched_setaffinity(0, {core})
+    )
     while run.poll() is None:
         for process in (run, *run.children(recursive=True)):
             try:

@@ -1,5 +1,6 @@
 """The processes of this machine that carry out orders."""
 
+import gc
 import os
 import signal
 import threading
@@ -81,5 +82,6 @@ def _follow(parent: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
+    gc.set_threshold(100_000)  # Imports make many objects, and none of them is garbage.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
