@@ -1,7 +1,9 @@
 """The processes of this machine that carry out orders."""
 
+import ctypes
 import gc
 import os
+import platform
 import signal
 import threading
 import time
@@ -19,6 +21,8 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 KEEP_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 # loky would take a loaded model for a leak, and restart the worker.
 KEEP_MEMORY["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"
+# With one heap for all, what a table frees serves Whisper.
+KEEP_MEMORY["ARROW_DEFAULT_MEMORY_POOL"] = "system"
 # Each worker holds its own copy of Whisper.
 MAX_DEFAULT_WORKERS = 8
 # On a cluster, a worker can outlive a run that was killed.
@@ -51,7 +55,7 @@ class Workers:
         for _ in range(TRIES):
             worker = self._take()
             with suppress(BrokenProcessPool):
-                outcome = worker.submit(carry_out, order).result()
+                outcome = worker.submit(_carry_out_and_tidy, order).result()
                 self.idle.put(worker)
                 return outcome
         cause = f"a worker died twice during {order.stage.name}. If memory ran out, run again with fewer --workers"
@@ -72,6 +76,15 @@ class Workers:
         for worker in self.started:
             with suppress(BrokenProcessPool):
                 worker.shutdown(kill_workers=True)
+
+
+def _carry_out_and_tidy(order: Order) -> Outcome:
+    """A stage that holds a whole mission leaves holes in the heap, which the per-track stages could not all use."""
+    outcome = carry_out(order)
+    if order.stage.name == "segment" and platform.libc_ver()[0] == "glibc":
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)
+    return outcome
 
 
 def _follow(parent: int) -> None:
