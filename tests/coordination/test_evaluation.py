@@ -6,7 +6,7 @@ import pytest
 
 import speechprep
 from benchmarks.paper_tables import first_fifty_steps
-from speechprep.cli import main
+from speechprep.cli import carry_out
 from speechprep.config import Settings
 from speechprep.coordination.prediction import prediction_errors
 from speechprep.coordination.score import score_errors
@@ -42,7 +42,7 @@ def test_coordination_improves_the_forecast_on_the_papers_synthetic_data(public_
 def test_a_simulated_dataset_is_fitted_back_to_its_level(tmp_path):
     simulation, out = tmp_path / "simulation", tmp_path / "out"
     size = ["--missions", "2", "--seconds", "300", "--speakers", "4", "--set", "zscore.features=pulse,breath"]
-    assert main(["simulate", "-o", str(simulation), "--level", "0.15", "--set", "fit.state_noise=1", *size]) == 0
+    assert carry_out(["simulate", "-o", str(simulation), "--level", "0.15", "--set", "fit.state_noise=1", *size]) == 0
     assert pd.read_csv(simulation / "truth.csv")["coordination"].tolist() == [0.15] * 600
 
     settings = {"zscore.scope": "none", "zscore.features": "pulse,breath", "fit.constant": True}
@@ -96,7 +96,7 @@ def test_evaluate_gives_score_and_influence_per_group(study, tmp_path, capsys):
 
 def test_a_mission_that_cannot_be_evaluated_is_named_and_fails_the_command(tmp_path, capsys):
     speechprep.simulate(tmp_path, missions=1, utterances=9)
-    assert main(["evaluate", str(tmp_path / "simulated.csv"), "-o", str(tmp_path), "--only", "influence"]) == 1
+    assert carry_out(["evaluate", str(tmp_path / "simulated.csv"), "-o", str(tmp_path), "--only", "influence"]) == 1
     assert "sim1 is left out of influence: too little speech" in capsys.readouterr().err
 
 
@@ -110,12 +110,12 @@ def test_a_mission_that_cannot_be_evaluated_is_named_and_fails_the_command(tmp_p
     ],
 )
 def test_evaluate_names_what_it_lacks(study, tmp_path, capsys, words, message):
-    assert main(["evaluate", str(study), "-o", str(tmp_path / "out"), *words]) == 2
+    assert carry_out(["evaluate", str(study), "-o", str(tmp_path / "out"), *words]) == 2
     assert message in capsys.readouterr().err
 
 
 def test_simulate_refuses_more_utterances_than_seconds(tmp_path, capsys):
-    assert main(["simulate", "-o", str(tmp_path), "--seconds", "100"]) == 2
+    assert carry_out(["simulate", "-o", str(tmp_path), "--seconds", "100"]) == 2
     assert "utterances must be from 6 to 100 here, not 150" in capsys.readouterr().err
 
 
@@ -128,7 +128,7 @@ def test_the_scope_everyone_keeps_to_one_mission(study, tmp_path):
 
 def test_evaluate_does_not_replace_its_input(study, tmp_path, capsys):
     dataset = study.rename(tmp_path / "score.csv")
-    assert main(["evaluate", str(dataset), "-o", str(tmp_path), "--only", "score"]) == 2
+    assert carry_out(["evaluate", str(dataset), "-o", str(tmp_path), "--only", "score"]) == 2
     assert "is the input" in capsys.readouterr().err
 
 
@@ -161,7 +161,7 @@ def test_a_stopped_evaluation_does_not_promise_to_carry_on(monkeypatch, capsys):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(speechprep, "evaluate", stop)
-    assert main(["evaluate", "study.csv"]) == 130
+    assert carry_out(["evaluate", "study.csv"]) == 130
     assert capsys.readouterr().err == "speechprep: stopped.\n"
 
 

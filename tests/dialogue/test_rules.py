@@ -135,5 +135,5 @@ def test_a_faulty_file_is_refused_with_its_line(settings, content, message):
 
 
 def test_checking_rules_does_not_import_pandas_or_numpy():
-    program = "import sys, speechprep.dialogue.rules; print('pandas' in sys.modules or 'numpy' in sys.modules)"
+    program = "import sys, speechprep.dialogue.events.rules; print('pandas' in sys.modules or 'numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"

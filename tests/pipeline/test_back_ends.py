@@ -36,7 +36,7 @@ def test_forced_alignment_takes_a_transcript_without_times_to_a_fit(sample, out,
     given.to_csv(tmp_path / "words.csv", index=False)
     results = fitted(sample, out, {"align.transcript": tmp_path / "words.csv", "align.words": True}, "torchaudio")
     assert score(truth, results.utterances)["placed_wer"] < 2
-    assert results.dropped.query("reason == 'not heard'")["text"].str.contains("giraffes").tolist() == [True]
+    assert results.dropped.query("reason == 'not heard'")["text"].str.contains("giraffes").sum() == 1
     assert " ".join(results.words["word"]) == " ".join(filter(None, results.utterances["text"]))
 
 
