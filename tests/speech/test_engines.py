@@ -37,7 +37,10 @@ def test_the_reference_engine_agrees_with_the_default(medic, default):
     reference = transcribe_track(*medic[:2], REFERENCE).transcript
     assert score(medic[2], reference)["placed_wer"] < 10
     assert score(default, reference)["placed_wer"] < 5
-    assert (reference["confidence"] - default["confidence"]).abs().max() < 0.1
+    # A word that is spelt in another way, such as K-4 for K4, has another probability.
+    alike = reference["text"] == default["text"]
+    assert alike.sum() >= 4
+    assert (reference["confidence"] - default["confidence"])[alike].abs().max() < 0.1
 
 
 @needs_torch
