@@ -10,7 +10,8 @@ from speechprep.export.dataset import NAME
 from speechprep.ingest.formats.names import folded, read_names
 from speechprep.ingest.formats.spreadsheet import read_table
 from speechprep.ingest.multicat import CODES, is_database, read_multicat
-from speechprep.ingest.transcripts import ABOUT_SPEAKER, table_rows
+from speechprep.ingest.study import PLAYER_FACTS
+from speechprep.ingest.transcripts import table_rows
 from speechprep.tables import EVERYONE
 
 NOT_CODED = ("-", "n/a", "#n/a", "nan")
@@ -31,12 +32,12 @@ def read_coded(path: Path) -> pd.DataFrame:
     """All missions' rows in spoken order, with every column of `CODES`. An empty cell is ''."""
     if is_database(path):
         return read_multicat(path)
-    rows = table_rows(path, (*ABOUT_SPEAKER, "team", "score", "labels", *CODES))
+    rows = table_rows(path, (*PLAYER_FACTS, "team", "score", "labels", *CODES))
     if not rows.columns.intersection(["labels", *CODES]).size:
         raise DataError(f"has no codes. Give it one or more of the columns labels, {', '.join(CODES)}.", path)
     rows["mission"] = rows["mission"].replace("", path.stem)
     rows["team"] = read_names(rows["team"], path) if "team" in rows else rows["mission"]
-    rows = rows.assign(**{name: "" for name in (*ABOUT_SPEAKER, "score", *CODES) if name not in rows})
+    rows = rows.assign(**{name: "" for name in (*PLAYER_FACTS, "score", *CODES) if name not in rows})
     rows[list(CODES)] = rows[list(CODES)].map(folded).replace(list(NOT_CODED), "")
     _check_notation(rows, path)
     rows = rows.assign(

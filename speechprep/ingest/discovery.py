@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from speechprep.errors import DataError
+from speechprep.ingest.formats.names import readable
 from speechprep.ingest.layouts.folders import read_folders
 from speechprep.ingest.layouts.trials import read_trials, trial_name
 from speechprep.ingest.listing import MEDIA_SUFFIXES, is_media, walk
@@ -37,16 +38,12 @@ def find_study(source: Path, out: Path, recall: Recall = lambda read, path: read
 def _checked(recording: Recording) -> Recording:
     recording.players = dict(sorted(recording.players.items()))
     for name in (f"{recording.name}/{speaker}" for speaker in recording.players):
-        if name != _readable(name):
-            problem = DataError(f"the name {_readable(name)} is not UTF-8 text. Rename it.")
-            return Recording(_readable(recording.name), problem=problem)
+        if name != readable(name):
+            problem = DataError(f"the name {readable(name)} is not UTF-8 text. Rename it.")
+            return Recording(readable(recording.name), problem=problem)
     if (count := len(recording.players)) > MAX_TRACKS:
         recording.problem = DataError(f"has {count} tracks, and a mission can have {MAX_TRACKS}.")
     if not recording.problem and all(player.excluded for player in recording.players.values()):
         recording.problem = DataError("has no player's track.")
-    recording.name = _readable(recording.name)
+    recording.name = readable(recording.name)
     return recording
-
-
-def _readable(name: str) -> str:
-    return name.encode(errors="replace").decode()

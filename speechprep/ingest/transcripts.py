@@ -12,15 +12,15 @@ from speechprep.ingest.formats.annotations import SUFFIXES
 from speechprep.ingest.formats.names import read_names
 from speechprep.ingest.formats.spreadsheet import read_table
 from speechprep.ingest.formats.times import read_seconds
+from speechprep.ingest.listing import LOG_SUFFIX
 from speechprep.ingest.logs import MissionLog, read_log_speech
 from speechprep.ingest.speaker_tiers import read_speaker_tiers
-from speechprep.tables import DROPPED, SPANS, UTTERANCES, make_table, utterance_id
+from speechprep.ingest.study import PLAYER_FACTS
+from speechprep.tables import DROPPED, OUTSIDE, SPANS, UTTERANCES, make_table, utterance_id
 
 Tables = dict[str, pd.DataFrame]
 
-LOG = ".metadata"
 SPEECH = {**SPANS, "text": "str"}
-ABOUT_SPEAKER = ("role", "callsign")
 TRIAL = re.compile(r"(?:^|_)Trial-([^_]+)_Team-")
 # A median utterance outside these seconds betrays another unit. A few rows are too little to tell.
 PLAUSIBLE_LENGTH = (0.01, 60)
@@ -29,7 +29,7 @@ MIN_ROWS_TO_JUDGE = 5
 
 def read_transcript(path: Path) -> dict[str, Tables]:
     """Each mission's `utterances`, `dropped` and `mission`. Where the file names no mission, its stem does."""
-    if path.suffix.lower() == LOG:
+    if path.suffix.lower() == LOG_SUFFIX:
         log, rows = _log_rows(path)
         return {log["trial"] or path.stem: _log_tables(log, rows)}
     rows = _tier_rows(path) if path.suffix.lower() in SUFFIXES else table_rows(path)
@@ -45,7 +45,7 @@ def read_texts(path: Path) -> dict[str | None, pd.DataFrame]:
 
     Times may be absent or wrong. So each speaker's rows keep the file's order, and times only interleave the speakers.
     """
-    if path.suffix.lower() == LOG:
+    if path.suffix.lower() == LOG_SUFFIX:
         log, rows = _log_rows(path)
         rows = rows[rows["speaker"] != ""].assign(mission=log["trial"])
     elif path.suffix.lower() in SUFFIXES:
@@ -80,7 +80,7 @@ def _cells(path: Path, required: tuple[str, ...], optional: tuple[str, ...]) -> 
     )
 
 
-def table_rows(path: Path, optional: tuple[str, ...] = ABOUT_SPEAKER) -> pd.DataFrame:
+def table_rows(path: Path, optional: tuple[str, ...] = PLAYER_FACTS) -> pd.DataFrame:
     cells = _cells(path, tuple(SPEECH), optional)
     rows = cells.assign(**read_seconds(cells[["start", "end"]], path))
     _check_lengths(rows["end"] - rows["start"], cells, path)
@@ -130,11 +130,11 @@ def _log_tables(log: MissionLog, rows: pd.DataFrame) -> Tables:
         [
             (rows["speaker"] == "", "no speaker"),
             (~(rows["start"] <= rows["end"]), "no usable times"),
-            (~middle.between(0, length or middle.max()), "outside the mission"),
+            (~middle.between(0, length or middle.max()), OUTSIDE),
         ]
     )
     dropped = make_table(DROPPED, rows.assign(reason=reason, detail="")[reason != ""].sort_values(list(SPEECH)))
-    players = pd.DataFrame(log["players"], columns=["id", *ABOUT_SPEAKER]).drop_duplicates("id").set_index("id")
+    players = pd.DataFrame(log["players"], columns=["id", *PLAYER_FACTS]).drop_duplicates("id").set_index("id")
     kept = rows[reason == ""].join(players, on="speaker").fillna("")
     tables = _tables(kept.assign(**kept[["start", "end"]].clip(0, length)), dropped, length)
     facts = {"team": log["team"], "condition": log["condition"], "score": log["score"]}
@@ -145,7 +145,7 @@ def _log_tables(log: MissionLog, rows: pd.DataFrame) -> Tables:
 
 
 def _tables(rows: pd.DataFrame, dropped: pd.DataFrame, stop: float | None = None, first: float = 0) -> Tables:
-    about = [column for column in ABOUT_SPEAKER if column in rows]
+    about = [column for column in PLAYER_FACTS if column in rows]
     # Sorting by every column makes the order and the ids independent of the order of the file's rows.
     rows = rows.sort_values(["end", "start", "speaker", "text", *about])
     seen: Counter[str] = Counter()

@@ -25,3 +25,8 @@ def read_names(cells: "pd.Series", path: Path) -> "pd.Series":
 def folded(name: str) -> str:
     """The same for names that differ only in letter case, spacing or a closing period."""
     return " ".join(unicodedata.normalize("NFKC", name).split()).casefold().rstrip(".")
+
+
+def readable(name: object) -> str:
+    """With `?` for what is not UTF-8, as a file's name can be."""
+    return str(name).encode(errors="replace").decode()

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from speechprep.ingest.formats.names import readable
 from speechprep.ingest.source import Source
 from speechprep.ingest.study import MISSION_FACTS, Skipped
 from speechprep.pipeline.missions import Mission
@@ -17,7 +18,7 @@ FACTS = (*MISSION_FACTS, "mission_start", "mission_end")
 
 def status_table(plan: Plan, skipped: Sequence[Skipped]) -> pd.DataFrame:
     rows = [row for mission in plan.missions for row in _rows(plan, mission)]
-    rows += [{"state": "skipped", "reason": reason, "file": _shown(path)} for path, reason in skipped]
+    rows += [{"state": "skipped", "reason": reason, "file": readable(path)} for path, reason in skipped]
     table = pd.DataFrame(rows, columns=[*TEXTS, *FACTS])
     return table.astype(dict.fromkeys(TEXTS, "str")).fillna(dict.fromkeys(TEXTS, ""))
 
@@ -44,12 +45,8 @@ def _rows(plan: Plan, mission: Mission) -> Iterator[dict[str, Any]]:
 
 def _described(track: Source) -> str:
     return " + ".join(
-        _shown(part.path.name)
+        readable(part.path.name)
         + ("" if part.channel is None else f", channel {part.channel + 1}")
         + (f", from {part.offset:g} s" if part.offset else "")
         for part in track.parts
     )
-
-
-def _shown(name: object) -> str:
-    return str(name).encode(errors="replace").decode()

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from speechprep.errors import SpeechprepError, did_you_mean
+from speechprep.ingest.formats.names import readable
 from speechprep.ingest.study import Skipped
 from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.stages import comes_after
@@ -23,9 +24,7 @@ class Results:
         self._plan = plan
         self.missions: list[str] = list(plan.jobs_of)
         self.failures: dict[str, str] = plan.failures()
-        self.skipped_files = [
-            (f"{path.parent.name}/{path.name}".encode(errors="replace").decode(), why) for path, why in skipped
-        ]
+        self.skipped_files = [(readable(f"{path.parent.name}/{path.name}"), why) for path, why in skipped]
 
     @cached_property
     def pieces(self) -> "pd.DataFrame":
