@@ -4,6 +4,9 @@ segment:
   min_pause: 1.0  # a shorter pause is part of the utterance, and its frames are averaged in
 
 vocalics:
+  native_rate: true
+  remove_hum: false
+  skip_octave_errors: false
   broken_jitter_threshold: true  # IS13 unchanged
   voiced_only: false             # unvoiced frames count as 0
   skip_crosstalk: false
@@ -11,3 +14,6 @@ vocalics:
 
 merge:
   whole_turns: true
+
+order:
+  keep: draw

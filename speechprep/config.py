@@ -35,6 +35,8 @@ class TranscribeSettings(Section):
     """The multilingual Whisper size or folder that makes this check."""
     vocabulary: tuple[str, ...] = ()
     """The study's own words, such as call signs and room names."""
+    verbatim: bool = True
+    """Keep fillers and repeats, such as "um" and "I, I think", which Whisper otherwise tidies away."""
     engine: Literal["ctranslate2", "openai"] = "ctranslate2"
     """What runs Whisper. `openai` is the slower reference, and needs the extra `torch`."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -53,6 +55,12 @@ class AlignSettings(Section):
 class VocalicsSettings(Section):
     backend: Literal["opensmile", "praat"] = "opensmile"
     """What measures the four features. `praat` needs the extra `praat`."""
+    native_rate: bool = False
+    """Measure each track at its own sample rate, not at 16 kHz. At 44.1 and 48 kHz the mean pitch is then too low."""
+    remove_hum: bool = True
+    """Take any DC offset and mains hum out of the sound first."""
+    skip_octave_errors: bool = True
+    """Leave out the frames in which the pitch tracker has jumped away from the voice."""
     broken_jitter_threshold: bool = False
     """Keep IS13's faulty threshold, under which jitter and shimmer change with the recording level."""
     voiced_only: bool = True
@@ -125,8 +133,10 @@ class LinkSettings(Section):
 
 
 class OrderSettings(Section):
+    keep: Literal["longer", "draw"] = "longer"
+    """Which of the utterances that end in the same second stays in the series: the `longer`, or one by a `draw`."""
     seed: int = Field(default=0, ge=0)
-    """Seeds the draw between utterances that end in the same second."""
+    """Seeds that draw."""
 
 
 class ZscoreSettings(Section):
