@@ -36,6 +36,8 @@ LABEL_COLUMNS = ("labels", *DIALOGUE_COLUMNS)
 # Reasons in `dropped` that an export writes and an import reads.
 OUTSIDE, DELETED, REPLACED = "outside the mission", "deleted by a correction", "replaced by a correction"
 NOTES: Schema = {"note": "str"}
+# Any stage may give a table `faults`. Each row keeps the mission out of pooled results, and says why.
+FAULTS: Schema = {"fault": "str"}
 LINK_DETAILS = ("speaker", "start", "end", "text")
 LINKS: Schema = {
     **{f"{side}_{column}": "str" for column in ("id", "label") for side in ("source", "target")},

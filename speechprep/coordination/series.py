@@ -8,7 +8,7 @@ import pandas as pd
 
 from speechprep.config import OrderSettings, ZscoreSettings
 from speechprep.errors import DataError
-from speechprep.tables import DROPPED, FEATURES, UNPOOLED, make_table
+from speechprep.tables import DROPPED, FEATURES, make_table
 
 MIN_UTTERANCES = 10
 MIN_SPEAKERS = 2
@@ -43,6 +43,7 @@ def order_series(
     utterances = utterances.reset_index(drop=True)
     # Rounding keeps a sum such as 2.9999999999999996 in the second that it stands for.
     second = np.floor(utterances["end"].round(6)).astype("Int64") - first_second(mission)
+    second = second.clip(upper=mission["seconds"].item() - 1)  # The mission's last moment belongs to its last second.
     excluded = _exclusions(utterances.assign(second=second), settings.seed)
 
     flags = [list(cell) for cell in utterances["flags"]]
@@ -103,8 +104,6 @@ def _exclusions(utterances: pd.DataFrame, seed: int) -> dict[int, _Exclusion]:
 
 def zscore_series(utterances: pd.DataFrame, pool: pd.DataFrame, settings: ZscoreSettings) -> Zscored:
     """Add `<feature>_z`, from each speaker's mean and standard deviation over the rows of `pool` that have a step."""
-    if "flags" in pool:
-        pool = utterances if _unpooled(utterances).any() else pool[~_unpooled(pool)]
     if "sample_rate" in pool:
         rates = pool[pool["speaker"].isin(utterances["speaker"])].groupby("speaker")["sample_rate"].nunique()
         if (rates > 1).any():
@@ -123,10 +122,6 @@ def zscore_series(utterances: pd.DataFrame, pool: pd.DataFrame, settings: Zscore
         )
         scores = standardise(scores, own, known[features].to_numpy("float64"), owners)
     return Zscored(utterances.assign(**{f"{name}_z": scores[:, column] for column, name in enumerate(features)}))
-
-
-def _unpooled(utterances: pd.DataFrame) -> pd.Series:
-    return utterances["flags"].map(lambda flags: UNPOOLED in flags).astype(bool)
 
 
 def standardise(values: np.ndarray, speakers: np.ndarray, known: np.ndarray, known_speakers: np.ndarray) -> np.ndarray:

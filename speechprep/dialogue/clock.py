@@ -9,7 +9,7 @@ import pandas as pd
 
 from speechprep.config import WindowSettings
 from speechprep.errors import DataError
-from speechprep.tables import DROPPED, OUTSIDE, UNPOOLED, make_table
+from speechprep.tables import DROPPED, OUTSIDE, make_table
 
 # A track may lack this much of a mission, since recorders seldom start and stop at the very same moment.
 USUAL_GAP_SECONDS, USUAL_GAP_SHARE = 5, 0.02
@@ -19,37 +19,22 @@ class Clocked(NamedTuple):
     utterances: pd.DataFrame
     mission: pd.DataFrame
     dropped: pd.DataFrame
-    summary: pd.DataFrame
 
 
 def set_clock(
-    utterances: pd.DataFrame,
-    recording: pd.DataFrame,
-    gaps: pd.DataFrame,
-    quality: pd.DataFrame,
-    setup: dict[str, Any],
-    settings: WindowSettings,
+    utterances: pd.DataFrame, recording: pd.DataFrame, setup: dict[str, Any], settings: WindowSettings
 ) -> Clocked:
-    """`setup` has the mission's `start` and `end` in the recording, its known `faults` and each speaker's facts."""
+    """`setup` has the mission's `start` and `end` in the recording, and each speaker's facts."""
     start, seconds = setup["start"], recording["seconds"].item()
     if start >= seconds:
         raise DataError(f"it starts at {start:g} s, but its recording ends at {seconds:g} s.")
-    # Speech may run up to the recording's very last moment.
-    length = (seconds + 1e-3 if setup["end"] is None else setup["end"]) - start
-    first, stop = settings.start, min(length, settings.end or math.inf)
+    first, stop, length = _span(recording, setup, settings)
     if first >= stop:
         raise DataError(f"window.start is {first}, but the mission lasts only {length:.0f} s.")
 
-    faults = [*setup["faults"], *_missing_speech(on_clock(gaps, start), first, stop)]
-    mixes = quality.loc[quality["kind"] == "mix", "speaker"]
-    faults += [
-        f"{name} has a role, but the track is a mix" for name in mixes if "role" in setup["speakers"].get(name, {})
-    ]
     rows = on_clock(utterances, start)
     facts = pd.DataFrame.from_dict(setup["speakers"], orient="index").reindex(rows["speaker"]).set_axis(rows.index)
     rows = rows.assign(**facts.fillna("").astype("str"))
-    if faults:
-        rows["flags"] = rows["flags"].map(lambda flags: [*flags, UNPOOLED])
     kept = lies_within(rows, first, stop)
     dropped = rows.assign(
         reason=np.where(lies_within(rows, 0, length), "outside the window", OUTSIDE),
@@ -62,7 +47,6 @@ def set_clock(
         rows[kept].reset_index(drop=True),
         make_table({"seconds": "int64", "first_second": "int64", "length": "float64"}, [clock]),
         make_table(DROPPED, dropped[~kept]),
-        make_table({"not_pooled_because": "str"}, ["; ".join(faults)]),
     )
 
 
@@ -72,7 +56,27 @@ def on_clock(table: pd.DataFrame, start: float) -> pd.DataFrame:
 
 
 def lies_within(spans: pd.DataFrame, first: float, stop: float) -> pd.Series:
-    return (spans["start"] >= first) & (spans["end"] < stop)
+    """Whether each span lies between the two seconds. It may touch either."""
+    return (spans["start"].round(6) >= round(first, 6)) & (spans["end"].round(6) <= round(stop, 6))
+
+
+def missing_players(
+    recording: pd.DataFrame, gaps: pd.DataFrame, quality: pd.DataFrame, setup: dict[str, Any], settings: WindowSettings
+) -> Iterator[str]:
+    """Describe each track that lacks its player's speech for more of the analysed time than is usual."""
+    first, stop, _ = _span(recording, setup, settings)
+    if first < stop:
+        yield from _missing_speech(on_clock(gaps, setup["start"]), first, stop)
+    for name in quality.loc[quality["kind"] == "mix", "speaker"]:
+        if "role" in setup["speakers"].get(name, {}):
+            yield f"{name} has a role, but the track is a mix"
+
+
+def _span(recording: pd.DataFrame, setup: dict[str, Any], settings: WindowSettings) -> tuple[int, float, float]:
+    """Where the analysis starts and stops on the mission clock, and the length of the whole mission."""
+    # Speech may run up to the recording's very last moment.
+    length = (recording["seconds"].item() + 1e-3 if setup["end"] is None else setup["end"]) - setup["start"]
+    return settings.start, min(length, settings.end or math.inf), length
 
 
 def _missing_speech(gaps: pd.DataFrame, first: float, stop: float) -> Iterator[str]:

@@ -236,7 +236,7 @@ tables:
     mission_start: [number, The second of the recording at which the mission starts]
     status: [status, Whether every stage succeeded]
     problem: [text, What went wrong]
-    not_pooled_because: [text, The fault that keeps the mission out of pooled results]
+    not_pooled_because: [text, The faults or the failure that keep the mission out of pooled results]
     notes: [text, What else to know before trusting the mission]
 
   skipped:

@@ -26,7 +26,7 @@ from speechprep.export.dataset import (
 )
 from speechprep.ingest.formats.marks import NO
 from speechprep.ingest.formats.spreadsheet import read_table
-from speechprep.tables import FEATURES, UNPOOLED
+from speechprep.tables import FEATURES
 
 MAX_SECONDS = 24 * 3600
 
@@ -95,7 +95,7 @@ def _read_mission(row: dict[str, str], features: Sequence[str]) -> MissionSeries
     excluded = "" if row.get(EXCLUDE, "").lower() in NO else row[EXCLUDE]
     facts = {column: cell for column, cell in row.items() if not cell.startswith("[")}
     return MissionSeries(
-        utterances.assign(flags=[[UNPOOLED] if excluded else [] for _ in steps]),
+        utterances.assign(flags=[[] for _ in steps]),
         pd.DataFrame({"step": pd.array(links, dtype="Int64")}),
         pd.DataFrame([{**facts, "seconds": int(seconds), FIRST_SECOND: int(first), EXCLUDE: excluded}]),
     )

@@ -73,12 +73,16 @@ def _remember_corrections(plan: Plan) -> None:
     def latest(mission: Mission, table: str, until: str = "correct") -> str:
         return (plan.makers(mission.name, table, until)[0].tables or {})[table]
 
+    def faults(mission: Mission) -> dict[str, str]:
+        shared = plan.settings.zscore.scope == "speaker"  # or they change no value, and their tables need not be read
+        return {"not_pooled_because": "; ".join(plan.audio_faults(mission.name))} if shared else {}
+
     missions = {
         mission.name: {
             "corrected": {
                 "given": {table: latest(mission, table) for table in AFTER_CORRECTING},
                 "facts": {"setup": mission.facts["setup"]},
-                "about": mission.about,
+                "about": mission.about | faults(mission),
             },
             "machine": mission.facts["corrections"] and latest(mission, "utterances", "merge"),
         }

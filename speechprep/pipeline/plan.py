@@ -9,7 +9,8 @@ from speechprep.errors import DataError, SpeechprepError
 from speechprep.ingest.source import Source
 from speechprep.pipeline.fingerprints import by_content, fingerprint
 from speechprep.pipeline.missions import Mission, zscore_pool
-from speechprep.pipeline.stages import POOL, Stage, comes_after
+from speechprep.pipeline.pooled import known_faults
+from speechprep.pipeline.stages import ADDING_UP, POOL, Stage, comes_after
 from speechprep.pipeline.store import FileHashes, digest
 
 if TYPE_CHECKING:
@@ -109,6 +110,10 @@ class Plan:
                 f"its z-scores also draw on {lacking[0]}, which failed. Mend or remove that one."
             )
             return
+        if len(pool := job.inputs.get(POOL, [])) > 1:
+            kept = [other for other in pool if not self.audio_faults(other.mission)]
+            own = [other for other in pool if other.mission == job.mission]
+            job.inputs[POOL] = kept if own[0] in kept else own
         try:
             job.parts = {
                 **self._files(job),
@@ -123,6 +128,10 @@ class Plan:
             job.error = DataError(record["error"], job.track)
         elif record and all(self.hashes.matches(self.store.table_path(name), name) for name in record.values()):
             job.tables = record
+
+    def audio_faults(self, name: str) -> list[str]:
+        """The mission's faults that are known before its z-scores are. With any, it shares none with its team."""
+        return known_faults(self, next(mission for mission in self.missions if mission.name == name), until="correct")
 
     def _files(self, job: Job) -> dict[str, Any]:
         named = {"recording": job.track} if job.track else {}
@@ -166,10 +175,10 @@ class Plan:
         return f"{' and '.join(changed)} changed" if changed else "its result is missing from the store, or damaged"
 
     def makers(self, mission: str, table: str, until: str | None = None) -> list[Job]:
-        """The latest stage's jobs that gave such a table. What is dropped, noted or summed up adds up over stages."""
+        """The latest stage's jobs that gave such a table. If it is one that adds up over stages, all that did."""
         jobs = [job for job in self.jobs_of[mission] if job.tables and table in job.tables]
         jobs = [job for job in jobs if not until or job.stage is GIVEN or not comes_after(job.stage.name, until)]
-        return [job for job in jobs if table in ("dropped", "notes", "summary") or job.stage is jobs[-1].stage]
+        return [job for job in jobs if table in ADDING_UP or job.stage is jobs[-1].stage]
 
     def read(self, mission: str, table: str, until: str | None = None) -> "list[pd.DataFrame]":
         """The tables that those jobs gave."""

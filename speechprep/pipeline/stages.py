@@ -36,8 +36,10 @@ class Stage:
         return (self.settings, *self.borrows) if self.settings else ()
 
 
-# `pool` is the mission's utterances or, when speakers are z-scored across missions, those of all missions.
+# `pool` is the mission's utterances or, when speakers are z-scored across missions, those of its team's missions.
 POOL = "pool"
+# The rows of these tables add up over the stages that give them.
+ADDING_UP = ("dropped", "notes", "faults", "summary")
 AUDIO = ("av", "soxr")
 WHISPER = (*AUDIO, "ctranslate2", "faster-whisper", "tokenizers")
 TRANSCRIPT = ("transcript", "dropped", "notes")
@@ -56,12 +58,12 @@ STAGES = (
           prepare="speech.alignment.forced:fetch_aligner", facts=("mission_name",),
           when=lambda s: bool(s.align.transcript)),
     Stage("vocalics", "speech.features.vocalics:measure_vocalics", ("pieces", "dominated", "levels"),
-          ("vocalics", "contours", "voice"), "vocalics", (*AUDIO, "opensmile", "numba"), per_track=True),
+          ("vocalics", "contours", "voice"), "vocalics", (*AUDIO, "opensmile", "scipy"), per_track=True),
     Stage("merge", "dialogue.merge:merge_pieces", ("transcript", "vocalics"), ("utterances",), "merge", light=True),
     Stage("correct", "speech.correct:correct_mission",
           ("utterances", "recording", "transcript", "vocalics", "dominated", "levels", "voice"),
           ("utterances", "remeasured", "overrides", "reviewed", "dropped", "notes"), "merge",
-          (*WHISPER, "opensmile", "numba"), borrows=("vocalics", "transcribe"), facts=("tracks", "corrections")),
+          (*WHISPER, "opensmile", "scipy"), borrows=("vocalics", "transcribe"), facts=("tracks", "corrections")),
     Stage("ipus", "speech.features.ipus:split_ipus", ("utterances", "contours", "remeasured"), ("ipus",),
           "ipus", ("scipy",)),
     Stage("functionals", "speech.features.functionals:measure_functionals", ("utterances", "levels"), ("functionals",),
@@ -69,8 +71,8 @@ STAGES = (
           when=lambda s: s.functionals.set != "none"),
     Stage("words", "speech.alignment.forced:time_words", ("utterances",), ("words",), "align", AUDIO, per_track=True,
           prepare="speech.alignment.forced:fetch_aligner", when=lambda s: s.align.words),
-    Stage("clock", "dialogue.clock:set_clock", ("utterances", "recording", "gaps", "quality"),
-          ("utterances", "mission", "dropped", "summary"), "window", light=True, facts=("setup",)),
+    Stage("clock", "dialogue.clock:set_clock", ("utterances", "recording"), ("utterances", "mission", "dropped"),
+          "window", light=True, facts=("setup",)),
     Stage("label", "dialogue.events.labels:label_events", ("utterances",), ("utterances",), "labels", light=True),
     Stage("relabel", "dialogue.overrides:override_labels", ("utterances", "overrides"), ("utterances",), "labels",
           light=True),

@@ -21,7 +21,7 @@ def talk(*turns):
 
 def order(utterances, *targets, seed=0):
     links = make_table({"source_id": "str", "target_id": "str", "pair": "str"}, [("a1", to, "x") for to in targets])
-    return order_series(utterances, links, pd.DataFrame(), OrderSettings(seed=seed))
+    return order_series(utterances, links, pd.DataFrame({"seconds": [60]}), OrderSettings(seed=seed))
 
 
 def scores(utterances, pool, **settings):

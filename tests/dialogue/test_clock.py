@@ -2,22 +2,28 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from speechprep.config import WindowSettings
-from speechprep.dialogue.clock import set_clock
+from speechprep.config import OrderSettings, WindowSettings
+from speechprep.coordination.series import order_series
+from speechprep.dialogue.clock import missing_players, set_clock
 from speechprep.dialogue.comparison import count_errors
 from speechprep.errors import DataError
-from speechprep.tables import GAPS, make_table
+from speechprep.tables import FEATURES, GAPS, LINKS, make_table
 from tests.signals import spans
 
 TALK = spans([(1, 2), (9.5, 10.5), (12, 13), (40, 41), (69.5, 70.5), (99, 100)], text="hi").assign(flags=[[]] * 6)
 
 
-def clock(start=10.0, end=70.0, gaps=(), window=None, kind="player"):
-    setup = {"start": start, "end": end, "faults": [], "speakers": {"ann": {"role": "medic"}}}
+RECORDING = pd.DataFrame({"seconds": [100.0]})
+SETUP = {"start": 10.0, "end": 70.0, "speakers": {"ann": {"role": "medic"}}}
+
+
+def clock(start=10.0, end=70.0, window=None):
+    return set_clock(TALK, RECORDING, SETUP | {"start": start, "end": end}, window or WindowSettings())
+
+
+def faults(gaps=(), kind="player"):
     quality = pd.DataFrame({"speaker": ["ann"], "kind": [kind]})
-    return set_clock(
-        TALK, pd.DataFrame({"seconds": [100.0]}), make_table(GAPS, gaps), quality, setup, window or WindowSettings()
-    )
+    return list(missing_players(RECORDING, make_table(GAPS, gaps), quality, SETUP, WindowSettings()))
 
 
 def test_only_speech_within_the_mission_is_kept():
@@ -43,14 +49,26 @@ def test_a_window_keeps_the_mission_clock():
 
 @pytest.mark.parametrize(("ends_at", "pooled"), [(80, True), (66, True), (50, False)])
 def test_a_track_is_cut_short_only_if_it_lacks_part_of_the_mission(ends_at, pooled):
-    clocked = clock(gaps=[("ann", ends_at, np.inf, "ends early")])
-    reason = "" if pooled else "the track of ann ends early, and lacks 20 s of 60 s"
-    assert clocked.summary["not_pooled_because"].item() == reason
-    assert clocked.utterances["flags"].tolist() == [[] if pooled else ["not_pooled"]] * 2
+    reasons = [] if pooled else ["the track of ann ends early, and lacks 20 s of 60 s"]
+    assert faults([("ann", ends_at, np.inf, "ends early")]) == reasons
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "window", "step"),
+    [(0, 41, None, 40), (0.3, 41, None, 40), (10.1, 70.5, None, 60), (10, 70, 31, 30)],
+)
+def test_an_utterance_that_ends_exactly_at_the_end_is_kept_in_the_last_second(start, end, window, step):
+    utterances, mission, _ = clock(start, end, WindowSettings(end=window))
+    assert utterances["end"].iloc[-1] == pytest.approx(window or end - start)
+    utterances = utterances.assign(
+        utterance_id=utterances.index.astype(str), **dict.fromkeys(FEATURES, utterances["end"])
+    )
+    ordered = order_series(utterances, make_table(LINKS), mission, OrderSettings())
+    assert ordered.utterances["step"].iloc[-1] == step == mission["seconds"].item() - 1
 
 
 def test_a_player_whose_track_is_a_mix_is_missing():
-    assert clock(kind="mix").summary["not_pooled_because"].item() == "ann has a role, but the track is a mix"
+    assert faults(kind="mix") == ["ann has a role, but the track is a mix"]
 
 
 def test_a_mission_that_starts_after_its_recording_is_refused():

@@ -51,7 +51,7 @@ def _mission_flags(summary: pd.DataFrame) -> Iterator[tuple[str, int, str, str]]
     for row in summary[["mission", "status", "pooled"]].join(texts).itertuples():
         if row.status == "failed":
             yield row.mission, FAILED, "failed", row.problem
-        if row.not_pooled_because or (not row.pooled and row.status != "failed"):
+        if not row.pooled:
             yield row.mission, UNPOOLED, "not pooled", row.not_pooled_because
         for note in row.notes.splitlines():
             yield row.mission, DOUBTFUL, "note", note

@@ -52,7 +52,7 @@ class Product(NamedTuple):
 
 def products(plan: Plan, results: Results, provenance: dict[str, Any]) -> Iterator[Product]:
     code = source_hash("pipeline.output.products")
-    said = [[m.about, m.about_speakers, m.notes, m.start] for m in plan.missions]
+    said = [[m.about, m.about_speakers, m.notes, m.facts.get("setup")] for m in plan.missions]
     key = digest([provenance, results.failures, [job.tables for job in plan.jobs], said, results.skipped_files, code])
     files = _table_files(plan, results)
     names = list(dict.fromkeys(file.partition(".")[0] for file in files))

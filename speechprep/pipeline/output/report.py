@@ -56,7 +56,8 @@ def report_products(
             if job.speaker and job.tables:
                 file = audio[job.speaker] = report_audio(mission.name, job.speaker)
                 yield file, job.tables["audio"], partial(sound, file, job.tables["audio"])
-        made = [[(job.name, job.tables) for job in plan.jobs_of[mission.name]], mission.start, code]
+        said = [mission.facts.get("setup"), mission.about, list(plan.settings.window)]  # on which pooling depends too
+        made = [[(job.name, job.tables) for job in plan.jobs_of[mission.name]], said, code]
         yield report_script(mission.name), digest(made), partial(script, mission, audio)
 
 

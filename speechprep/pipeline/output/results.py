@@ -34,9 +34,9 @@ class Results:
 
     @cached_property
     def utterances(self) -> "pd.DataFrame":
-        from speechprep.pipeline.output.summary import with_facts
+        from speechprep.pipeline.output.summary import with_facts, with_pooling_flag
 
-        table = self._gather("utterances")
+        table = with_pooling_flag(self._gather("utterances"), self.summary)
         table = table[sorted(table, key=lambda name: (name not in FIRST, name in LAST, name == "flags"))]
         return with_facts(table, self._plan.missions)
 

@@ -1,7 +1,6 @@
 """The tables with a row per mission, and the facts from logs and manifests that travel to the outputs."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -10,7 +9,8 @@ from speechprep.export.dataset import NAME, dataset_row
 from speechprep.ingest.study import MISSION_FACTS, PLAYER_FACTS
 from speechprep.pipeline.missions import Mission
 from speechprep.pipeline.plan import Plan
-from speechprep.tables import FEATURES
+from speechprep.pipeline.pooled import not_pooled_because
+from speechprep.tables import FEATURES, UNPOOLED
 
 # They are there, and empty, also when no mission reached their stage.
 COLUMNS_OF_STAGES = {
@@ -36,8 +36,8 @@ def summary_table(plan: Plan) -> pd.DataFrame:
     for mission in plan.missions:
         name = mission.name
         notes = [*mission.notes, *(note for table in plan.read(name, "notes") for note in table["note"])]
-        measured = _measured(plan, name)
-        unpooled = measured.pop("not_pooled_because", mission.about.get("not_pooled_because", ""))
+        measured = {column: table[column].item() for table in plan.read(name, "summary") for column in table}
+        unpooled = not_pooled_because(plan, mission)
         counted = plan.reached(name, "clock") or not mission.tracks
         rows.append(
             {
@@ -50,7 +50,7 @@ def summary_table(plan: Plan) -> pd.DataFrame:
                 "mission_start": mission.start if mission.tracks and not mission.problem else None,
                 "status": "failed" if name in problems else "ok",
                 "problem": problems.get(name, ""),
-                "pooled": not unpooled and name not in problems,
+                "pooled": not unpooled,
                 "not_pooled_because": unpooled,
                 "notes": "\n".join(dict.fromkeys(notes)),
             }
@@ -66,7 +66,7 @@ def dataset_table(plan: Plan) -> pd.DataFrame:
         utterances, links, clock = (plan.read(mission.name, table)[0] for table in ("utterances", "links", "mission"))
         # Of a dataset, only the features in use were read.
         present = [feature for feature in features if feature in utterances]
-        facts = mission.about | _measured(plan, mission.name, until="series")
+        facts = mission.about | {"not_pooled_because": not_pooled_because(plan, mission)}
         rows.append(dataset_row(mission.name, number, utterances, links, clock, present, facts))
     return _with_further_columns(_with_whole_order(pd.DataFrame(rows)), ready) if rows else pd.DataFrame({NAME: []})
 
@@ -83,8 +83,11 @@ def with_facts(utterances: pd.DataFrame, missions: Sequence[Mission]) -> pd.Data
     return _with_whole_order(pd.concat([utterances, pd.DataFrame(added, utterances.index)], axis=1))
 
 
-def _measured(plan: Plan, mission: str, until: str | None = None) -> dict[str, Any]:
-    return {column: table[column].item() for table in plan.read(mission, "summary", until) for column in table}
+def with_pooling_flag(utterances: pd.DataFrame, summary: pd.DataFrame) -> pd.DataFrame:
+    """Add the flag `not_pooled` to each utterance of a mission that the summary keeps out of pooled results."""
+    unpooled = utterances["mission"].isin(summary.loc[~summary["pooled"], "mission"])
+    flags = [[*cell, UNPOOLED] if out else cell for cell, out in zip(utterances["flags"], unpooled, strict=True)]
+    return utterances.assign(flags=pd.Series(flags, utterances.index, "object"))
 
 
 def _with_whole_order(table: pd.DataFrame) -> pd.DataFrame:
