@@ -15,9 +15,9 @@ from av.container import InputContainer
 
 from speechprep.errors import DataError
 from speechprep.ingest.formats.wav import PACKET_BYTES, require_plain_samples
-from speechprep.ingest.source import Audio, Part, as_source
+from speechprep.ingest.mending import BLOCK_SAMPLES, Blocks, in_step, silence, without_bleed
+from speechprep.ingest.source import IN_STEP, Audio, Part, Source, as_source
 
-BLOCK_SAMPLES = 1 << 17
 STEP = BLOCK_SAMPLES >> 9
 MAX_HOURS = 24
 
@@ -34,18 +34,25 @@ def native_rate(track: Audio) -> int:
 
 
 def read_blocks(track: Audio, rate: int) -> Iterator[np.ndarray]:
-    """The whole track at `rate`, on the recording's clock: each part follows silence up to its offset."""
+    """The whole track at `rate`, on the shared clock: each part follows silence up to its offset."""
     return (block for block, _ in read_marked_blocks(track, rate))
 
 
-def read_marked_blocks(track: Audio, rate: int) -> Iterator[tuple[np.ndarray, bool]]:
-    """Each block, and whether it was recorded or is the silence before a part."""
+def read_marked_blocks(track: Audio, rate: int) -> Blocks:
+    """Each block, and whether it was recorded or is the silence that stands for missing sound."""
+    source = as_source(track)
+    blocks = _recorded_blocks(source, rate)
+    if source.stretches != IN_STEP:
+        blocks = in_step(blocks, source.stretches, rate)
+    return without_bleed(blocks, source.bleed, rate)
+
+
+def _recorded_blocks(source: Source, rate: int) -> Blocks:
     position = 0
-    for part in as_source(track).parts:
+    for part in source.parts:
         if (gap := round(part.offset * rate) - position) < -rate // 100:
             raise DataError(f"starts {-gap / rate:.2f} s before that player's earlier file ends", part.path)
-        for at in range(0, gap, BLOCK_SAMPLES):
-            yield np.zeros(min(BLOCK_SAMPLES, gap - at), "float32"), False
+        yield from silence(gap)
         position += max(gap, 0)
         for block in _part_blocks(part, rate):
             position += len(block)
