@@ -193,9 +193,9 @@ def test_dependent_tiers_share_their_parents_times_from_the_recordings_origin(sa
 @pytest.mark.parametrize(
     ("labels", "texts"),
     [
-        (["n", "N", "silence", " silent "], [None] * 4),
+        (["n", "silence", " silent "], [None] * 3),
         (["s", "sound", "sounding", " "], [""] * 4),
-        (["No", "Silence.", "no sound"], ["No", "Silence.", "no sound"]),
+        (["N", "S", "No", "Silence", "no sound"], ["N", "S", "No", "Silence", "no sound"]),
     ],
 )
 def test_marks_are_no_text(labels, texts):

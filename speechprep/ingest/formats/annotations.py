@@ -12,8 +12,8 @@ MAX_MEGABYTES = 100
 SUFFIXES = (".textgrid", ".eaf")
 # Ends the name of a tier that shows a speaker's rejected speech.
 REJECTED = " (rejected)"
-SILENCE_MARKS = ("n", "N", "silence", "silent")
-SPEECH_MARKS = ("s", "S", "sound", "sounding")
+SILENCE_MARKS = ("n", "silence", "silent")
+SPEECH_MARKS = ("s", "sound", "sounding")
 
 
 class Interval(NamedTuple):
