@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import time
 import uuid
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pandas as pd
 
+STORE = ".store"
 # Some file systems count time in steps of two seconds, within which a second change leaves no trace.
 SETTLING_NS = 2_000_000_000
 
@@ -47,11 +49,23 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _files_under(folder: Path) -> Iterator[Path]:
+    """Those at any depth, through links, but for hidden folders such as `.git`, and for the output of runs."""
+    seen: set[Path] = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        if (real := Path(parent).resolve()) in seen or (seen and STORE in folders):
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from filter(Path.is_file, (Path(parent, name) for name in files))
+
+
 class Store:
     """Whatever is damaged reads as absent, and so is made again."""
 
     def __init__(self, out: Path) -> None:
-        self.root = out.absolute() / ".store"
+        self.root = out.absolute() / STORE
 
     def table_path(self, name: str) -> Path:
         return self.root / "tables" / f"{name}.parquet"
@@ -98,7 +112,7 @@ class FileHashes:
 
     def of(self, path: Path) -> str:
         if path.is_dir():
-            return digest({file.name: self.of(file) for file in path.iterdir() if file.is_file()})
+            return digest({file.relative_to(path).as_posix(): self.of(file) for file in _files_under(path)})
         return self.recall(_sha256, path)
 
     def recall(self, read: Callable[[Path], Any], path: Path, kind: str = "") -> Any:

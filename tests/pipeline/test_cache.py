@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 import time
@@ -7,10 +8,12 @@ import pytest
 import soundfile as sf
 import soxr
 
+from speechprep.config import DialogueSettings
+from speechprep.dialogue.coding.pretrained import fetch_encoder
 from speechprep.pipeline import fingerprints
 from speechprep.pipeline.execution import schedule
 from speechprep.pipeline.stages import NAMES
-from speechprep.pipeline.store import SETTLING_NS
+from speechprep.pipeline.store import SETTLING_NS, FileHashes, Store
 from tests.signals import write
 
 
@@ -54,6 +57,28 @@ def test_an_edited_rule_file_reruns_the_labels(study):
         rules.write_text(f"labels:\n  Thing:\n    phrases: [{phrase}]\n")
         labels = study.run({"labels.rules": [rules]}, until="label").utterances["labels"]
         assert sum("Thing" in names for names in labels) == count
+
+
+def test_a_changed_file_in_a_subfolder_of_the_encoder_reruns_the_dialogue(study, tmp_path):
+    settings = {"dialogue.encoder": (encoder := shutil.copytree(fetch_encoder(DialogueSettings()), tmp_path / "own"))}
+    assert study.run(settings, until="dialogue").failures == {}
+    assert study.status(settings).query("stage == 'dialogue'")["state"].tolist() == ["cached"] * 2
+    (encoder / "onnx/model_quantized.onnx").write_bytes(b"other weights")
+    assert set(study.status(settings).query("stage == 'dialogue'")["reason"]) == {"dialogue.encoder changed"}
+
+
+def test_a_folders_hash_follows_links_but_not_hidden_folders_or_a_run_inside_it(tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    (tmp_path / "elsewhere").mkdir()
+    (folder / "linked").symlink_to(tmp_path / "elsewhere")
+    (folder / "loop").symlink_to(folder)
+    hashes, changes = FileHashes(Store(tmp_path)), []
+    for name in ("a/b/weights", "linked/weights", ".git/index", "out/.store/history.json", "out/summary.csv"):
+        before = hashes.of(folder)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("new")
+        changes.append(hashes.of(folder) != before)
+    assert changes == [True, True, False, False, False]
 
 
 def test_a_forced_stage_with_the_same_result_stops_there(study):
