@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from speechprep.dialogue.old_ids import NEAR, Row, with_current_ids
 from speechprep.errors import DataError
 from speechprep.ingest.corrections import Corrections
 from speechprep.ingest.formats.annotations import spoken_text
@@ -16,8 +17,6 @@ from speechprep.tables import DELETED, REPLACED, utterance_id
 SAME_TIME = 0.005
 TEXT_FLAGS = ("no_text", "low_confidence", "loop", "other_language")
 
-Row = dict[str, Any]
-
 
 class Overlay(NamedTuple):
     # Each row also has `moved` if its boundaries are new, and `text` None if it is to be transcribed.
@@ -25,17 +24,20 @@ class Overlay(NamedTuple):
     removed: list[Row]  # with the `reason`
     overrides: list[tuple[str, str, str, str]]
     reviewed: list[str]
+    notes: list[str]
 
 
 def lay_over(utterances: pd.DataFrame, corrections: Corrections) -> Overlay:
     """An edit takes over the id of the utterance that it stands for, and all else about it that it does not change."""
     machine: dict[str, Row] = {row["utterance_id"]: {**row, "moved": False} for row in utterances.to_dict("records")}
-    edits = list(_completed(corrections, machine))
+    current, notes = with_current_ids(corrections, utterances)
+    edits = list(_completed(corrections._replace(edits=current), machine))
     overlap = _overlaps(edits, machine)
     superseded = _superseded(edits, machine, overlap, corrections)
     origins = _origins(edits, machine, overlap, superseded)
 
-    result = Overlay([row for name, row in machine.items() if name not in superseded], [], [], sorted(superseded))
+    untouched = [row for name, row in machine.items() if name not in superseded]
+    result = Overlay(untouched, [], [], sorted(superseded), notes)
     places, taken = {}, set(machine)
     for number, edit in enumerate(edits):
         if not edit.delete:
@@ -50,20 +52,21 @@ def lay_over(utterances: pd.DataFrame, corrections: Corrections) -> Overlay:
         result.removed.append(machine[name] | {"reason": REPLACED if replaced > marked else DELETED})
     result.reviewed.extend(name for name in places if name not in machine)
     for name in (name for name in machine if name not in superseded):
-        for edit in (edits[number] for number in overlap[name] if edits[number].delete and number not in origins):
-            raise DataError(
-                f"{edit.place} deletes only a part of {name}. Delete it, or move its times.", corrections.path
-            )
+        for number, shared in overlap[name].items():
+            if (edit := edits[number]).delete and number not in origins and shared > NEAR:
+                raise DataError(
+                    f"{edit.place} deletes only a part of {name}. Delete it, or move its times.", corrections.path
+                )
     _check_overlaps(result.utterances, places, corrections)
     return result
 
 
 def _completed(corrections: Corrections, machine: dict[str, Row]) -> Iterator[Any]:
     """Each edit with both times and, on a tier, without the marks that are no text."""
-    literal = {(row["speaker"], round(row["start"], 2), row["text"]) for row in machine.values()}
+    like_marks = [row for row in machine.values() if spoken_text(row["text"]) != row["text"]]
     for edit in corrections.edits:
         # Someone may really have said only "n".
-        if corrections.tiers and (edit.speaker, round(edit.start or 0, 2), edit.text) not in literal:
+        if corrections.tiers and not any(row["text"] == edit.text and _same_span(edit, row) for row in like_marks):
             if (text := spoken_text(edit.text or "")) is None:
                 continue
             edit = edit._replace(text=text)
@@ -72,6 +75,10 @@ def _completed(corrections: Corrections, machine: dict[str, Row]) -> Iterator[An
         if times["end"] <= times["start"]:
             raise DataError(f"{edit.place}: the end must be later than the start.", corrections.path)
         yield edit._replace(**times)
+
+
+def _same_span(edit: Any, row: Row) -> bool:
+    return edit.speaker == row["speaker"] and max(abs(edit.start - row["start"]), abs(edit.end - row["end"])) <= NEAR
 
 
 def _overlaps(edits: list[Any], machine: dict[str, Row]) -> dict[str, dict[int, float]]:
@@ -97,7 +104,9 @@ def _superseded(
             middle = (row["start"] + row["end"]) / 2
             if overlap[name] or not any(start < middle < end for start, end in corrections.tiers[row["speaker"]]):
                 names.add(name)
-        elif sum(overlap[name].values()) >= (row["end"] - row["start"]) / 2:
+        elif sum(overlap[name].values()) >= (row["end"] - row["start"]) / 2 or any(
+            _same_span(edits[number], row) for number in overlap[name]
+        ):
             names.add(name)
     return names
 
@@ -150,6 +159,12 @@ def _check_overlaps(rows: list[Row], places: dict[str, str], corrections: Correc
                 # Only rounding, or the snap to the machine's boundary, made them touch.
                 first["end"] = second["start"] = second["start"] if first["moved"] else first["end"]
                 continue
+            if first["end"] - second["start"] <= NEAR and first["moved"] != second["moved"]:
+                # The machine's boundary has drifted over a person's, and gives way.
+                row, edge = (second, {"start": first["end"]}) if first["moved"] else (first, {"end": second["start"]})
+                if (cut := row | edge)["start"] < cut["end"]:
+                    row.update(edge, moved=True, corrected=True)
+                    continue
             one, other = (places.get(row["utterance_id"], row["utterance_id"]) for row in (first, second))
             raise DataError(
                 f"{one} and {other} overlap, and both are by {first['speaker']}. Move a boundary, or delete one.",

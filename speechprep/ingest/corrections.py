@@ -19,6 +19,14 @@ from speechprep.tables import LABEL_COLUMNS, OUTSIDE
 SHEET_COLUMNS = ("utterance_id", "speaker", "start", "end", "text", "corrected_text", "delete", *LABEL_COLUMNS)
 OTHER_SPELLINGS = {"id": "utterance_id", "remove": "delete", "drop": "delete"}
 NOISE = "-"  # in MultiCAT's column of corrected text
+ID = re.compile(r"(.+)_(\d{8,})(?:_\d+)?")
+
+
+class Named(NamedTuple):
+    """What an utterance's id says of it."""
+
+    speaker: str
+    start: float
 
 
 class Edit(NamedTuple):
@@ -32,6 +40,7 @@ class Edit(NamedTuple):
     utterance_id: str = ""
     delete: bool = False
     labels: Mapping[str, str] = {}
+    named: Named | None = None
 
 
 class Corrections(NamedTuple):
@@ -108,20 +117,29 @@ def _sheet_edit(
 ) -> Edit:
     name, typed = row.get("utterance_id", ""), row.get("speaker", "")
     name = name if name in owners else next((known for known in owners if folded(known) == folded(name)), name)
-    speaker = _speaker(typed, leads) if typed else owners.get(name)
+    named = _named(name, leads)
+    owner = owners.get(name) or (named.speaker if named else None)
+    speaker = _speaker(typed, leads) if typed else owner
     if speaker is None and typed:
         raise DataError(f"{place}: there is no speaker '{typed}'. {did_you_mean(typed, leads)}", path)
     # A row that is given to another speaker still has the times of its first speaker's file.
-    lead = leads.get(owners.get(name) or speaker or "", 0)
+    lead = leads.get(owner or speaker or "", 0)
     start, end = (None if pd.isna(row[side]) else row[side] + lead for side in ("start", "end"))
-    if name not in owners and None in (speaker, start, end):
+    if owner is None and None in (speaker, start, end):
         unknown = f"there is no utterance '{name}'" if name else "utterance_id is empty"
         raise DataError(f"{place}: {unknown}, so the row needs a speaker, a start and an end.", path)
     if (mark := row.get("delete", "").lower()) not in (*YES, *NO, "delete", "deleted"):
         raise DataError(f"{place}: delete is {row['delete'][:50]!r}. Write yes, or leave it empty.", path)
     text = row.get("corrected_text") or row.get("text")
     labels = {column: row[column] for column in LABEL_COLUMNS if row.get(column)}
-    return Edit(place, speaker, start, end, text, name, mark not in NO or row.get("corrected_text") == NOISE, labels)
+    delete = mark not in NO or row.get("corrected_text") == NOISE
+    return Edit(place, speaker, start, end, text, name, delete, labels, named)
+
+
+def _named(utterance_id: str, speakers: Mapping[str, float]) -> Named | None:
+    if (parts := ID.fullmatch(utterance_id)) and (speaker := _speaker(parts[1], speakers)):
+        return Named(speaker, int(parts[2]) / 1000)
+    return None
 
 
 def _speaker(typed: str, speakers: Mapping[str, float]) -> str | None:

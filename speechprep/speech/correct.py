@@ -9,6 +9,7 @@ import pandas as pd
 from speechprep.config import MergeSettings, TranscribeSettings, VocalicsSettings
 from speechprep.dialogue.edits import Overlay, lay_over
 from speechprep.dialogue.merge import MERGED, joined_vocalics, merge_pieces, text_flags
+from speechprep.dialogue.old_ids import former_breaks
 from speechprep.errors import DataError
 from speechprep.ingest.corrections import read_corrections
 from speechprep.ingest.source import Source
@@ -42,17 +43,22 @@ def correct_mission(
     transcribe_settings: TranscribeSettings,
 ) -> Corrected:
     """It follows merging, so a boundary that a person set stays, and no other utterance changes."""
-    overlay, contours, notes = Overlay([], [], [], []), [make_table(CONTOURS)], []
+    overlay, contours, notes = Overlay([], [], [], [], []), [make_table(CONTOURS)], []
     if corrections:
         owners = dict(zip(utterances["utterance_id"], utterances["speaker"], strict=True))
         leads = {speaker: track.lead for speaker, track in tracks.items()}
         read = read_corrections(corrections, leads, owners)
         notes = [f"the column '{column}' of {corrections.name} is not read." for column in read.unread]
-        # Since the export, other settings may have joined a row's speech to speech that the sheet says nothing of.
-        edges = {(edit.speaker or "", round(t, 2)) for edit in read.edits for t in (edit.start, edit.end) if t}
         if not read.tiers:
-            utterances = merge_pieces(transcript, vocalics, settings, edges).utterances
+            breaks = former_breaks(read, utterances, pd.concat(transcript.values()), settings.max_pause)
+            utterances = merge_pieces(transcript, vocalics, settings, breaks).utterances
         overlay = lay_over(utterances, read)
+        cut_off = sorted(set(utterances["utterance_id"]) - {*owners, *overlay.reviewed})
+        notes += overlay.notes + [
+            f"{name} is kept as an utterance of its own, as the row of {corrections.name} before it "
+            "ends at a pause. If it is no speech, delete it."
+            for name in cut_off
+        ]
         rows = pd.DataFrame(overlay.utterances, columns=[*MERGED, "moved"]).sort_values("start", ignore_index=True)
         _check_times(rows, recording["seconds"].item(), leads, corrections)
         for speaker, moved in rows[rows["moved"].astype(bool)].groupby("speaker"):

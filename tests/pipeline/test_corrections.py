@@ -87,6 +87,18 @@ def test_a_row_changes_only_its_own_speech_after_settings_join_it_to_more(study)
     assert second.text not in " ".join(after["text"])
 
 
+@pytest.mark.parametrize("milliseconds", [-50, 50])
+def test_a_sheet_of_ids_outlives_new_boundaries(study, milliseconds):
+    before = of(study.run())
+    old = [f"{row.speaker}_{round(row.start * 1000) + milliseconds:08d}" for row in before.itertuples()]
+    rows = [f"{old[0]},,yes,", *(f"{name},Line {n}.,,Plan" for n, name in enumerate(old[1:]))]
+    (study.out / "corrections/first.csv").write_text("\n".join(["utterance_id,text,delete,labels", *rows]))
+    after = of(study.run(until="label"))
+    assert after["text"].to_dict() == {name: f"Line {n}." for n, name in enumerate(before.index[1:])}
+    assert after["labels"].tolist() == [["Plan"]] * len(after)
+    pd.testing.assert_frame_equal(after[["start", "end", *FEATURES]], before.iloc[1:][["start", "end", *FEATURES]])
+
+
 def test_an_export_that_was_edited_in_place_is_kept_and_reported(study, capsys):
     export = study.out / "textgrids/first.TextGrid"
     export.write_bytes(edited := export.read_bytes().replace(b"Radio", b"Video"))
