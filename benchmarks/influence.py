@@ -1,6 +1,7 @@
 """How often the interval of `influence` is right, in single missions and pooled over studies.
 
     python benchmarks/influence.py missions     shuffled ASIST missions, and simulated ones with and without drift
+    python benchmarks/influence.py icsi         simulated values at the times of real meetings, with their overlap
     python benchmarks/influence.py studies      coverage and power of the pooled interval
 
 The simulation is not the regression that `influence` fits: drift and noise are laid over the speakers' own dynamics.
@@ -13,14 +14,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from speechprep.config import ZscoreSettings
+from speechprep.config import OrderSettings, ZscoreSettings
 from speechprep.coordination.influence import measure_influence
 from speechprep.coordination.pooling import pool_influence
-from speechprep.coordination.series import zscore_series
+from speechprep.coordination.series import order_series, zscore_series
+from speechprep.errors import TooLittleSpeech
 from speechprep.ingest.dataset import read_dataset
-from speechprep.tables import FEATURES
+from speechprep.tables import FEATURES, LINKS, make_table
 
 SECONDS = 1020
+STRETCH = 270  # utterances of a meeting, of which about 200 have a second to themselves
 
 
 def wander(steps, rng, size, seconds):
@@ -61,6 +64,41 @@ def simulated(rng, utterances=150, weight=0.0, drift="none", persistence=0.2, no
     return scored(pd.DataFrame(values, columns=FEATURES).assign(speaker=speakers.astype(str), step=steps))
 
 
+# Whom a simulated utterance follows: of the others' utterances that start before it, the one that scores highest.
+FOLLOWS = {
+    "the last to end before it ends": lambda starts, ends, turn: np.where(ends < ends[turn], ends, -np.inf),
+    "the last to end before it starts": lambda starts, ends, turn: np.where(ends <= starts[turn], ends, -np.inf),
+    "the last to start": lambda starts, ends, turn: starts,
+}
+
+
+def icsi_meetings(data):
+    return [rows.sort_values("start") for _, rows in pd.read_csv(data / "icsi/meetings.csv.gz").groupby("mission")]
+
+
+def overlapping(rng, meetings, weight=0.0, follows="the last to end before it ends", drift="none", echo=0.0):
+    """Simulated values on a stretch of a real meeting, put in order and z-scored as in a run.
+
+    `echo` is the weight with which an utterance that lies wholly within another speaker's turn follows that turn.
+    """
+    meeting = meetings[rng.integers(len(meetings))]
+    rows = meeting.iloc[rng.integers(max(len(meeting) - STRETCH, 1)) :][:STRETCH].reset_index(drop=True)
+    speakers, starts, ends = pd.factorize(rows["speaker"])[0], rows["start"].to_numpy(), rows["end"].to_numpy()
+    values = 0.7**0.5 * rng.normal(size=(len(rows), len(FEATURES))) + 0.3**0.5 * rng.normal(size=(len(rows), 1))
+    latest = np.zeros((speakers.max() + 1, len(FEATURES)))
+    for turn, speaker in enumerate(speakers):
+        heard = (speakers != speaker) & (starts < starts[turn])
+        rank = np.where(heard, FOLLOWS[follows](starts, ends, turn), -np.inf)
+        values[turn] += 0.2 * latest[speaker] + weight * np.isfinite(rank.max()) * values[rank.argmax()]
+        values[turn] += echo * values[heard & (ends > ends[turn])][-1:].sum(axis=0)
+        latest[speaker] = values[turn]
+    values += DRIFTS[drift](starts - starts[0], rng)
+    rows = rows.assign(**dict(zip(FEATURES, values.T, strict=True)), utterance_id=rows.index.astype(str))
+    rows = rows.assign(flags=[[]] * len(rows)).sort_values("end")
+    mission = pd.DataFrame({"seconds": [int(ends.max()) + 1]})
+    return scored(order_series(rows, make_table(LINKS), mission, OrderSettings(), ZscoreSettings()).utterances)
+
+
 def scored(utterances):
     return zscore_series(utterances, utterances, ZscoreSettings()).utterances
 
@@ -93,6 +131,32 @@ def single_missions(rng, count):
         print(f"{name:36} mean {found['influence'].mean():+.3f}, excludes 0 in {excludes(found):.1%}", flush=True)
 
 
+def real_timing(rng, count):
+    """Each mission is also measured without its starts, which leaves only the order by end."""
+    meetings = icsi_meetings(Path(os.environ["SPEECHPREP_PUBLIC_DATA"]))
+    cases = {
+        **{f"drift: {drift}": {"drift": drift} for drift in ("none", "wander, sd 0.5, 200 s", "all rise by 2")},
+        "only replies within a turn follow it, 0.5": {"echo": 0.5},
+        **{f"weight 0.15 on {follows}": {"weight": 0.15, "follows": follows} for follows in FOLLOWS},
+    }
+    for name, case in cases.items():
+        missions = [overlapping(rng, meetings, **case) for _ in range(count)]
+        missions = [mission for mission in missions if measurable(mission)]
+        versions = overall(missions), overall(mission.drop(columns="start") for mission in missions)
+        found = [f"mean {rows['influence'].mean():+.3f}, excludes 0 in {excludes(rows):.1%}" for rows in versions]
+        steps = np.mean([mission["step"].count() for mission in missions])
+        print(f"{name:48} {len(missions)} of {steps:.0f} steps: {found[0]}; without starts {found[1]}", flush=True)
+
+
+def measurable(mission):
+    """A stretch of a meeting can be one person's talk."""
+    try:
+        measure_influence(mission)
+    except TooLittleSpeech:
+        return False
+    return True
+
+
 def studies(rng, count, weight, drift):
     """The same missions are dealt into studies of each size."""
     found = overall(simulated(rng, weight=weight, drift=drift) for _ in range(60 * count))
@@ -108,7 +172,7 @@ def studies(rng, count, weight, drift):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["missions", "studies"])
+    parser.add_argument("what", choices=["missions", "icsi", "studies"])
     parser.add_argument("--count", type=int, help="missions of each kind (1000), or studies of 30 teams (200)")
     parser.add_argument("--weight", type=float, default=0.0, help="for studies")
     parser.add_argument("--drift", choices=DRIFTS, default="none", help="for studies")
@@ -117,5 +181,7 @@ if __name__ == "__main__":
     generator = np.random.default_rng([args.seed, round(1000 * abs(args.weight))])
     if args.what == "missions":
         single_missions(generator, args.count or 1000)
+    elif args.what == "icsi":
+        real_timing(generator, args.count or 500)
     else:
         studies(generator, args.count or 200, args.weight, args.drift)

@@ -101,7 +101,7 @@ def write(plan: Plan, source: Path, out: Path) -> tuple[float, list[str]]:
     made = products(plan, Results(plan), provenance(plan, "run", source))
     # Only the mission that opens first needs its audio.
     wanted = (product for product in made if re.fullmatch(r"tables|report|report/(m000/.*|.*\.js)", product.name))
-    OutputFolder(out).write(plan, map(watched, wanted), list, out / "corrections")
+    OutputFolder(out).write("run", plan, map(watched, wanted), list, out / "corrections")
     seconds.pop("tables", None)
     return sum(seconds.values()), list(seconds)
 

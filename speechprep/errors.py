@@ -31,6 +31,10 @@ class DataError(SpeechprepError):
     """The data cannot be used. Trying again with the same data and settings gives the same error."""
 
 
+class TooLittleSpeech(DataError):
+    """A mission is sound, but too short for one measure. It lacks that measure, and has not failed."""
+
+
 def did_you_mean(typed: str, known: Iterable[str]) -> str:
     """The nearest known name as a question, or all of them if none is near."""
     names = {name.lower(): name for name in known}

@@ -10,6 +10,7 @@ from speechprep.config import Settings
 from speechprep.dialogue.events.rules import label_names
 from speechprep.errors import SpeechprepError, did_you_mean
 from speechprep.ingest.settings import load_settings
+from speechprep.pipeline.execution.progress import say
 
 if TYPE_CHECKING:
     from speechprep.ingest.dataset import MissionSeries
@@ -46,6 +47,9 @@ def dataset_missions(dataset: AnyPath, names: str | Sequence[str], settings: Set
     wanted = [known(name, list(found), "mission in the dataset") for name in several(names)] or list(found)
     if settings.zscore.scope == "speaker" and set(wanted) != set(found):
         raise SpeechprepError("zscore.scope=speaker draws on every mission, so fit the whole dataset.")
+    for name in wanted:
+        if count := found[name].utterances["step"].isna().sum():
+            say(f"{name}: {count} of its utterances lack a feature, or are their speaker's only one, and are left out.")
     return {name: found[name] for name in wanted}
 
 

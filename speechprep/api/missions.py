@@ -55,6 +55,7 @@ def run(
         if len(skipped) > MAX_SKIPPED_SHOWN:
             say(f"{len(skipped) - MAX_SKIPPED_SHOWN} more files are skipped. skipped.csv and `status` list them all.")
         with folder.claimed(as_path(input)):
+            folder.refuse_other_command("run")
             corrections_folder(folder.path, chosen.corrections).mkdir(exist_ok=True)
             return carry_through(
                 "run", as_path(input), folder, missions, stages, chosen,
@@ -101,6 +102,7 @@ def label(
         tables = {name: own | nothing for name, own in read_transcript(as_path(transcript)).items()}
         stages, folder = stages_between("label", "measures", chosen), OutputFolder(as_path(out))
         with folder.claimed(as_path(transcript)):
+            folder.refuse_other_command("label")
             missions = given_missions(tables, {fact: fact for fact in MISSION_FACTS}, folder.store)
             return carry_through(
                 "label",
@@ -134,6 +136,7 @@ def fit(
         tables = {name: series._asdict() for name, series in dataset_missions(dataset, missions, chosen).items()}
         stages, folder = stages_between("series", "fit", chosen), OutputFolder(as_path(out))
         with folder.claimed(as_path(dataset)):
+            folder.refuse_other_command("fit")
             given = given_missions(tables, FACTS, folder.store)
             return carry_through(
                 "fit", as_path(dataset), folder, given, stages, chosen, workers=workers, drop_missions=drop_missions

@@ -7,6 +7,7 @@ import pandas as pd
 
 from speechprep.config import EntrainmentSettings
 from speechprep.coordination.series import shuffled_turns, to_series
+from speechprep.errors import TooLittleSpeech
 
 
 class Entrainment(NamedTuple):
@@ -17,16 +18,18 @@ def measure_entrainment(utterances: pd.DataFrame, settings: EntrainmentSettings)
     """One row for each feature and measure, over the exchanges: the utterances that follow another speaker's."""
     series = to_series(utterances)
     speakers, rng = series.speakers, np.random.default_rng(settings.seed)
-    exchanges = np.flatnonzero(speakers[1:] != speakers[:-1]) + 1
+    exchanges, followed = series.exchanges()
+    if len(exchanges) == 0:
+        raise TooLittleSpeech("too little speech to measure entrainment: no utterance follows another speaker's.")
     versions = np.vstack([np.arange(len(speakers)), shuffled_turns(speakers, settings.permutations, rng)])
-    answers, prompts = versions[:, exchanges], versions[:, exchanges - 1]
+    answers, prompts = versions[:, exchanges], versions[:, followed]
 
     rows = []
     for feature, values in zip(series.scores, series.standard().T, strict=True):
         answer, prompt = values[answers], values[prompts]
         distance = abs(answer - prompt)
         measures = {
-            "proximity": _usual_distance(values, speakers, exchanges) - distance.mean(axis=1),
+            "proximity": _usual_distance(values, speakers, exchanges, followed) - distance.mean(axis=1),
             "convergence": -_correlation(distance, series.steps[exchanges]),
             "synchrony": _correlation(answer, prompt),
         }
@@ -35,9 +38,9 @@ def measure_entrainment(utterances: pd.DataFrame, settings: EntrainmentSettings)
     return Entrainment(pd.DataFrame(rows).assign(exchanges=len(exchanges)))
 
 
-def _usual_distance(values: np.ndarray, speakers: np.ndarray, exchanges: np.ndarray) -> float:
+def _usual_distance(values: np.ndarray, speakers: np.ndarray, exchanges: np.ndarray, followed: np.ndarray) -> float:
     """The mean distance between any two utterances of an exchange's two speakers."""
-    pairs, counts = np.unique([speakers[exchanges], speakers[exchanges - 1]], axis=1, return_counts=True)
+    pairs, counts = np.unique([speakers[exchanges], speakers[followed]], axis=1, return_counts=True)
     distances = [abs(values[speakers == one, None] - values[speakers == other]).mean() for one, other in pairs.T]
     return float(np.average(distances, weights=counts))
 

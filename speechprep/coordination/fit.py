@@ -29,4 +29,6 @@ def fit_mission(utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataF
 
 
 def mission_evidence(utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataFrame) -> Evidence:
-    return Evidence(int(mission["seconds"].iloc[0]), [turn_taking(*to_series(utterances))], link_steps(links))
+    series = to_series(utterances)
+    speech = turn_taking(series.steps, series.speakers, series.scores)
+    return Evidence(int(mission["seconds"].iloc[0]), [speech], link_steps(links))

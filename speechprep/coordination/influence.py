@@ -3,6 +3,7 @@
 Each utterance is regressed on four things from its past: the partner's last value, whose weight is the influence; the
 speaker's own last value; the speaker's recent mean; and the others' recent mean. The means take up slow drift, one's
 own and the team's. How far back they reach is not known, so the result is averaged over memories by their evidence.
+An utterance's past is whatever both ends and starts before it does.
 """
 
 from functools import cache
@@ -13,8 +14,8 @@ import pandas as pd
 from scipy.special import softmax
 
 from speechprep.coordination.lanes import compiled
-from speechprep.coordination.series import Series, previous_turns, standardise, to_series
-from speechprep.errors import DataError
+from speechprep.coordination.series import Series, standardise, to_series
+from speechprep.errors import TooLittleSpeech
 
 MEMORIES = np.array([10.0, 15, 25, 40, 70, 120, 240, 600])  # seconds
 EMPTY_MEMORY = 0.5  # a recent mean starts as this many utterances of 0
@@ -47,7 +48,7 @@ def measure_influence(utterances: pd.DataFrame) -> Influence:
     values = series.standard()
     design, turns, partners = design_matrix(series, values)
     if len(turns) - len(set(series.speakers[turns])) < MIN_FREEDOM:
-        raise DataError(
+        raise TooLittleSpeech(
             f"too little speech to measure influence: only {len(turns)} utterances follow both an earlier one of "
             "their speaker and one of another."
         )
@@ -89,14 +90,16 @@ def forecast_last(series: Series) -> np.ndarray:
     scores, speakers = series.scores.to_numpy("float64"), series.speakers
     values = standardise(scores, speakers, scores[:-1], speakers[:-1])
     design, turns, _ = design_matrix(series, values)
+    own = scores[:-1][speakers[:-1] == speakers[-1]]
     earlier = turns[:-1]
+    if not len(earlier) or turns[-1] != len(speakers) - 1:  # nothing to learn from, or nothing that it answers
+        return own.mean(axis=0)
     known = (centred(array, speakers[earlier]) for array in (design[:-1], values[earlier]))
     gram, products, total = _moments(*whitened(*known))
 
     weights, log_prior = _sceptical_prior()
     residual = total - 2 * products @ weights.T + np.vecdot(weights @ gram, weights)
     probability = softmax(log_prior - values[earlier].size / 2 * np.log(residual))
-    own = scores[:-1][speakers[:-1] == speakers[-1]]
     return own.mean(axis=0) + own.std(axis=0) * np.einsum("mr,mfr->f", probability @ weights, design[-1])
 
 
@@ -112,27 +115,42 @@ def _sceptical_prior() -> tuple[np.ndarray, np.ndarray]:
 
 def design_matrix(series: Series, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Regressors by utterance, memory, feature and regressor; the utterances that have them; and their partners."""
-    own, other = previous_turns(series.speakers)
+    own, other = series.previous_turns()
     turns = np.flatnonzero((own >= 0) & (other >= 0))
     # A memory fades half by the clock and half by the turn, as drift grows with time and each turn renews the evidence.
     gaps = np.diff(series.steps)
     fading = np.exp(-np.append(0, gaps + gaps.mean())[:, None] / (2 * MEMORIES))
-    means = _recent_means(np.unique(series.speakers, return_inverse=True)[1], np.ascontiguousarray(values), fading)
+    speakers = np.unique(series.speakers, return_inverse=True)[1]
+    means = _recent_means(speakers, series.starts.copy(), np.ascontiguousarray(values), fading)
     latest = np.broadcast_to(np.stack([values[other], values[own]], axis=-1)[:, None], means.shape)
     return np.concatenate([latest, means], axis=-1)[turns], turns, series.speakers[other[turns]]
 
 
 @compiled
-def _recent_means(speakers: np.ndarray, values: np.ndarray, fading: np.ndarray) -> np.ndarray:
-    """The fading mean of all earlier values, as the speaker's own part and the others' part."""
+def _recent_means(speakers: np.ndarray, starts: np.ndarray, values: np.ndarray, fading: np.ndarray) -> np.ndarray:
+    """The fading mean of the values in each utterance's past, as the speaker's own part and the others' part."""
     means = np.empty((len(values), fading.shape[1], values.shape[1], 2))
+    latest_start = starts.copy()
+    for turn in range(1, len(starts)):
+        latest_start[turn] = max(latest_start[turn - 1], starts[turn])
     for memory, feature in np.ndindex(means.shape[1:3]):
         sums, count = np.zeros(speakers.max() + 1), 0.0
         for turn, speaker in enumerate(speakers):
             sums *= fading[turn, memory]
             count *= fading[turn, memory]
-            means[turn, memory, feature, 0] = sums[speaker] / (count + EMPTY_MEMORY)
-            means[turn, memory, feature, 1] = (sums.sum() - sums[speaker]) / (count + EMPTY_MEMORY)
+            own, others, past = sums[speaker], sums.sum() - sums[speaker], count
+            # What was said during the turn may follow it, and would pull the partner's weight down. So take it out.
+            earlier, weight = turn - 1, fading[turn, memory]
+            while earlier >= 0 and latest_start[earlier] >= starts[turn]:
+                if starts[earlier] >= starts[turn]:
+                    past -= weight
+                    if speakers[earlier] == speaker:
+                        own -= weight * values[earlier, feature]
+                    else:
+                        others -= weight * values[earlier, feature]
+                earlier, weight = earlier - 1, weight * fading[earlier, memory]
+            means[turn, memory, feature, 0] = own / (past + EMPTY_MEMORY)
+            means[turn, memory, feature, 1] = others / (past + EMPTY_MEMORY)
             sums[speaker] += values[turn, feature]
             count += 1
     return means

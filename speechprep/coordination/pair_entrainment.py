@@ -1,7 +1,7 @@
 """The real-against-shuffled test of Pyarelal et al. (2025), for each pair of speakers.
 
-An exchange is an utterance that directly follows another speaker's. A pair is entrained if its answers are nearer to
-their own prompts than they are after shuffling.
+An exchange is an utterance that directly follows another speaker's, and starts after it. A pair is entrained if its
+answers are nearer to their own prompts than they are after shuffling.
 """
 
 from itertools import combinations
@@ -39,7 +39,8 @@ def measure_pair_entrainment(utterances: pd.DataFrame, settings: EntrainmentSett
 def compare_pairs(series: Series, encoder: pd.DataFrame, settings: EntrainmentSettings) -> pd.DataFrame:
     rng, encoding = np.random.default_rng(settings.seed), for_features(encoder, list(series.scores))
     turns, prompts, answers = exchanges_without_drift(series)
-    values, answerers, prompters = series.standard() @ encoding, series.speakers[turns], series.speakers[turns - 1]
+    followed = series.previous_turns()[1][turns]
+    values, answerers, prompters = series.standard() @ encoding, series.speakers[turns], series.speakers[followed]
     rows = []
     for pair in combinations(np.unique(series.speakers).tolist(), 2):
         own = np.isin(answerers, pair) & np.isin(prompters, pair)
@@ -51,7 +52,7 @@ def compare_pairs(series: Series, encoder: pd.DataFrame, settings: EntrainmentSe
                 "entrainment": 1 - real / fake.mean(),
                 "accuracy": _accuracy(real, fake),
                 "p": (1 + (fake <= real).sum()) / (1 + len(fake)),
-                "accuracy_with_drift": _accuracy(*_distances(values[turns[own] - 1], values[turns[own]], *shuffling)),
+                "accuracy_with_drift": _accuracy(*_distances(values[followed[own]], values[turns[own]], *shuffling)),
             }
         rows.append(row)
     return make_table(PAIR_ENTRAINMENT, rows)
@@ -71,7 +72,7 @@ def exchanges_without_drift(series: Series) -> Exchanges:
     regressors = np.einsum("m,tmfr->tfr", fit.probability, design)
     prompts, past = regressors[..., PARTNER], regressors[..., OWN:]
     prompts = prompts - past @ np.linalg.lstsq(past.reshape(prompts.size, -1), prompts.ravel())[0]
-    direct = series.speakers[turns - 1] != speakers
+    direct = np.isin(turns, series.exchanges()[0])
     return Exchanges(turns[direct], prompts[direct], answers[direct])
 
 

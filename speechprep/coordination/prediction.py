@@ -18,7 +18,7 @@ from speechprep.coordination.series import (
     zscore_series,
 )
 from speechprep.coordination.states import draw_states, evolve
-from speechprep.errors import DataError
+from speechprep.errors import TooLittleSpeech
 
 CUTS = 10
 HORIZON = 5
@@ -48,9 +48,10 @@ def prediction_errors(
             evidence = Evidence(series.steps[-1] + 1, [past], link_seconds[link_seconds <= cut])
             truth = series.scores[known:].to_numpy()
             yield "zero", HORIZON, truth
+            whole = turn_taking(series.steps, series.speakers, series.scores)
             for model in models:
                 quick = settings.fit.model_copy(update={**QUICK, "model": model})
-                yield model, HORIZON, truth - _forecast(evidence, turn_taking(*series), quick, rng)
+                yield model, HORIZON, truth - _forecast(evidence, whole, quick, rng)
         # This forecast is cheap and its gain small, so it is scored on every utterance after the first cut.
         for known in range(steps.searchsorted(allowed[0], side="right"), len(steps)):
             series = seen_from(known, 1)
@@ -89,7 +90,7 @@ def _allowed_cuts(rows: pd.DataFrame, seconds: int, features: list[str]) -> np.n
         varies = np.append(False, (own[features].cummax() > own[features].cummin()).all(axis=1))
         allowed &= varies[known] & (len(own) - known >= LEFT_TO_EACH_SPEAKER)
     if not allowed.any():
-        raise DataError(
+        raise TooLittleSpeech(
             f"no second in its second half leaves each speaker {LEFT_TO_EACH_SPEAKER} utterances to forecast."
         )
     return cuts[allowed]

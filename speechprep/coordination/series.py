@@ -1,17 +1,19 @@
 """Turn utterances into the model's series: at most one utterance a second, z-scored per speaker."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from speechprep.config import OrderSettings, ZscoreSettings
-from speechprep.errors import DataError
-from speechprep.tables import DROPPED, FEATURES, make_table
+from speechprep.config import OrderSettings, VocalicsSettings, ZscoreSettings
+from speechprep.errors import DataError, TooLittleSpeech
+from speechprep.tables import DROPPED, make_table
 
 MIN_UTTERANCES = 10
 MIN_SPEAKERS = 2
+WIDEBAND = 16_000  # Hz. Tracks of this rate or a higher one give the same features, unless they are measured natively.
 
 # Each flag that takes an utterance out of the series, with the reason that `dropped` gives for it.
 REASONS = {
@@ -37,14 +39,18 @@ class _Exclusion(NamedTuple):
 
 
 def order_series(
-    utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataFrame, settings: OrderSettings
+    utterances: pd.DataFrame,
+    links: pd.DataFrame,
+    mission: pd.DataFrame,
+    settings: OrderSettings,
+    zscore_settings: ZscoreSettings,
 ) -> Ordered:
     """Give each utterance and link its `step`, or none if it has no place in the series."""
     utterances = utterances.reset_index(drop=True)
     # Rounding keeps a sum such as 2.9999999999999996 in the second that it stands for.
     second = np.floor(utterances["end"].round(6)).astype("Int64") - first_second(mission)
     second = second.clip(upper=mission["seconds"].item() - 1)  # The mission's last moment belongs to its last second.
-    excluded = _exclusions(utterances.assign(second=second), settings.seed)
+    excluded = _exclusions(utterances.assign(second=second), _features(utterances, zscore_settings), settings)
 
     flags = [list(cell) for cell in utterances["flags"]]
     for row, exclusion in excluded.items():
@@ -56,9 +62,7 @@ def order_series(
     target = pd.Index(utterances["utterance_id"]).get_indexer(links["target_id"])
     if (target < 0).any():
         raise DataError(f"a link points to {links['target_id'][target < 0].iloc[0]}, which is not an utterance.")
-    steps = utterances["step"].dropna().sort_values()
-    following = steps.searchsorted(second.to_numpy("int64")[target])
-    links = links.assign(step=pd.array([*steps, None], dtype="Int64")[following])
+    links = links.assign(step=next_steps(second.to_numpy("int64")[target], utterances))
 
     lost = [(row, REASONS[exclusion.flag], exclusion.detail) for row, exclusion in sorted(excluded.items())]
     lost += [
@@ -75,19 +79,38 @@ def first_second(mission: pd.DataFrame) -> int:
     return int(mission["first_second"].item()) if "first_second" in mission else 0
 
 
-def _exclusions(utterances: pd.DataFrame, seed: int) -> dict[int, _Exclusion]:
+def next_steps(seconds: np.ndarray, utterances: pd.DataFrame) -> pd.api.extensions.ExtensionArray:
+    """For each second, the first step of the series at or after it. It is missing if there is none."""
+    steps = utterances["step"].dropna().sort_values()
+    return pd.array([*steps, None], dtype="Int64")[steps.searchsorted(seconds)]
+
+
+def _features(utterances: pd.DataFrame, settings: ZscoreSettings) -> list[str]:
+    """The chosen features, once each. Raises `DataError` for one that is no column of numbers."""
+    for name in settings.features:
+        if name not in utterances:
+            raise DataError(f"zscore.features names {name}, which the utterances do not have.")
+        if not pd.api.types.is_numeric_dtype(utterances[name]):
+            raise DataError(f"zscore.features names {name}, which is not a number.")
+    return list(dict.fromkeys(settings.features))
+
+
+def _exclusions(utterances: pd.DataFrame, features: Sequence[str], settings: OrderSettings) -> dict[int, _Exclusion]:
     """The rows that leave the series, and why."""
     excluded = {}
-    unmeasured = ~np.isfinite(utterances[list(FEATURES)].astype("float64"))
+    unmeasured = ~np.isfinite(utterances[list(features)].astype("float64"))
     for row in utterances.index[unmeasured.any(axis=1)]:
         excluded[row] = _Exclusion("unmeasured", "no " + ", ".join(unmeasured.columns[unmeasured.loc[row]]))
 
     # A lot depends on the seed and the id alone, so that other rows cannot change a draw.
-    lots = [hashlib.sha256(f"{seed} {name}".encode()).hexdigest() for name in utterances["utterance_id"]]
-    candidates = utterances.assign(lot=lots).drop(index=list(excluded)).sort_values("lot")
+    lots = [hashlib.sha256(f"{settings.seed} {name}".encode()).hexdigest() for name in utterances["utterance_id"]]
+    # Under `draw`, all count as equally long.
+    length = (utterances["end"] - utterances["start"]).round(6) if settings.keep == "longer" else 0
+    candidates = utterances.assign(length=length, lot=lots).drop(index=list(excluded))
+    candidates = candidates.sort_values(["length", "lot"], ascending=[False, True])
     while True:
         winners = candidates.drop_duplicates("second")
-        flat = (winners.groupby("speaker")[list(FEATURES)].nunique() < 2).any(axis=1)
+        flat = (winners.groupby("speaker")[list(features)].nunique() < 2).any(axis=1)
         if not flat.any():
             break
         # One speaker at a time, the least talkative first: the seconds that this frees may save another.
@@ -96,31 +119,37 @@ def _exclusions(utterances: pd.DataFrame, seed: int) -> dict[int, _Exclusion]:
         excluded |= dict.fromkeys(rows, _Exclusion("no_variation", "each feature needs two different values"))
         candidates = candidates.drop(index=rows)
 
-    kept = winners.set_index("second")["utterance_id"]
-    for row, second in candidates["second"].drop(index=winners.index).items():
-        excluded[row] = _Exclusion("same_second", f"the draw kept {kept[second]}")
+    kept = winners.set_index("second")
+    for row, second, own in candidates[["second", "length"]].drop(index=winners.index).itertuples():
+        how = "the draw kept {}" if own == kept.at[second, "length"] else "{} is longer"
+        excluded[row] = _Exclusion("same_second", how.format(kept.at[second, "utterance_id"]))
     return excluded
 
 
-def zscore_series(utterances: pd.DataFrame, pool: pd.DataFrame, settings: ZscoreSettings) -> Zscored:
+def zscore_series(
+    utterances: pd.DataFrame,
+    pool: pd.DataFrame,
+    settings: ZscoreSettings,
+    vocalics_settings: VocalicsSettings | None = None,
+) -> Zscored:
     """Add `<feature>_z`, from each speaker's mean and standard deviation over the rows of `pool` that have a step."""
     if "sample_rate" in pool:
-        rates = pool[pool["speaker"].isin(utterances["speaker"])].groupby("speaker")["sample_rate"].nunique()
+        native = vocalics_settings and vocalics_settings.native_rate
+        own = pool[pool["speaker"].isin(utterances["speaker"])]
+        rates = own["sample_rate"].clip(upper=None if native else WIDEBAND).groupby(own["speaker"]).nunique()
         if (rates > 1).any():
             raise DataError(
                 f"{rates.idxmax()} was recorded at different sample rates, and jitter and shimmer depend on the rate. "
                 "Set zscore.scope=mission, or convert the tracks to one rate."
             )
-    features = list(dict.fromkeys(settings.features))
-    if missing := [name for name in features if name not in utterances]:
-        raise DataError(f"zscore.features names {missing[0]}, which the utterances do not have.")
+    features = _features(utterances, settings)
     scores, known = utterances[features].to_numpy("float64"), in_series(pool)
     if settings.scope != "none":
-        own, owners = (
+        speakers, owners = (
             np.zeros(len(table)) if settings.scope == "everyone" else table["speaker"].to_numpy(str)
             for table in (utterances, known)
         )
-        scores = standardise(scores, own, known[features].to_numpy("float64"), owners)
+        scores = standardise(scores, speakers, known[features].to_numpy("float64"), owners)
     return Zscored(utterances.assign(**{f"{name}_z": scores[:, column] for column, name in enumerate(features)}))
 
 
@@ -144,6 +173,17 @@ class Series(NamedTuple):
     steps: np.ndarray
     speakers: np.ndarray
     scores: pd.DataFrame  # a column of z-scores for each feature
+    starts: np.ndarray  # as `start_times` gives them
+
+    def previous_turns(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each utterance, the index of the speaker's own last one and of the one that it answers; -1 for none."""
+        return previous_turns(self.speakers, self.starts)
+
+    def exchanges(self) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of the utterances that directly follow another speaker's, and of those that they follow."""
+        own, other = self.previous_turns()
+        answers = np.flatnonzero(other > own)
+        return answers, other[answers]
 
     def standard(self) -> np.ndarray:
         """The values z-scored per speaker within this series, whatever scope the scores have."""
@@ -159,14 +199,20 @@ def to_series(utterances: pd.DataFrame) -> Series:
     rows = in_series(utterances)
     speakers = rows["speaker"].to_numpy(str)
     if len(rows) < MIN_UTTERANCES or len(set(speakers)) < MIN_SPEAKERS:
-        raise DataError(
-            f"too little speech to fit: the series has {len(rows)} utterances by {len(set(speakers))} speakers, "
-            f"and the model needs at least {MIN_UTTERANCES} by {MIN_SPEAKERS}."
+        raise TooLittleSpeech(
+            f"too little speech to fit: the series has {len(rows)} utterances by {len(set(speakers))} speakers, and "
+            f"the model, influence and entrainment need at least {MIN_UTTERANCES} by {MIN_SPEAKERS}. It is not fitted."
         )
     scores = rows.filter(regex="_z$").rename(columns=lambda name: name.removesuffix("_z")).reset_index(drop=True)
     if scores.empty or not np.isfinite(scores.to_numpy("float64")).all():
         raise DataError("an utterance in the series has no z-score.")
-    return Series(rows["step"].to_numpy("int64"), speakers, scores)
+    return Series(rows["step"].to_numpy("int64"), speakers, scores, start_times(rows))
+
+
+def start_times(series: pd.DataFrame) -> np.ndarray:
+    """When each row starts. A dataset may not say, and its utterances then count as starting in the order they end."""
+    known = "start" in series and series["start"].notna().all()
+    return series["start" if known else "step"].to_numpy("float64")
 
 
 def link_steps(links: pd.DataFrame) -> np.ndarray:
@@ -174,15 +220,21 @@ def link_steps(links: pd.DataFrame) -> np.ndarray:
     return np.unique(links["step"].dropna().to_numpy("int64"))
 
 
-def previous_turns(speakers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each utterance, the index of the latest one by the same speaker, and by any other; -1 for none."""
+def previous_turns(speakers: np.ndarray, starts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """For each utterance, the index of the latest earlier one by the same speaker, and by any other; -1 for none.
+
+    Given `starts`, an earlier utterance counts only if it also starts earlier: a turn does not answer a "yeah" that
+    was said during it.
+    """
+    starts = np.arange(len(speakers)) if starts is None else starts
+    turns: dict[object, list[int]] = {}
     own, other = np.full((2, len(speakers)), -1)
-    latest: dict[object, int] = {}
     for index, speaker in enumerate(speakers):
-        own[index] = latest.get(speaker, -1)
-        if index:
-            other[index] = other[index - 1] if speakers[index - 1] == speaker else index - 1
-        latest[speaker] = index
+        for name, earlier in turns.items():
+            latest = next((turn for turn in reversed(earlier) if starts[turn] < starts[index]), -1)
+            side = own if name == speaker else other
+            side[index] = max(side[index], latest)
+        turns.setdefault(speaker, []).append(index)
     return own, other
 
 

@@ -15,7 +15,7 @@ class Linked(NamedTuple):
 
 
 def find_links(utterances: pd.DataFrame, settings: LinkSettings) -> Linked:
-    """At most one link per target: from the nearest source that fits, named by the first pair that fits."""
+    """At most one link per target: from the nearest source that starts before it and fits, named by its first pair."""
     if not utterances["end"].is_monotonic_increasing:
         raise DataError("links need utterances that are ordered by their end")
     return Linked(make_table(LINKS, _links(list(utterances.itertuples()), settings)))
@@ -26,8 +26,9 @@ def _links(utterances: list[Any], settings: LinkSettings) -> Iterator[tuple[Any,
         candidates = (
             (source, pair)
             for source in reversed(utterances[max(0, position - settings.window) : position])
+            if source.speaker != target.speaker and source.start < target.start
             for pair in settings.pairs
-            if source.speaker != target.speaker and pair[0] in source.labels and pair[1] in target.labels
+            if pair[0] in source.labels and pair[1] in target.labels
         )
         if link := next(candidates, None):
             source, pair = link

@@ -88,9 +88,9 @@ tables:
   series:
     step: [integer, "Its second in the model's series, counted from the start of the analysed window"]
     second: [integer, "The second of the mission in which it ends, as in the table coordination"]
-    partner: [speaker, The most recent different speaker]
+    partner: [speaker, The speaker of the latest utterance by another that starts before this one]
     own_step: [integer, The step of this speaker's previous utterance]
-    partner_step: [integer, The step of the partner's latest utterance]
+    partner_step: [integer, The step of that utterance of the partner]
     link: [boolean, Whether a semantic link falls on this step]
 
   links:
@@ -163,12 +163,13 @@ tables:
     vocalic_previous_time_same_subject: [number literal, The index of the same speaker's previous utterance; -1 for none]
     vocalic_previous_time_diff_subject: [number literal, The index of the latest utterance by another speaker; -1 for none]
     vocalic_subjects: [number literal, "Each utterance's speaker, as an index into speakers"]
-    (?P<feature>FEATURE): [number literal, "Each utterance's {0}, not z-scored"]
+    (?P<feature>FEATURE): [number literal, "Each utterance's {0}, not z-scored. None where it could not be measured"]
     conversational_semantic_link_time_steps_in_coordination_scale: [number literal, The steps with a semantic link]
     avg_vocalic: [number literal, Each feature's mean over the utterances]
     speakers: [speaker literal, The name of each subject]
     roles: [role literal, The role of each subject]
     first_second: [integer, The second of the mission that is step 0]
+    vocalic_start_seconds: [number literal, "Each utterance's start, in seconds from the beginning of step 0"]
     exclude: [mark, Not empty if the mission is kept out of pooled results]
 
   coordination:
@@ -234,7 +235,7 @@ tables:
     mean_checkback_score: [number, "The mean score of the check-backs, from 1 to 3"]
     roles: [text, Each speaker's role]
     mission_start: [number, The second of the recording at which the mission starts]
-    status: [status, Whether every stage succeeded]
+    status: [status, Whether every stage succeeded. Too little speech to fit is no failure]
     problem: [text, What went wrong]
     not_pooled_because: [text, The faults or the failure that keep the mission out of pooled results]
     notes: [text, What else to know before trusting the mission]

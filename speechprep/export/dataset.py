@@ -21,6 +21,7 @@ LINKS = "conversational_semantic_link_time_steps_in_coordination_scale"
 # Our additions.
 SPEAKERS = "speakers"  # the name of each subject
 FIRST_SECOND = "first_second"
+STARTS = "vocalic_start_seconds"  # counted from step 0, as the steps are
 EXCLUDE = "exclude"  # why the mission is kept out of pooled results
 # The column of each thing that a log or a manifest can say of a mission.
 AUTHORS_FACTS = {"condition": "advisor_condition", "mission_order": "mission_order", "score": SCORE}
@@ -59,8 +60,10 @@ def dataset_row(
         "roles": _literal(series.groupby("speaker")["role"].first()) if "role" in series else None,
         FIRST_SECOND: first_second(mission),
         **{column: facts.get(fact) for fact, column in FACTS.items()},
+        STARTS: _literal((series["start"] - first_second(mission)).round(6)) if "start" in series else None,
     }
 
 
 def _literal(values: np.ndarray | pd.Series | pd.Index) -> str:
-    return repr(values.tolist())
+    """The values as a Python list, with None for one that is missing."""
+    return repr([None if pd.isna(value) else value for value in values.tolist()])

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from speechprep.coordination.series import previous_turns
+from speechprep.coordination.series import previous_turns, start_times
 from speechprep.export.dictionary import further_in
 from speechprep.ingest.study import MISSION_FACTS
 from speechprep.tables import FEATURES, make_table
@@ -50,6 +50,6 @@ def long_series(
 
 def _turns(series: pd.DataFrame) -> pd.DataFrame:
     speakers, steps = series["speaker"].array, series["step"].array
-    own, other = previous_turns(np.asarray(speakers))
+    own, other = previous_turns(np.asarray(speakers), start_times(series))
     taken = (values.take(at, allow_fill=True) for values, at in ((speakers, other), (steps, own), (steps, other)))
     return pd.DataFrame(dict(zip(TURNS, taken, strict=True)), series.index)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from speechprep.coordination.series import previous_turns
+from speechprep.coordination.series import next_steps, previous_turns
 from speechprep.errors import DataError
 from speechprep.export.dataset import (
     COUNT,
@@ -21,6 +21,7 @@ from speechprep.export.dataset import (
     PREVIOUS_OWN,
     SECONDS,
     SPEAKERS,
+    STARTS,
     STEPS,
     SUBJECTS,
 )
@@ -32,7 +33,7 @@ MAX_SECONDS = 24 * 3600
 
 
 class MissionSeries(NamedTuple):
-    utterances: pd.DataFrame  # speaker, step, flags and each raw feature
+    utterances: pd.DataFrame  # speaker, step, flags, each raw feature and, if the dataset has it, start
     links: pd.DataFrame  # step
     mission: pd.DataFrame  # seconds, and as text each cell of the row that is not a list
 
@@ -42,7 +43,7 @@ def read_dataset(
 ) -> dict[str, MissionSeries]:
     """Each mission by name, in the file's order."""
     features = list(dict.fromkeys(features))
-    if taken := {"speaker", "step", "flags"}.intersection(features) or [
+    if taken := {"speaker", "step", "start", "flags"}.intersection(features) or [
         name for name in features if name.endswith("_z")
     ]:
         raise DataError(f"a feature cannot be called {min(taken)}. Rename its column.", path)
@@ -70,8 +71,9 @@ def _read_mission(row: dict[str, str], features: Sequence[str]) -> MissionSeries
         raise DataError(f"{SECONDS} must be a whole number from 1 to {MAX_SECONDS}, not {row[SECONDS][:40]!r}.")
 
     steps, subjects, links = (_numbers(row, column, whole=True) for column in (STEPS, SUBJECTS, LINKS))
-    values = {feature: _numbers(row, feature) for feature in features}
-    for column, cells in {SUBJECTS: subjects, **values}.items():
+    values = {feature: _numbers(row, feature, gaps=True) for feature in features}
+    starts = {STARTS: _numbers(row, STARTS)} if row.get(STARTS) else {}
+    for column, cells in {SUBJECTS: subjects, **values, **starts}.items():
         if len(cells) != len(steps):
             raise DataError(f"{column} has {len(cells)} values, but {STEPS} has {len(steps)}.")
     for column, times in {STEPS: steps, LINKS: links}.items():
@@ -84,21 +86,42 @@ def _read_mission(row: dict[str, str], features: Sequence[str]) -> MissionSeries
                 raise DataError(f"{column} is out of order: {later} follows {earlier}. Steps must strictly increase.")
     _check_derived_columns(row, subjects)
 
-    utterances = pd.DataFrame({"speaker": _speakers(row, subjects), "step": pd.array(steps, dtype="Int64"), **values})
-    flat = utterances.groupby("speaker")[list(features)].nunique().stack() < 2
-    if flat.any():
-        speaker, feature = flat.idxmax()
-        raise DataError(f"{feature} is constant for speaker {speaker}, so it cannot be z-scored.")
     first = _literal(row.get(FIRST_SECOND) or "0")
     if not (_is_whole(first) and first >= 0):
         raise DataError(f"{FIRST_SECOND} must be a whole number from 0 up, not {row[FIRST_SECOND][:40]!r}.")
+    utterances = pd.DataFrame({"speaker": _speakers(row, subjects), "step": pd.array(steps, dtype="Int64"), **values})
+    if starts:
+        if len(odd := np.flatnonzero((starts[STARTS] < 0) | (starts[STARTS] > steps + 1))):
+            raise DataError(
+                f"value {odd[0] + 1} of {STARTS} is {starts[STARTS][odd[0]]:g}, but that utterance must start between "
+                f"0 and the end of its step, {steps[odd[0]]}."
+            )
+        utterances["start"] = (starts[STARTS] + first).round(6)
+    utterances = _without_unusable(utterances, features)
+    if utterances["step"].isna().any():
+        links = next_steps(links, utterances)
     excluded = "" if row.get(EXCLUDE, "").lower() in NO else row[EXCLUDE]
     facts = {column: cell for column, cell in row.items() if not cell.startswith("[")}
     return MissionSeries(
-        utterances.assign(flags=[[] for _ in steps]),
+        utterances,
         pd.DataFrame({"step": pd.array(links, dtype="Int64")}),
         pd.DataFrame([{**facts, "seconds": int(seconds), FIRST_SECOND: int(first), EXCLUDE: excluded}]),
     )
+
+
+def _without_unusable(utterances: pd.DataFrame, features: Sequence[str]) -> pd.DataFrame:
+    """As in a run, flag and take the step from each row that lacks a feature, or whose speaker has only one left."""
+    measured = utterances[list(features)].notna().all(axis=1)
+    usable = measured & (measured.groupby(utterances["speaker"]).transform("sum") > 1)
+    flat = utterances[usable].groupby("speaker")[list(features)].nunique().stack() < 2
+    if flat.any():
+        speaker, feature = flat.idxmax()
+        raise DataError(f"{feature} is constant for speaker {speaker}, so it cannot be z-scored.")
+    flags = [
+        [] if fine else ["no_variation" if whole else "unmeasured"]
+        for fine, whole in zip(usable, measured, strict=True)
+    ]
+    return utterances.assign(step=utterances["step"].where(usable), flags=pd.Series(flags, dtype="object"))
 
 
 def _check_derived_columns(row: dict[str, str], subjects: np.ndarray) -> None:
@@ -122,13 +145,15 @@ def _speakers(row: dict[str, str], subjects: np.ndarray) -> pd.Series:
     return pd.Series([names[subject] for subject in subjects], dtype="str")
 
 
-def _numbers(row: dict[str, str], column: str, *, whole: bool = False) -> np.ndarray:
+def _numbers(row: dict[str, str], column: str, *, whole: bool = False, gaps: bool = False) -> np.ndarray:
+    """The list in that column. With `gaps` it may hold None, which becomes NaN."""
     cells = _literal(row[column])
     if not isinstance(cells, list):
         shown = row[column] if len(row[column]) < 60 else f"{row[column][:30]} ... {row[column][-25:]}"
-        raise DataError(f"{column} must be a list of numbers with none missing, such as [1, 2], not {shown!r}.")
+        missing = "None for a missing one" if gaps else "none missing"
+        raise DataError(f"{column} must be a list of numbers with {missing}, such as [1, 2], not {shown!r}.")
     for position, cell in enumerate(cells, 1):
-        if not (_is_whole(cell) if whole else _is_number(cell)):
+        if not (_is_whole(cell) if whole else _is_number(cell) or (gaps and cell is None)):
             kind = "a whole number" if whole else "a number"
             raise DataError(f"value {position} of {column} must be {kind}, not {repr(cell)[:40]}.")
     return np.array(cells, dtype="int64" if whole else "float64")

@@ -42,7 +42,9 @@ def carry_through(
         work_through(plan, workers, as_flow=command == "run" or bool(os.environ.get("PREFECT_API_URL")))
         results = Results(plan, skipped)
         made = products(plan, results, provenance(plan, command, source))
-        notes = folder.write(plan, made, lambda: _notes(results), corrections_folder(folder.path, settings.corrections))
+        notes = folder.write(
+            command, plan, made, lambda: _notes(results), corrections_folder(folder.path, settings.corrections)
+        )
         _remember_corrections(plan)
     finally:
         plan.remember()

@@ -85,6 +85,7 @@ def _mission(recording: Recording, corrections: list[Path]) -> Mission:
         recording.notes,
         recording.log,
         problem,
+        frozenset(tracks),
     )
 
 
@@ -101,5 +102,5 @@ def given_missions(
             fact: row[column] for fact, column in columns.items() if pd.notna(row.get(column)) and row[column] != ""
         }
         given = {kind: store.put_table(table) for kind, table in own.items()} if store else {}
-        missions.append(Mission(name, given=given, about=about))
+        missions.append(Mission(name, given=given, about=about, speakers=frozenset(own["utterances"]["speaker"])))
     return missions

@@ -1,6 +1,7 @@
 """A mission as the plan sees it, whether it comes from recordings, a transcript or a dataset."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,9 @@ from typing import Any
 from speechprep.config import ZscoreSettings
 from speechprep.errors import SpeechprepError
 from speechprep.ingest.source import Source
+
+# Seats and microphones are not numbered from 100 up, so such a name, like E000651, is one participant's.
+PARTICIPANT_ID = re.compile(r"\D*0*[1-9]\d{2,}")
 
 
 @dataclass
@@ -23,6 +27,7 @@ class Mission:
     notes: list[str] = field(default_factory=list)
     log: Path | None = None
     problem: SpeechprepError | None = None
+    speakers: frozenset[str] = frozenset()  # empty if they are not known
 
     @property
     def start(self) -> float:
@@ -39,10 +44,23 @@ class Mission:
         return files | ({f"corrections/{corrections.name}": corrections} if corrections else {})
 
 
-def zscore_pool(mission: Mission, missions: Iterable[Mission], settings: ZscoreSettings) -> list[str]:
-    """The missions that its z-scores draw on. A name such as `medic` or `Player1` is another person in another team."""
+def zscore_pool(mission: Mission, missions: Sequence[Mission], settings: ZscoreSettings) -> list[str]:
+    """The missions that its z-scores draw on. A name such as `medic` or `Player1` is another person in another team.
+
+    Raises `SpeechprepError` if the mission has no team, and shares such a name with another.
+    """
     if settings.scope != "speaker":
         return [mission.name]
-    team = [other for other in missions if not other.problem and other.about.get("team") == mission.about.get("team")]
-    # Without tracks, as from a dataset, any may share a speaker.
-    return [other.name for other in team if not mission.tracks or mission.tracks.keys() & other.tracks.keys()]
+    team, usable = mission.about.get("team"), [other for other in missions if not other.problem]
+    for other in (other for other in usable if team is None and other is not mission):
+        if names := [name for name in mission.speakers & other.speakers if not PARTICIPANT_ID.fullmatch(name)]:
+            raise SpeechprepError(
+                f"zscore.scope=speaker cannot tell whether {min(names)} is the same person in {mission.name} and "
+                f"{other.name}, as {mission.name} has no team. Fill in the column team of the dataset, or of a "
+                "manifest, which `speechprep status INPUT --save-manifest FILE` writes. Or set zscore.scope=mission."
+            )
+    return [
+        other.name
+        for other in usable
+        if other.about.get("team") == team and (not mission.speakers or mission.speakers & other.speakers)
+    ]

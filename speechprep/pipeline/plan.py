@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from speechprep.config import Settings
-from speechprep.errors import DataError, SpeechprepError
+from speechprep.errors import DataError, SpeechprepError, TooLittleSpeech
 from speechprep.ingest.source import Source
 from speechprep.pipeline.fingerprints import by_content, fingerprint
 from speechprep.pipeline.missions import Mission, zscore_pool
@@ -150,6 +150,11 @@ class Plan:
                 outcome = SpeechprepError(f"{changed[0]} changed during the run. Run again.", job.track)
         except SpeechprepError as error:
             outcome = error
+        if isinstance(outcome, TooLittleSpeech):
+            from speechprep.tables import NOTES, make_table
+
+            # Nothing reads the measures that can lack speech, so a note can stand in for all of their tables.
+            outcome = {"notes": self.store.put_table(make_table(NOTES, [outcome.cause]))}
         if isinstance(outcome, SpeechprepError):
             job.error = outcome
             if isinstance(outcome, DataError) and outcome.path == (job.track and job.track.path):

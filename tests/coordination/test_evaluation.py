@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -65,6 +66,13 @@ def test_each_model_simulates_a_dataset_that_can_be_read(tmp_path, model, discre
     assert min(truth["coordination"].nunique(), 3) == (1 if model == "none" else 2 if discrete else 3)
 
 
+class Threads(ThreadPoolExecutor):
+    """Workers that see what a test has patched."""
+
+    def shutdown(self, kill_workers):
+        super().shutdown()
+
+
 @pytest.fixture
 def study(tmp_path):
     size = {"missions": 6, "seconds": 80, "utterances": 40}
@@ -94,10 +102,12 @@ def test_evaluate_gives_score_and_influence_per_group(study, tmp_path, capsys):
     assert [path.parent.parent.name for path in out.rglob("score.csv")] == ["set-aside"]
 
 
-def test_a_mission_that_cannot_be_evaluated_is_named_and_fails_the_command(tmp_path, capsys):
-    speechprep.simulate(tmp_path, missions=1, utterances=9)
-    assert carry_out(["evaluate", str(tmp_path / "simulated.csv"), "-o", str(tmp_path), "--only", "influence"]) == 1
-    assert "sim1 is left out of influence: too little speech" in capsys.readouterr().err
+def test_a_mission_that_cannot_be_evaluated_is_named_and_fails_the_command(study, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("speechprep.coordination.posterior.EFFORTS", (1,))
+    monkeypatch.setattr("speechprep.pipeline.commands.evaluation.process_pool", lambda _: Threads())
+    words = ["--only", "recovery", "--mission", "sim1", "--set", "fit.min_ess=1000000"]
+    assert carry_out(["evaluate", str(study), "-o", str(tmp_path), *words]) == 1
+    assert "sim1 is left out of recovery: " in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -144,7 +154,8 @@ def test_a_mission_too_thin_for_influence_keeps_its_curve(study, tmp_path):
     monologue = pd.read_csv(study)[:1].drop(columns=derived).assign(vocalic_subjects=str([0] * 38 + [1] * 2))
     monologue.to_csv(study, index=False)
     results = speechprep.fit(study, tmp_path / "out", settings=QUICK, workers=1)
-    assert "too little speech to measure influence" in results.failures["sim1"]
+    assert "too little speech to measure influence" in results.summary["notes"].item()
+    assert results.failures == {}
     assert len(pd.read_csv(tmp_path / "out/coordination.csv")) == 80
     assert results.summary[["influence", "mean_coordination"]].isna().to_numpy().tolist() == [[True, False]]
 

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import zscore
 
-from speechprep.config import OrderSettings, ZscoreSettings
+from speechprep.config import OrderSettings, VocalicsSettings, ZscoreSettings
 from speechprep.coordination.series import order_series, previous_turns, zscore_series
 from speechprep.errors import DataError
 from speechprep.tables import DROPPED, FEATURES, UTTERANCES, make_table
@@ -19,9 +21,11 @@ def talk(*turns):
     return make_table(UTTERANCES, rows).join(pd.DataFrame(values, columns=FEATURES))
 
 
-def order(utterances, *targets, seed=0):
+def order(utterances, *targets, features=FEATURES, **settings):
     links = make_table({"source_id": "str", "target_id": "str", "pair": "str"}, [("a1", to, "x") for to in targets])
-    return order_series(utterances, links, pd.DataFrame({"seconds": [60]}), OrderSettings(seed=seed))
+    return order_series(
+        utterances, links, pd.DataFrame({"seconds": [60]}), OrderSettings(**settings), ZscoreSettings(features=features)
+    )
 
 
 def scores(utterances, pool, **settings):
@@ -56,7 +60,7 @@ def test_an_unmeasured_utterance_keeps_its_row_and_its_link_moves_on():
 
 def test_the_same_second_draw_is_fair_and_blind_to_other_rows():
     def winner(utterances, seed):
-        ordered = order(utterances, "a9.2", "b9.7", seed=seed)
+        ordered = order(utterances, "a9.2", "b9.7", seed=seed, keep="draw")
         assert ordered.links["step"].tolist() == [9, 9]
         return ordered.utterances.query("step == 9")["speaker"].item()
 
@@ -71,6 +75,56 @@ def test_a_speaker_who_cannot_be_zscored_takes_no_second_from_another(seed):
     ordered = order(talk(("a", 1), ("b", 2), ("a", 3), ("c", 4.1), ("b", 4.5)), seed=seed)
     assert ordered.utterances["step"].tolist() == [1, 2, 3, pd.NA, 4]
     assert ordered.dropped["speaker"].tolist() == ["c"]
+
+
+def turn_and_yeah():
+    utterances = talk(*OPENING, ("b", 20.3), ("a", 20.8))
+    utterances.loc[5, "start"] = 5.8
+    return utterances
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_of_two_utterances_in_one_second_the_longer_stays(seed):
+    ordered = order(turn_and_yeah(), seed=seed)
+    assert ordered.utterances["step"].tolist()[4:] == [pd.NA, 20]
+    assert ordered.dropped[["speaker", "detail"]].to_numpy().tolist() == [["b", "a20.8 is longer"]]
+
+
+def test_the_draw_is_that_of_the_first_release():
+    losers = (order(turn_and_yeah(), seed=seed, keep="draw").dropped["speaker"].item() for seed in range(16))
+    assert "".join(losers) == "babbabbabaaaaaba"
+
+
+def test_only_the_chosen_features_decide_who_stays():
+    utterances = talk(*(("ab"[turn % 2], turn + 1) for turn in range(40))).assign(
+        shimmer=1.0, confidence=np.arange(40) / 40
+    )
+    utterances.loc[:9, "jitter"] = np.nan
+    assert order(utterances, features=["pitch"]).utterances["step"].count() == 40
+
+    utterances.loc[20, "confidence"] = np.nan
+    ordered = order(utterances, features=["pitch", "confidence"])
+    assert ordered.dropped[["end", "detail"]].to_numpy().tolist() == [[21, "no confidence"]]
+    scored = scores(ordered.utterances, ordered.utterances, features=["pitch", "confidence"])
+    assert scored[["pitch_z", "confidence_z"]].count().tolist() == [40, 39]
+    own = scored.dropna(subset="step").query("speaker == 'a'")
+    np.testing.assert_allclose(own["confidence_z"], zscore(own["confidence"]))
+
+
+def test_a_feature_must_be_a_column_of_numbers():
+    with pytest.raises(DataError, match="names text, which is not a number"):
+        order(talk(*OPENING), features=["text"])
+
+
+@pytest.mark.parametrize(
+    ("other", "native", "refused"), [(48000, False, False), (48000, True, True), (8000, False, True)]
+)
+def test_a_speakers_sample_rates_must_give_the_same_features(other, native, refused):
+    here = order(talk(*OPENING)).utterances.assign(sample_rate=16000)
+    pool = pd.concat([here, here.assign(sample_rate=other)])
+    with pytest.raises(DataError, match="different sample rates") if refused else nullcontext():
+        scored = zscore_series(here, pool, ZscoreSettings(scope="speaker"), VocalicsSettings(native_rate=native))
+        np.testing.assert_allclose(scored.utterances["pitch_z"].abs(), 1)
 
 
 def test_no_speech_gives_empty_tables():

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from speechprep.config import OrderSettings, WindowSettings
+from speechprep.config import OrderSettings, WindowSettings, ZscoreSettings
 from speechprep.coordination.series import order_series
 from speechprep.dialogue.clock import missing_players, set_clock
 from speechprep.dialogue.comparison import count_errors
@@ -63,7 +63,7 @@ def test_an_utterance_that_ends_exactly_at_the_end_is_kept_in_the_last_second(st
     utterances = utterances.assign(
         utterance_id=utterances.index.astype(str), **dict.fromkeys(FEATURES, utterances["end"])
     )
-    ordered = order_series(utterances, make_table(LINKS), mission, OrderSettings())
+    ordered = order_series(utterances, make_table(LINKS), mission, OrderSettings(), ZscoreSettings())
     assert ordered.utterances["step"].iloc[-1] == step == mission["seconds"].item() - 1
 
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from speechprep.errors import DataError
-from speechprep.export.dataset import COUNT, LINKS, NAME, PREVIOUS_OWN, SECONDS, SPEAKERS, STEPS, SUBJECTS
+from speechprep.export.dataset import COUNT, LINKS, NAME, PREVIOUS_OWN, SECONDS, SPEAKERS, STARTS, STEPS, SUBJECTS
 from speechprep.ingest.dataset import read_dataset
 from speechprep.tables import FEATURES
 
@@ -33,9 +33,11 @@ def test_subjects_without_names_are_never_the_same_person_across_missions(tmp_pa
         ({LINKS: "[-1]"}, "holds -1"),
         ({LINKS: ""}, "must be a list"),
         ({"jitter": "[2, 1, 2, 3]"}, "jitter is constant for speaker B/0"),
-        ({"jitter": "[2, nan, 1, 3]"}, "jitter must be a list of numbers with none missing"),
+        ({"jitter": "[2, nan, 1, 3]"}, "jitter must be a list of numbers with None for a missing one"),
         ({"jitter": "[2, 1e999, 1, 3]"}, "value 2 of jitter must be a number"),
-        ({"jitter": "[2, None, 1, 3]"}, "value 2 of jitter must be a number"),
+        ({STARTS: "[0, None, 3, 8]"}, "value 2 of vocalic_start_seconds must be a number"),
+        ({STARTS: "[0, 2, 3]"}, "vocalic_start_seconds has 3 values"),
+        ({STARTS: "[0, 2, 5.5, 8]"}, "value 3 of vocalic_start_seconds is 5.5, but .* its step, 4"),
         ({"jitter": "[2, 1, 1, 3"}, "jitter must be a list"),
         ({"jitter": "[" * 5000}, "jitter must be a list"),
         ({SECONDS: "1e12"}, "must be a whole number from 1 to"),

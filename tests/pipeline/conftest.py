@@ -1,5 +1,6 @@
 import shutil
 
+import pandas as pd
 import pytest
 import soundfile as sf
 
@@ -27,6 +28,13 @@ class Study:
 
     def run(self, settings=(), **options):
         return speechprep.run(self.input, self.out, settings=TINY | dict(settings), **options)
+
+    def as_one_team(self):
+        """From here on, the input is a manifest that gives all missions the same team."""
+        rows = [(path.parent.name, path.stem, path, "red") for path in sorted(self.input.glob("*/*.wav"))]
+        self.input = self.input.with_suffix(".csv")
+        pd.DataFrame(rows, columns=["mission", "speaker", "path", "team"]).to_csv(self.input, index=False)
+        return self
 
     def status(self, settings=()):
         return speechprep.status(self.input, self.out, settings=TINY | dict(settings))

@@ -47,7 +47,7 @@ def test_too_little_speech_to_fit_keeps_the_other_outputs(tmp_path, sample, comm
     for track in sample.glob("*.wav"):
         write(tmp_path / "brief" / track.name, sf.read(track, frames=16 * RATE)[0])
     done = command("run", tmp_path / "brief", "-o", tmp_path / "out", *TINY)
-    assert (done.returncode, "too little speech to fit" in done.stderr) == (1, True)
+    assert (done.returncode, "too little speech to fit" in done.stderr) == (0, True)
     assert len(pd.read_csv(tmp_path / "out/utterances.csv")) == 6
     assert len(pd.read_csv(tmp_path / "out/dataset.csv")) == 1
     assert pd.read_csv(tmp_path / "out/coordination.csv").columns[:3].tolist() == ["mission", "second", "mean"]

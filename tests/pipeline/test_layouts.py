@@ -108,7 +108,7 @@ def test_a_window_reruns_no_audio_stage_and_keeps_the_mission_clock(study, tmp_p
 def test_a_cut_short_track_keeps_its_mission_out_of_pooled_results(study, tmp_path):
     track = study.input / "second/medic.wav"
     write(track, sf.read(track, frames=30 * RATE)[0])
-    results = study.run({"zscore.scope": "speaker"}, until="series")
+    results = study.as_one_team().run({"zscore.scope": "speaker"}, until="series")
     assert results.summary["pooled"].tolist() == [True, False]
     assert "the track of medic" in results.summary.loc[1, "not_pooled_because"]
     first = results.utterances.query("mission == 'first'").dropna(subset="step")

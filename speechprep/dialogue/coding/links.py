@@ -26,4 +26,5 @@ def _links(pairs: pd.DataFrame, source: str, target: str, utterances: pd.DataFra
     details = utterances.set_index("utterance_id")[list(LINK_DETAILS)]
     for side in ("source", "target"):
         links = links.join(details.add_prefix(f"{side}_"), on=f"{side}_id")
+    links = links[links["source_start"] < links["target_start"]]
     return make_table(LINKS, links.assign(source_label=source, target_label=target))

@@ -48,11 +48,14 @@ def pooled_influence(tables: Tables) -> dict[str, float] | None:
 
 def _mission_flags(summary: pd.DataFrame) -> Iterator[tuple[str, int, str, str]]:
     texts = summary.reindex(columns=["problem", "not_pooled_because", "notes"]).astype("str").fillna("")
+    unfitted = summary.index[summary["mean_coordination"].isna()] if "mean_coordination" in summary else ()
     for row in summary[["mission", "status", "pooled"]].join(texts).itertuples():
         if row.status == "failed":
             yield row.mission, FAILED, "failed", row.problem
         if not row.pooled:
             yield row.mission, UNPOOLED, "not pooled", row.not_pooled_because
+        if row.Index in unfitted and row.status != "failed":
+            yield row.mission, DOUBTFUL, "not fitted", "it has too little speech for the model."
         for note in row.notes.splitlines():
             yield row.mission, DOUBTFUL, "note", note
 

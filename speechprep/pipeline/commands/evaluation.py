@@ -19,7 +19,7 @@ from speechprep.coordination.prediction import prediction_errors, prediction_tab
 from speechprep.coordination.recovery import recover_levels, recovery_table
 from speechprep.coordination.score import score_errors, score_predictors
 from speechprep.coordination.series import zscore_series
-from speechprep.errors import DataError, SpeechprepError, did_you_mean
+from speechprep.errors import DataError, SpeechprepError, TooLittleSpeech, did_you_mean
 from speechprep.export.dataset import EXCLUDE, FACTS, NAME, SCORE
 from speechprep.export.spreadsheet import csv_bytes
 from speechprep.ingest.dataset import MissionSeries
@@ -37,11 +37,12 @@ FILES = ("recovery.csv", "recovery.png", "prediction.csv", "score.csv", "pooled_
 
 @dataclass
 class Evaluation:
-    """Tables by the name of their file. They leave out the missions in `failures`."""
+    """Tables by the name of their file. They leave out the missions that failed or have too little speech."""
 
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     recovered_curves: pd.DataFrame | None = None
     failures: list[str] = field(default_factory=list)
+    too_little_speech: list[str] = field(default_factory=list)
 
 
 class Study:
@@ -58,6 +59,8 @@ class Study:
         self.facts = pd.concat([series.mission for series in missions.values()]).set_axis(list(missions))
         self.by = [self._column(name) for name in dict.fromkeys(by)]
         self.team = self._column(team or "team") if team or any("team" in m.about for m in given) else None
+        for mission in given if self.team else ():
+            mission.about["team"] = self.facts.at[mission.name, self.team]
         self.missions = {}
         for mission, series in zip(given, missions.values(), strict=True):
             pool = pd.concat(missions[name].utterances for name in zscore_pool(mission, given, settings.zscore))
@@ -82,8 +85,9 @@ class Study:
                 try:
                     found[name] = futures[name].result()
                 except SpeechprepError as error:
-                    result.failures.append(f"{name} is left out of {kind}: {error}")
-                    say(result.failures[-1])
+                    left_out = result.too_little_speech if isinstance(error, TooLittleSpeech) else result.failures
+                    left_out.append(f"{name} is left out of {kind}: {error}")
+                    say(left_out[-1])
             return found
 
         try:
@@ -109,6 +113,7 @@ class Study:
             "inputs": {self.path.name: digest(self.path.read_bytes())},
             "missions": list(self.missions),
             "failures": evaluation.failures,
+            "too_little_speech": evaluation.too_little_speech,
             "team": self.team,
             "settings": self.settings.model_dump(mode="json", include={"zscore", "fit"}),
             "versions": {name: library_version(name) for name in ("speechprep", "numpy", "pandas", "numba", "scipy")},

@@ -1,5 +1,6 @@
 """Keep `OUT` a true picture of one run, and lose nothing that a person changed or that is not made again."""
 
+import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -48,6 +49,17 @@ class OutputFolder:
             raise SpeechprepError("holds no run. Give the folder that `run` wrote to.", self.path)
         return self.claimed()
 
+    def refuse_other_command(self, command: str) -> None:
+        """`run`, `label` and `fit` write files of the same names, so a folder serves only one of them."""
+        earlier = self._last_run().get("command")
+        with suppress(OSError, ValueError, LookupError, TypeError):  # A copy may have come without its store.
+            earlier = earlier or json.loads((self.path / "provenance.json").read_bytes())["command"]
+        if earlier in ("run", "label", "fit") and earlier != command:
+            raise SpeechprepError(
+                f"holds the results of `{earlier}`, which `{command}` would replace. Give another folder with -o.",
+                self.path,
+            )
+
     def refuse_to_drop(self, missions: Sequence[str]) -> None:
         if lost := sorted(set(self._last_run()["missions"]) - set(missions)):
             shown = ", ".join(lost[:5]) + (f" and {len(lost) - 5} more" if len(lost) > 5 else "")
@@ -58,7 +70,7 @@ class OutputFolder:
             )
 
     def write(
-        self, plan: Plan, products: Iterable[Product], notes: Callable[[], list[str]], corrections: Path
+        self, command: str, plan: Plan, products: Iterable[Product], notes: Callable[[], list[str]], corrections: Path
     ) -> list[str]:
         """Bring the files up to date, and return the missions' notes. None is replaced until all are made."""
         last, failures = self._last_run(), plan.failures()
@@ -98,7 +110,13 @@ class OutputFolder:
             for name, path in staged.items():
                 (self.path / name).parent.mkdir(parents=True, exist_ok=True)
                 path.replace(self.path / name)
-        record: dict[str, Any] = {"products": made, "files": files, "missions": missions, "notes": notes()}
+        record: dict[str, Any] = {
+            "command": command,
+            "products": made,
+            "files": files,
+            "missions": missions,
+            "notes": notes(),
+        }
         self.store.put_record("outputs", record)
         return record["notes"]
 

@@ -123,7 +123,7 @@ class Results:
         from speechprep.coordination.fit import mission_evidence
         from speechprep.coordination.posterior import sample_posterior
 
-        fitted = [name for name in self.missions if self._plan.reached(name, "fit")]
+        fitted = [name for name in self.missions if self._plan.makers(name, "coordination")]
         if mission not in fitted:
             raise SpeechprepError(f"there is no fitted mission called '{mission}'. {did_you_mean(mission, fitted)}")
         series = (self._plan.read(mission, table)[0] for table in ("utterances", "links", "mission"))
