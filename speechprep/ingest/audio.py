@@ -1,31 +1,35 @@
 """Read a track in blocks, as mono float samples, so that memory does not grow with its length."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from itertools import chain
+from contextlib import contextmanager
 from pathlib import Path
-from typing import cast
 
 import av
-import av.filter
 import numpy as np
 import soxr
 from av.audio.stream import AudioStream
 from av.container import InputContainer
 
 from speechprep.errors import DataError
-from speechprep.ingest.formats.wav import PACKET_BYTES, require_plain_samples
+from speechprep.ingest.decoding import decode
+from speechprep.ingest.formats.wav import PACKET_BYTES, outgrew_header, require_plain_samples
 from speechprep.ingest.mending import BLOCK_SAMPLES, Blocks, in_step, silence, without_bleed
 from speechprep.ingest.source import IN_STEP, Audio, Part, Source, as_source
+from speechprep.ingest.study import MAX_HOURS
 
 STEP = BLOCK_SAMPLES >> 9
-MAX_HOURS = 24
 
 
 def list_streams(path: Path) -> list[tuple[str, int]]:
     """The title and the number of channels of each audio stream."""
     with _container(path) as container:
         return [(stream.metadata.get("title", ""), stream.channels) for stream in _streams(container, path)]
+
+
+def stated_seconds(path: Path) -> float:
+    """A file's length as its header gives it or FFmpeg estimates it, or else 0."""
+    with _container(path) as container:
+        return (container.duration or 0) / av.time_base
 
 
 def native_rate(track: Audio) -> int:
@@ -54,27 +58,35 @@ def _recorded_blocks(source: Source, rate: int) -> Blocks:
             raise DataError(f"starts {-gap / rate:.2f} s before that player's earlier file ends", part.path)
         yield from silence(gap)
         position += max(gap, 0)
-        for block in _part_blocks(part, rate):
+        for block, recorded in _part_blocks(part, rate):
             position += len(block)
-            yield block, True
+            yield block, recorded
 
 
-def _part_blocks(part: Part, rate: int) -> Iterator[np.ndarray]:
+def _part_blocks(part: Part, rate: int) -> Blocks:
     with _opened(part) as (container, stream, channels):
         to_rate = soxr.ResampleStream(stream.rate, rate, num_channels=1)
-        for block in _decoded(container, stream):
-            if not np.isfinite(block[channels]).all():
+        for block in decode(container, stream):
+            # A stream that turns from stereo to mono no longer has a right side.
+            if isinstance(block, int) or not len(block[channels]):
+                if (missing := block if isinstance(block, int) else block.shape[1]) > MAX_HOURS * 3600 * stream.rate:
+                    raise DataError(f"is damaged: its timestamps jump by over {MAX_HOURS} hours", part.path)
+                yield to_rate.resample_chunk(np.empty(0, "float32"), last=True), True
+                yield from silence(round(missing * rate / stream.rate))
+                to_rate.clear()
+            elif np.isfinite(block[channels]).all():
+                samples = _mono(block[channels])
+                yield samples if rate == stream.rate else to_rate.resample_chunk(samples), True
+            else:
                 raise DataError("holds samples that are not numbers", part.path)
-            samples = _mono(block[channels])
-            yield samples if rate == stream.rate else to_rate.resample_chunk(samples)
-        yield to_rate.resample_chunk(np.empty(0, "float32"), last=True)
+        yield to_rate.resample_chunk(np.empty(0, "float32"), last=True), True
 
 
 def _mono(block: np.ndarray) -> np.ndarray:
     """The channels' mean. A side that is wired the wrong way round would cancel the other, and is turned."""
     if len(block) == 2 and block[0] @ block[1] < -0.5 * np.linalg.norm(block, axis=1).prod():
         return (block[0] - block[1]) / 2
-    return block.mean(axis=0)
+    return block[0] if len(block) == 1 else block.mean(axis=0)
 
 
 def side_powers(part: Part, rate: int) -> np.ndarray | None:
@@ -83,8 +95,12 @@ def side_powers(part: Part, rate: int) -> np.ndarray | None:
         if part.channel is not None or stream.channels != 2:
             return None
         powers = [np.empty((2, 0))]
-        for block in _decoded(container, stream):
-            powers.append(np.add.reduceat(np.square(block), np.arange(0, block.shape[1], STEP), axis=1) / STEP)
+        for block in decode(container, stream):
+            if isinstance(block, int):
+                powers.append(np.zeros((2, block // STEP)))
+            else:
+                sums = np.add.reduceat(np.square(block), np.arange(0, block.shape[1], STEP), axis=1)
+                powers.append(sums[[0, -1]] / STEP)
         steps = np.hstack(powers)
         return steps.take(np.arange(0, steps.shape[1], stream.rate / STEP / rate).astype(int), axis=1, mode="clip")
 
@@ -98,27 +114,6 @@ def read_spans(track: Audio, rate: int, spans: Iterable[tuple[int, int]]) -> Ite
             spent = min(first - held_from, len(held))
             held, held_from = np.concatenate([held[spent:], block]), held_from + spent
         yield held[first - held_from : stop - held_from].copy()
-
-
-def _decoded(container: InputContainer, stream: AudioStream) -> Iterator[np.ndarray]:
-    """Blocks of channels by samples. A gap in the timestamps becomes silence, so that later speech keeps its time."""
-    options = "async=1:out_sample_fmt=fltp"
-    if len(container.streams.audio) > 1:
-        # A stream that starts late is padded, so that all stay in step.
-        options += f":first_pts={round((container.start_time or 0) * stream.rate / av.time_base)}"
-    graph = av.filter.Graph()
-    graph.link_nodes(
-        graph.add_abuffer(template=stream),
-        graph.add("aresample", options),
-        graph.add("asetnsamples", f"n={BLOCK_SAMPLES}:p=0"),
-        graph.add("abuffersink"),
-    ).configure()
-    # The closing None makes the graph give up the samples that it still holds.
-    for frame in chain(container.decode(stream), [None]):
-        graph.push(frame)
-        with suppress(av.BlockingIOError, av.EOFError):
-            while True:
-                yield cast(av.AudioFrame, graph.pull()).to_ndarray()
 
 
 @contextmanager
@@ -147,6 +142,11 @@ def _container(path: Path) -> Iterator[InputContainer]:
     require_plain_samples(path)
     # A playlist that poses as audio must not reach the network.
     options = {"max_size": str(PACKET_BYTES), "protocol_whitelist": "file"}
+    if path.suffix.lower() == ".aac":
+        options["fflags"] = "noparse"  # the parser hides how many bytes were skipped
+    if outgrew_header(path):
+        # Where it can seek, FFmpeg searches all the samples after that size for further chunks.
+        options |= {"ignore_length": "1", "seekable": "0"}
     try:
         with av.open(str(path.absolute()), container_options=options, metadata_errors="ignore") as container:
             yield container

@@ -13,6 +13,7 @@ Recall = Callable[[Callable[[Path], Any], Path], Any]
 # What a manifest or a log can say of a mission, and of a player.
 MISSION_FACTS = ("team", "condition", "mission_order", "score")
 PLAYER_FACTS = ("role", "callsign")
+MAX_HOURS = 24  # of one file
 
 
 @dataclass
