@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from speechprep.errors import DataError
+from speechprep.ingest.completeness import check_lengths
 from speechprep.ingest.formats.names import readable
-from speechprep.ingest.layouts.folders import read_folders
-from speechprep.ingest.layouts.trials import read_trials, trial_name
-from speechprep.ingest.listing import MEDIA_SUFFIXES, is_media, walk
-from speechprep.ingest.study import Recall, Recording, Study
+from speechprep.ingest.layouts.folders import lies_among_tracks, read_folders
+from speechprep.ingest.layouts.trials import belongs_to_trial, read_trials, trial_name
+from speechprep.ingest.listing import MEDIA_SUFFIXES, finished_path, is_media, walk
+from speechprep.ingest.study import Recall, Recording, Skipped, Study
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 MAX_TRACKS = 32
@@ -16,9 +17,7 @@ MAX_TRACKS = 32
 def find_study(source: Path, out: Path, recall: Recall = lambda read, path: read(path)) -> Study:
     """`source` is a folder, a manifest, or one file with a channel per player. Missions and players come by name."""
     if source.is_dir():
-        files = list(walk(source, out))
-        in_trials = any(is_media(path) and trial_name(path) for path in files)
-        study = read_trials(files, recall) if in_trials else read_folders(source, files, recall)
+        study = _read_folder(source, out, recall)
     elif not source.exists():
         raise DataError("does not exist. Give a mission's folder, a folder of missions or a manifest.", source)
     elif source.suffix.lower() in MANIFEST_SUFFIXES:
@@ -32,7 +31,27 @@ def find_study(source: Path, out: Path, recall: Recall = lambda read, path: read
     if not study.recordings:
         why = f"{study.skipped[0].path.name} was skipped, as {study.skipped[0].reason}." if study.skipped else ""
         raise DataError(f"holds no audio files, such as WAV or FLAC, that make a mission. {why}".strip(), source)
+    for recording in study.recordings:
+        check_lengths(recording, recall)
     return Study(sorted(map(_checked, study.recordings), key=lambda recording: recording.name), sorted(study.skipped))
+
+
+def _read_folder(folder: Path, out: Path, recall: Recall) -> Study:
+    """A file that is still being copied is skipped, and keeps its mission out of pooled results."""
+    listed = {path: finished_path(path) for path in walk(folder, out)}
+    files = [path for path, final in listed.items() if not final]
+    in_trials = any(is_media(path) and trial_name(path) for path in files)
+    study = read_trials(files, recall) if in_trials else read_folders(folder, files, recall)
+    for path, final in listed.items():
+        if final:
+            study.skipped.append(Skipped(path, "it is still being copied or downloaded"))
+            for recording in study.recordings:
+                if belongs_to_trial(final, recording.name) if in_trials else lies_among_tracks(final, recording):
+                    recording.faults.append(
+                        f"{readable(path.name)} is still being copied or downloaded. "
+                        "Let that finish, or delete the file if it is left over"
+                    )
+    return study
 
 
 def _checked(recording: Recording) -> Recording:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from speechprep.errors import DataError
-from speechprep.ingest.listing import VIDEO_SUFFIXES, is_media
+from speechprep.ingest.listing import LOG_SUFFIX, VIDEO_SUFFIXES, is_media
 from speechprep.ingest.source import Part, Source
 from speechprep.ingest.study import Player, Recall, Recording, Skipped, Study, list_streams
 
@@ -42,6 +42,14 @@ def read_folders(root: Path, files: list[Path], recall: Recall) -> Study:
             recording.problem = problem
         study.recordings.append(recording)
     return study
+
+
+def lies_among_tracks(path: Path, recording: Recording) -> bool:
+    """Whether a file may be one more track of this mission. A log is none, nor is a video beside audio files."""
+    tracks = [player.track.path for player in recording.players.values() if player.track.path.parent == path.parent]
+    if path.suffix.lower() in VIDEO_SUFFIXES:
+        return len(tracks) == 1 or any(track.suffix.lower() in VIDEO_SUFFIXES for track in tracks)
+    return bool(tracks) and path.suffix.lower() != LOG_SUFFIX
 
 
 def _tracks_among(paths: list[Path], skipped: list[Skipped], recall: Recall) -> list[Path]:

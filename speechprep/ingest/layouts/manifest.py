@@ -14,14 +14,14 @@ from speechprep.ingest.formats.names import read_names
 from speechprep.ingest.formats.spreadsheet import read_table
 from speechprep.ingest.formats.times import read_seconds
 from speechprep.ingest.source import Part, Source
-from speechprep.ingest.study import MISSION_FACTS, Player, Recall, Recording, Skipped, Study, list_streams
+from speechprep.ingest.study import MAX_HOURS, MISSION_FACTS, Player, Recall, Recording, Skipped, Study, list_streams
 
 REQUIRED = ("mission", "speaker", "path")
 SPAN = ("mission_start", "mission_end")
 OPTIONAL = ("channel", "offset", *MISSION_FACTS, *SPAN, "exclude", "to_check")
 # A column whose name holds one of these is taken for an attempt at it.
 NEVER_GUESSED = ("channel", "offset", *SPAN, "exclude")
-MAX_SECONDS = 24 * 3600
+MAX_SECONDS = MAX_HOURS * 3600
 # 1,250 could be either of two scores.
 NUMBER = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)-?\d{1,10}(?:[.,]\d*)?")
 WHOLE = re.compile(r"\d{1,4}(?:[.,]0+)?")
@@ -85,7 +85,7 @@ def _typed(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     if (blank := (cells["path"] == "") & (rows["exclude"] == "")).any():
         raise DataError(f"line {blank.idxmax()}: path is empty. Fill it in, or exclude the row.", path)
     if (far := (rows[["offset", *SPAN]].abs() > MAX_SECONDS).any(axis=1)).any():
-        raise DataError(f"line {far.idxmax()} has a time of over 24 hours. Give times in seconds.", path)
+        raise DataError(f"line {far.idxmax()} has a time of over {MAX_HOURS} hours. Give times in seconds.", path)
     # People count channels from 1. A 0 anywhere shows that this table counts as programs do.
     return rows.assign(channel=rows["channel"] - (0 if (rows["channel"] == 0).any() else 1))
 

@@ -26,6 +26,11 @@ def trial_name(path: Path) -> dict[str, str]:
     return fields if fields["trial"] and fields["member"] else {}
 
 
+def belongs_to_trial(path: Path, trial: str) -> bool:
+    """Whether its name makes a file a track or the log of that trial."""
+    return _fields(path)["trial"] == trial and not (is_media(path) and _why_no_track(path))
+
+
 def read_trials(files: list[Path], recall: Recall) -> Study:
     """A mission is named after its trial, and a speaker after the member."""
     study = Study([], [])
