@@ -18,7 +18,7 @@ class Meter:
         self._hop = max(rate // FRAME_RATE, 1)
         self._held = np.empty(0, "float32")
         self._top = 0.0
-        self._rows = [np.empty((0, len(COLUMNS)), "float32")]
+        self._rows = [np.empty((0, len(COLUMNS) + 1), "float32")]
 
     def add(self, block: np.ndarray, recorded: bool) -> None:
         samples = np.concatenate([self._held, block])
@@ -28,21 +28,24 @@ class Meter:
             return
         rms = librosa.feature.rms(y=samples, frame_length=self._hop, hop_length=self._hop, center=False)[0]
         sizes = librosa.util.frame(np.abs(samples), frame_length=self._hop, hop_length=self._hop, axis=0)
-        peak, flat = sizes.max(axis=1), np.zeros_like(rms)
+        peak, flat, full = sizes.max(axis=1), np.zeros_like(rms), np.zeros_like(rms)
         self._top = max(self._top, peak.max())
         loud = peak > FULL_SCALE * min(self._top, 1)
-        flat[loud] = _cut_off(sizes[loud], peak[loud, None]).mean(axis=1)
-        self._rows.append(np.column_stack([rms, peak, flat, np.full_like(rms, recorded)]))
+        cut_off = _flat_tops(sizes[loud], peak[loud, None])
+        flat[loud], full[loud] = cut_off.mean(axis=1), (cut_off | (sizes[loud] >= FULL_SCALE)).mean(axis=1)
+        self._rows.append(np.column_stack([rms, peak, flat, np.full_like(rms, recorded), full]))
 
     def table(self, length: int) -> pd.DataFrame:
-        rows = np.concatenate(self._rows)
+        rms, peak, flat, recorded, full = np.concatenate(self._rows).T
+        # Only floats go beyond full scale, and they come to no harm there.
+        rows = np.column_stack([rms, peak, full if self._top <= 1 else flat, recorded])
         # At a rate such as 22,050 Hz a frame is no whole number of samples.
         nearest = np.rint(np.arange(length) * (self.rate / FRAME_RATE / self._hop)).astype(int)
         return pd.DataFrame(rows.take(nearest, axis=0, mode="clip"), columns=list(COLUMNS)).astype(COLUMNS)
 
 
-def _cut_off(sizes: np.ndarray, peak: np.ndarray) -> np.ndarray:
-    """The samples at full scale, or at a lower peak that lasts three samples, as when the gain was lowered later."""
+def _flat_tops(sizes: np.ndarray, peak: np.ndarray) -> np.ndarray:
+    """The samples at a peak that lasts three samples, which shows clipping even if the gain was changed later."""
     at_peak = sizes == peak
     lasts = (at_peak[:, 2:] & at_peak[:, 1:-1] & at_peak[:, :-2]).any(axis=1, keepdims=True)
-    return (sizes >= FULL_SCALE * peak) & lasts | (sizes >= FULL_SCALE)
+    return (sizes >= FULL_SCALE * peak) & lasts
