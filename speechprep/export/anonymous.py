@@ -2,8 +2,10 @@
 
 import ast
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple, get_args
 
@@ -13,11 +15,15 @@ from speechprep.config import LabelSettings, Settings
 from speechprep.dialogue.events.rules import label_names
 from speechprep.errors import SpeechprepError, did_you_mean
 from speechprep.export.dictionary import FURTHER, NUMERIC, catalogue, entries
+from speechprep.export.report.page import Report
+from speechprep.export.wording import WITHHELD, is_own, redact
 from speechprep.tables import FEATURES
 
 KEEPABLE = ("mission", "team", "condition", "role", "label", "feature")
 NUMBERS = r"\[[-+.,e\d ]*\]"
-WITHHELD = "withheld"
+# The summary's columns from which the report takes a mission's flags, and the kinds of value that they may name.
+MESSAGES = ["problem", "not_pooled_because", "notes"]
+NAMED_IN_MESSAGES = ("speaker", "mission", "utterance", "feature")
 
 # From a kind of value, and a value, to what stands for it.
 Coder = Callable[[str, str], str]
@@ -27,6 +33,8 @@ class Anonymous(NamedTuple):
     tables: dict[str, pd.DataFrame]
     provenance: dict[str, Any]
     key: pd.DataFrame  # what each code stands for
+    code: Coder
+    names: dict[str, str]  # what stands for each name that a message may hold
 
 
 def anonymise(
@@ -48,20 +56,49 @@ def anonymise(
     # A first pass finds the values, so that no code can look like one of them.
     found: dict[str, dict[str, str]] = defaultdict(dict)
     copy(lambda kind, value: found[kind].setdefault(value, value))
+    terms = _terms(found)
+    typed = {kind: [value for value in values if value not in terms.get(kind, ())] for kind, values in found.items()}
+    _refuse_names(typed.get("speaker", ()), {kind: typed.get(kind, ()) for kind in keep})
+    taken = {value.casefold() for value in chain.from_iterable(found.values())}
+    codes = {kind: _codes(kind, values, taken) for kind, values in typed.items() if kind not in keep}
+
+    def code(kind: str, value: str) -> str:
+        return codes.get(kind, {}).get(value, value)
+
+    names = {value: code(kind, value) for kind in reversed(NAMED_IN_MESSAGES) for value in found[kind]}
+    names = {stage: stage for stage in provenance["stages"]} | names
+    key = [(kind, code, value) for kind, own in codes.items() for value, code in own.items()]
+    return Anonymous(*copy(code), pd.DataFrame(key, columns=["kind", "code", "value"]), code, names)
+
+
+def anonymous_report(
+    tables: Mapping[str, pd.DataFrame], further: Mapping[str, Collection[str]], features: list[str], copy: Anonymous
+) -> Report:
+    """The report of the copy, with the flags and the review list of the tables that it was made from."""
+    shown = cache(lambda text: "\n".join(redact(line, copy.names.get) for line in text.splitlines()))
+    messages = tables["summary"].reindex(columns=MESSAGES).fillna("").map(shown)
+    report = Report(copy.tables | {"summary": copy.tables["summary"].assign(**messages)})
+    # The review list weighs the text, so it is drawn up before the text goes.
+    own = {name: table.drop(columns=further.get(name, []), errors="ignore") for name, table in tables.items()}
+    speech, kept = Report(own).speech, next(filter(own.__contains__, ("utterances", "pieces")), "series")
+    report.speech = _table(kept, speech, features, (), (), copy.code).assign(
+        text="",
+        reason=_column(speech["reason"], "reason", copy.code),
+        detail=speech["detail"].map(shown),
+        **speech[["doubt", "why"]],
+    )
+    return report
+
+
+def _terms(found: Mapping[str, Collection[str]]) -> dict[str, Collection[str]]:
+    """Of each kind, the values that are speechprep's own."""
     terms = catalogue()["terms"] | {"feature": FEATURES}
     terms["label"] = [*terms["label"], *label_names(LabelSettings())]
-    _refuse_names([name for name in found["speaker"] if name not in terms["speaker"]], found, keep)
-    typed = {value.casefold() for value in chain.from_iterable(found.values())}
-    codes = {
-        kind: _codes(kind, [value for value in values if value not in terms.get(kind, ())], typed)
-        for kind, values in found.items()
-        if kind not in keep
-    }
-    key = [(kind, code, value) for kind, own in codes.items() for value, code in own.items()]
-    return Anonymous(
-        *copy(lambda kind, value: codes.get(kind, {}).get(value, value)),
-        pd.DataFrame(key, columns=["kind", "code", "value"]),
-    )
+    names = {name.casefold() for kind in ("speaker", "mission") for name in found[kind]}
+    for kind in ("reason", "flag"):
+        own = (value for value in found[kind] if is_own(value) and value.casefold() not in names)
+        terms[kind] = [*terms.get(kind, ()), *own]
+    return terms
 
 
 def _codes(kind: str, values: list[str], typed: Collection[str]) -> dict[str, str]:
@@ -71,13 +108,34 @@ def _codes(kind: str, values: list[str], typed: Collection[str]) -> dict[str, st
     return {value: f"{prefix}{number:0{len(str(len(values)))}}" for number, value in enumerate(values, 1)}
 
 
-def _refuse_names(speakers: list[str], found: Mapping[str, Collection[str]], keep: Collection[str]) -> None:
+def _refuse_names(speakers: Collection[str], kept: Mapping[str, Collection[str]]) -> None:
     """A name that is only a number would be found in any count."""
-    names = [name for name in speakers if not name.isdigit()]
-    pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, names))})(?![^\W_])", re.IGNORECASE)
-    for kind in keep if names else ():
-        for match in filter(None, map(pattern.search, found.get(kind, ()))):
-            raise SpeechprepError(f"{kind} cannot be kept, because '{match.string}' holds a speaker's name.")
+    names = [words for name in speakers if (words := _words(name)) and not name.isdigit()]
+    # A first name gives its speaker away too. A word that all have, such as "player", does not.
+    common = set.intersection(*map(set, names)) if len(names) > 1 else set()
+    parts = [[word] for name in names for word in name if word.isalpha() and len(word) > 2 and word not in common]
+    for kind, values in kept.items():
+        for value in values:
+            words = _words(value)
+            if any(_stands_in(name, words) for name in names + parts) or any(_hides_in(name, words) for name in names):
+                raise SpeechprepError(f"{kind} cannot be kept, because '{value}' holds a speaker's name.")
+
+
+def _words(name: str) -> list[str]:
+    """Without case or accents, and cut at capitals and digits too: `TeamZoë2` gives team, zoe and 2."""
+    plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    cut = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", plain)
+    return re.findall(r"\d+|[^\W\d_]+", cut.casefold())
+
+
+def _stands_in(name: list[str], words: list[str]) -> bool:
+    return f" {' '.join(name)} " in f" {' '.join(words)} "
+
+
+def _hides_in(name: list[str], words: list[str]) -> bool:
+    """Inside a longer word, as in `teamzoe`. One or two Latin letters are there by chance."""
+    letters = "".join(name)
+    return letters.isalpha() and (len(letters) > 2 or not letters.isascii()) and any(letters in word for word in words)
 
 
 def _table(

@@ -6,10 +6,13 @@ import sys
 
 import pandas as pd
 import pytest
+import soundfile
 
 import speechprep
 from speechprep import SpeechprepError
 from speechprep.export.anonymous import anonymise
+from speechprep.export.wording import redact
+from tests.report.names import FIRST
 
 NAMES = ("quintero", "okafor", "zieli", "hoarse", "headsets", "unreadable", "img src", ".wav", ".mp3")
 
@@ -77,11 +80,10 @@ def test_the_shared_dataset_can_be_fitted(lab, copy, tmp_path):
 
 
 def test_what_is_kept_on_request_may_not_hold_a_name(lab, tmp_path):
-    speechprep.share(lab.out, tmp_path / "copy", keep=["age", "label"])
+    speechprep.share(lab.out, tmp_path / "copy", keep=["age"])
     shared = speechprep.load(tmp_path / "copy")
     assert set(shared.series["age"]) == {"021", "34", "=1+1"}
-    assert "AsksOkafor" in shared.utterances["labels"].sum()
-    for kind in ("role", "team", "manifest_pitch"):
+    for kind in ("role", "team", "label", "manifest_pitch"):
         with pytest.raises(SpeechprepError, match="holds a speaker's name"):
             speechprep.share(lab.out, tmp_path / "other", keep=kind)
     with pytest.raises(SpeechprepError, match="'text' cannot be kept"):
@@ -107,3 +109,80 @@ def test_an_unknown_column_is_left_out_and_no_code_is_a_name(lab):
     provenance = json.loads((lab.out / "provenance.json").read_text())
     shared = anonymise({"utterances": table}, provenance, {}).tables["utterances"]
     assert shared.drop(columns="mission").to_dict("list") == {"speaker": ["speaker_x1", "speaker_x2"]}
+
+
+def kept(lab, speakers, **columns):
+    table = pd.DataFrame({"mission": "m", "speaker": speakers} | columns)
+    provenance = json.loads((lab.out / "provenance.json").read_text()) | {"missions": []}
+    return anonymise({"utterances": table}, provenance, {}, ["mission", "label"]).tables["utterances"]
+
+
+@pytest.mark.parametrize(
+    ("speaker", "mission"),
+    [
+        *(("Zoe", name) for name in ("Zoe2", "TeamZoeQuentin", "teamzoequentin", "2ZOE", "Zoë_day")),
+        *(("Zoe Smith", name) for name in ("zoe_smith", "Smith3", "TeamZoe")),
+        *(("Al", "TeamAlBo"), ("P1", "T3P1"), ("小明", "小明的队"), ("Zoe2", "TeamZoe")),
+    ],
+)
+def test_a_name_inside_a_kept_name_is_refused(lab, speaker, mission):
+    with pytest.raises(SpeechprepError, match=f"'{mission}' holds a speaker's name"):
+        kept(lab, [speaker, "other"], mission=mission)
+
+
+@pytest.mark.parametrize(
+    ("speakers", "mission"), [(["Al", "Bo"], "Trial"), (["P1", "P2"], "P10"), (["team_red", "team_blue"], "Team1")]
+)
+def test_letters_that_only_look_like_a_name_are_kept(lab, speakers, mission):
+    shared = kept(lab, speakers, mission=mission, labels=[["Plan"], ["Mine"]])
+    assert (set(shared["mission"]), shared["labels"].sum()) == ({mission}, ["Plan", "Mine"])
+
+
+def study_of(folder):
+    page = (folder / "report.html").read_text()
+    return json.JSONDecoder().raw_decode(page, re.search(r'\{\s*"(missions|listed)"', page).start())[0]
+
+
+def test_the_copys_report_has_the_runs_reasons_flags_causes_and_counts(own_lab, tmp_path):
+    """One microphone dies, so speech is dropped on a guess. A sheet has a column that is not read."""
+    track = own_lab.root / "headsets/medic-4.wav"
+    samples, rate = soundfile.read(track)
+    samples[20 * rate :] = 0
+    soundfile.write(track, samples, rate)
+    (own_lab.out / "corrections" / f"{FIRST}.csv").write_text("speaker,start,end,text,mine\nOkafor,1,2,go north,x")
+    own_lab.run()
+    speechprep.share(own_lab.out, tmp_path / "copy")
+    run, shared = study_of(own_lab.out), study_of(tmp_path / "copy")
+
+    def outline(study):
+        flags = [[(flag["name"], bool(flag["why"])) for flag in row["flags"]] for row in study["missions"]]
+        return flags, [row["review"] for row in study["missions"]], [row["why"] for row in study["review"]]
+
+    assert outline(shared) == outline(run)
+    assert any("dropped on a guess at whose it is" in row["why"] for row in shared["review"])
+    causes = " ".join(flag["why"] for row in shared["missions"] for flag in row["flags"])
+    assert re.search(r"the track of speaker_\d [a-z ]+, and lacks \d+ s of \d+ s", causes)
+    assert re.search(r"the column 'withheld' of mission_\d.csv is not read", causes)
+    assert [name for name in (*NAMES, "coughs", "go north") if name in everything_in(tmp_path / "copy")] == []
+
+
+def test_any_reason_that_the_source_holds_is_kept(lab):
+    dropped = pd.DataFrame({"mission": "m", "speaker": "mark", "reason": ["not heard", "mark", "a cough"]})
+    shared = anonymise({"dropped": dropped}, json.loads((lab.out / "provenance.json").read_text()), {})
+    assert shared.tables["dropped"]["reason"].tolist() == ["not heard", "reason_1", "reason_2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("Zoe has a role, but the track is a mix", "speaker_1 has a role, but the track is a mix"),
+        ("Quentin has a role, but the track is a mix", "withheld has a role, but the track is a mix"),
+        ("Zoe was ill, and left at 1530; room 12", "withheld"),
+        ("4711", "withheld"),
+        ("m.csv: line 2: there is no speaker '4711'. Choose from Zoe, Bo.", "there is no speaker 'withheld'. Choose"),
+    ],
+)
+def test_a_message_keeps_its_wording_and_nothing_that_a_user_typed(text, shown):
+    redacted = redact(text, {"Zoe": "speaker_1"}.get)
+    assert shown in redacted
+    assert re.findall("Zoe|Quentin|Bo|ill|1530|room|4711|csv", redacted) == []

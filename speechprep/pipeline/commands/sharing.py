@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from speechprep.errors import SpeechprepError
-from speechprep.export.anonymous import KEEPABLE, Anonymous, anonymise
+from speechprep.export.anonymous import KEEPABLE, Anonymous, anonymise, anonymous_report
 from speechprep.export.dictionary import FURTHER, data_dictionary
 from speechprep.export.filenames import report_script
 from speechprep.export.methods import methods_text
@@ -30,7 +30,8 @@ def share_results(results: Path, out: Path, keep: Collection[str]) -> None:
         tables = {name: getattr(run, name) for name in sorted(run.names, key=lambda name: name != "summary")}
         skipped = len(tables.pop("skipped", ()))
         copy = anonymise(tables, run.provenance, further.to_dict(), keep)
-        files = dict(_files(copy, keep, skipped))
+        report = anonymous_report(tables, further.to_dict(), run.provenance["settings"]["zscore"]["features"], copy)
+        files = dict(_files(copy, report, keep, skipped))
         folder.write_alone("share", {KEY: csv_bytes(copy.key)})
     try:
         for name, content in files.items():
@@ -41,7 +42,7 @@ def share_results(results: Path, out: Path, keep: Collection[str]) -> None:
         raise
 
 
-def _files(copy: Anonymous, keep: Collection[str], skipped: int) -> Iterator[tuple[str, bytes]]:
+def _files(copy: Anonymous, report: Report, keep: Collection[str], skipped: int) -> Iterator[tuple[str, bytes]]:
     tables, provenance = copy.tables, copy.provenance
     for name, table in tables.items():
         yield f"{name}.csv", csv_bytes(table)
@@ -50,7 +51,7 @@ def _files(copy: Anonymous, keep: Collection[str], skipped: int) -> Iterator[tup
     further = [name for name in keep if name in tables.get("utterances", ()) and name not in KEEPABLE]
     yield "dictionary.csv", csv_bytes(data_dictionary(tables, provenance["settings"]["zscore"]["features"], further))
     yield "provenance.json", json.dumps(provenance, indent=2).encode() + b"\n"
-    report, methods = Report(tables), methods_text(tables, provenance, skipped)
+    methods = methods_text(tables, provenance, skipped)
     yield "methods.md", methods.encode()
     yield "report.html", report.page(provenance, methods, SILENCE)
     for mission in provenance["missions"]:
