@@ -17,13 +17,14 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def until_true(question, seconds=180, pause=0.2):
+def until_true(question, seconds=600, pause=0.2):
+    """The first true answer. The limit only ends a hang, so it is far above what a busy machine needs."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         try:
             if answer := question():
                 return answer
-        except httpx.TransportError:
+        except (httpx.TransportError, psutil.NoSuchProcess):
             pass
         time.sleep(pause)
     pytest.fail("no answer in time")
@@ -33,6 +34,8 @@ def until_true(question, seconds=180, pause=0.2):
 def running(*words, **options):
     """In a session of its own, so that whatever it starts can be found and ended."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    # Started in a shell's background, the tests ignore Ctrl-C, and would pass that on.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(list(map(str, words)), start_new_session=True, **quiet | options) as process:
         try:
             yield process

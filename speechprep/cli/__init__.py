@@ -3,28 +3,30 @@
 import atexit
 import gc
 import io
-import signal
 import sys
 from collections.abc import Sequence
 
 import speechprep
-from speechprep.cli.parser import make_parser
-from speechprep.cli.printing import show
+from speechprep.cli.interrupts import INTERRUPTED, run_interruptibly
 from speechprep.errors import SpeechprepError
 
 
 def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the terminal cannot show
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Searching Prefect's many objects for garbage, during its import and again at exit, takes over a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    return carry_out(sys.argv[1:])
+    words = sys.argv[1:]
+    return run_interruptibly(lambda: carry_out(words), lambda: _stopped(words))
 
 
 def carry_out(words: Sequence[str]) -> int:
     """The exit status is 0 if every mission succeeded, 1 if any failed, and 2 if the command could not start."""
+    # Imported here, where an interrupt is already in good hands.
+    from speechprep.cli.parser import make_parser
+    from speechprep.cli.printing import show
+
     options = vars(make_parser().parse_args(words))
     command = options.pop("command")
     if "settings" in options:
@@ -35,7 +37,11 @@ def carry_out(words: Sequence[str]) -> int:
         print(f"speechprep: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        resumes = " The same command carries on from here." if command in ("run", "label", "fit") else ""
-        print(f"speechprep: stopped.{resumes}", file=sys.stderr)
-        return 130
+        return _stopped(words)
     return show(command, result, options)
+
+
+def _stopped(words: Sequence[str]) -> int:
+    resumes = " The same command carries on from here." if {*words[:1]} & {"run", "label", "fit"} else ""
+    print(f"speechprep: stopped.{resumes}", file=sys.stderr)
+    return INTERRUPTED

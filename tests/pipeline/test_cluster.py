@@ -25,12 +25,12 @@ def test_two_dask_workers_give_the_files_of_a_local_run(study):
     with (
         running(*DASK, "scheduler", "--port", port, *LOCAL),
         running(*DASK, "worker", address, "--nworkers", 2, "--nthreads", 1, *LOCAL) as workers,
-        Client(address, timeout=60, set_as_default=False) as client,
+        Client(address, timeout=300, set_as_default=False) as client,
     ):
         client.wait_for_workers(2)
         assert study.run({"cluster.scheduler": address}).failures == {}
         assert min(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 2
-        until_true(lambda: not [p for p in session_of(workers) if "popen_loky" in " ".join(p.cmdline())], seconds=10)
+        until_true(lambda: not [p for p in session_of(workers) if "popen_loky" in " ".join(p.cmdline())], seconds=120)
     assert study.files() == before
 
 

@@ -39,7 +39,7 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_tables_of_one_that_w
         with running(*run_words(study, "--workers", 2), env=env, stderr=subprocess.PIPE) as run:
             until_true(lambda: len(records(study)) >= len(done) + more_jobs, pause=0.01)  # noqa: B023
             run.send_signal(number)
-            until_true(lambda: not session_of(run), seconds=10)
+            until_true(lambda: not session_of(run), seconds=120)
             assert b"Traceback" not in run.stderr.read()
             assert run.wait() == (-number if number == signal.SIGKILL else 130)
         assert records(study).items() >= done.items(), "finished work was done again"
@@ -51,6 +51,39 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_tables_of_one_that_w
     assert records(study).items() >= done.items()
     assert tables(study) == expected
     assert [*temporary.glob("speechprep*"), *study.out.glob(".store/scratch"), *study.out.glob(".partial")] == []
+
+
+# Each takes the place of a command, and is interrupted inside code that does not pass the interrupt on.
+MISHANDLED = {
+    "wrapped": "pydantic.TypeAdapter(Annotated[int, pydantic.PlainSerializer(lambda _: stop())]).dump_json(1)",
+    "swallowed": "type('Doomed', (), {'__del__': stop})(); [time.sleep(0.1) for _ in range(6000)]",
+    "in exec": "exec('stop()')",
+    "by Prefect": "import prefect.utilities.engine as engine; engine.capture_sigterm()(stop)()",
+    "by another handler": "signal.signal(number, lambda *_: 1 / 0); stop()",
+}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("code", MISHANDLED.values(), ids=MISHANDLED)
+def test_an_interrupt_gives_130_whatever_a_library_makes_of_it(tmp_path, number, code):
+    (tmp_path / "script.py").write_text(
+        "import signal, sys, time, pydantic, speechprep, speechprep.cli\nfrom typing import Annotated\n"
+        f"number = {number.value}\ndef stop(*_): signal.raise_signal(number)\ndef store(**_): {code}\n"
+        "speechprep.store = store\nsys.argv[1:] = ['store', 'out']\nsys.exit(speechprep.cli.main())"
+    )
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    with running(sys.executable, "-m", "script", env=env, stderr=subprocess.PIPE) as run:
+        assert (run.stderr.read(), run.wait()) == (b"speechprep: stopped.\n", 130)
+
+
+def test_ctrl_c_in_a_terminal_is_quiet_while_a_worker_is_still_loading(study):
+    def loading():
+        return [process for process in session_of(run) if "popen_loky" in " ".join(process.cmdline())]
+
+    with running(*run_words(study, "--force", "ingest"), stderr=subprocess.PIPE) as run:
+        until_true(loading, pause=0.01)
+        os.killpg(run.pid, signal.SIGINT)
+        assert (b"Traceback" in run.stderr.read(), run.wait()) == (False, 130)
 
 
 def test_an_interrupt_while_outputs_are_made_leaves_the_earlier_ones_whole(study, monkeypatch):

@@ -22,19 +22,27 @@ def lab_server(tmp_path):
         yield env
 
 
+def ask(url, **body):
+    """The server's answer, or None for the 503 that it gives when two requests write to its SQLite at once."""
+    answer = httpx.post(url, json=body, timeout=60)
+    return None if answer.status_code == 503 else answer.raise_for_status().json()
+
+
 def test_a_deployment_does_only_what_is_new_in_named_tasks_and_stores_no_transcript(study, lab_server):
     api, config = lab_server["PREFECT_API_URL"], study.input.parent / "study.yaml"
     config.write_text("transcribe.model: tiny\n")
     (study.out / "corrections/first.csv").write_text("speaker,start,end,text\nmedic,3.88,5.62,rubble everywhere\n")
     words = (sys.executable, STUDY_FLOW, study.input, study.out, config, "--cron", "0 2 29 2 *")
     with running(*words, env=lab_server | {"PREFECT_RUNNER_POLL_FREQUENCY": "1"}):
-        (deployment,) = until_true(lambda: httpx.post(f"{api}/deployments/filter", json={}).json())
+        (deployment,) = until_true(lambda: ask(f"{api}/deployments/filter"))
         assert deployment["schedules"][0]["schedule"]["cron"] == "0 2 29 2 *"
-        run = httpx.post(f"{api}/deployments/{deployment['id']}/create_flow_run", json={}).json()
-        until_true(lambda: httpx.get(f"{api}/flow_runs/{run['id']}").json()["state_type"] == "COMPLETED")
+        run = until_true(lambda: ask(f"{api}/deployments/{deployment['id']}/create_flow_run", idempotency_key="once"))
+        final = {"id": {"any_": [run["id"]]}, "state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}}
+        (run,) = until_true(lambda: ask(f"{api}/flow_runs/filter", flow_runs=final))
+        assert run["state_type"] == "COMPLETED"
 
     def finished_tasks():
-        runs = httpx.post(f"{api}/task_runs/filter", json={}).json()
+        runs = ask(f"{api}/task_runs/filter") or ()
         names = {run["name"] for run in runs if run["state_type"] == "COMPLETED"}
         return {"correct/first", "label/first", "link/first"} <= names and names
 

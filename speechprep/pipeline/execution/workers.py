@@ -7,8 +7,12 @@ import platform
 import signal
 import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
+from multiprocessing import resource_tracker
 from queue import Empty, LifoQueue
+from typing import Any
 
 from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
@@ -36,8 +40,21 @@ def worker_count(workers: int | None) -> int:
     return workers or min(cpu_count(), MAX_DEFAULT_WORKERS)
 
 
+class _Pool(ProcessPoolExecutor):
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        """This starts the workers. They inherit a blocked Ctrl-C, which would otherwise hit one as it loads."""
+        if not hasattr(signal, "pthread_sigmask"):
+            return super().submit(fn, *args, **kwargs)
+        resource_tracker.ensure_running()  # Its start unblocks the signal.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            return super().submit(fn, *args, **kwargs)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def process_pool(count: int) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(
+    return _Pool(
         count, timeout=IDLE_SECONDS, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD | KEEP_MEMORY
     )
 
