@@ -61,11 +61,12 @@ def against_boundaries(tracks: Tracks, truth: pd.DataFrame) -> Figures:
 
 
 def against_whisper(tracks: Tracks, model: str) -> Figures:
-    whisper, differences = load_whisper(model, TranscribeSettings(device="cpu")), []
+    settings = TranscribeSettings(device="cpu")
+    whisper, differences = load_whisper(model, settings), []
     for path, pieces in tracks.values():
         heard = {}
         for batch in batches_of_windows(path, pieces, WINDOW_SECONDS):
-            results = whisper.transcribe([window.samples for window in batch], "en", ())
+            results = whisper.transcribe([window.samples for window in batch], settings)
             for window, result in zip(batch, results, strict=True):
                 for slot, own in zip(window.slots, share_words(result.words, window.slots), strict=True):
                     shift = pieces.start[slot.piece] - slot.start

@@ -5,6 +5,7 @@ import socket
 from importlib.util import find_spec
 
 import ctranslate2
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -38,7 +39,7 @@ def test_the_reference_engine_agrees_with_the_default(medic, default):
     assert score(medic[2], reference)["placed_wer"] < 10
     assert score(default, reference)["placed_wer"] < 5
     # A word that is spelt in another way, such as K-4 for K4, has another probability.
-    alike = reference["text"] == default["text"]
+    alike = np.equal(*(table["text"].str.lower().replace("[.,?]", "", regex=True) for table in (reference, default)))
     assert alike.sum() >= 4
     assert (reference["confidence"] - default["confidence"])[alike].abs().max() < 0.1
 

@@ -8,22 +8,18 @@ import pandas as pd
 
 from speechprep.config import TranscribeSettings
 from speechprep.ingest.source import Audio
-from speechprep.speech.transcription.align import longest_wordless, share_words
+from speechprep.speech.transcription.decoding import decode_pieces, faulty, retry_faulty
 from speechprep.speech.transcription.drawn import pieces_within
 from speechprep.speech.transcription.engines import load_whisper
-from speechprep.speech.transcription.guards import CLEAR_SPEECH, has_repeat, looping, sort_out, unheard, word_count
+from speechprep.speech.transcription.guards import CLEAR_SPEECH, sort_out, word_count
 from speechprep.speech.transcription.language import foreign_pieces
-from speechprep.speech.transcription.packing import batches_of_windows
-from speechprep.speech.transcription.whisper import WINDOW_SECONDS, Word
+from speechprep.speech.transcription.replies import check_replies
+from speechprep.speech.transcription.voicing import find_voiced
 from speechprep.tables import DROPPED, LOW_CONFIDENCE, NOTES, PIECES, make_table
 
 HEARD = {"text": "str", "confidence": "float64", "flags": "object"}
 TRANSCRIBED = {**PIECES, **HEARD}
 
-# In a full window Whisper now and then skips a sentence or falls into a loop. Such pieces are tried again in
-# smaller company, and then alone.
-RETRY_WINDOWS = (10, 0)
-MAX_WORDLESS_SECONDS = 1.8
 MAX_FOREIGN_SHARE = 0.25
 
 
@@ -71,46 +67,11 @@ def _hear(
     progress: Callable[[float], None],
 ) -> tuple[pd.DataFrame, dict[int, str]]:
     """The pieces with the best words found for them, and the language of those that are not English."""
-    pieces = _decode(track, pieces, WINDOW_SECONDS, settings, progress)
-    clear = pieces["speech"] > CLEAR_SPEECH
-    doubtful = clear & (_faulty(pieces) | (pieces["confidence"] < LOW_CONFIDENCE))
+    pieces = decode_pieces(track, pieces.assign(voiced=find_voiced(track, pieces)), settings, progress=progress)
     foreign = {}
     if settings.language == "check":
+        doubtful = (pieces["speech"] > CLEAR_SPEECH) & (faulty(pieces) | (pieces["confidence"] < LOW_CONFIDENCE))
         listener = load_whisper(settings.language_model, settings)
         foreign = foreign_pieces(track, pieces, doubtful, listener, max_foreign_share)
-
-    for seconds in RETRY_WINDOWS:
-        before = pieces[_faulty(pieces) & ~pieces.index.isin(list(foreign))]
-        if before.empty:
-            break
-        after = _decode(track, before, seconds, settings, progress)
-        better = before["derailed"] | looping(before) | ((word_count(after) > word_count(before)) & ~looping(after))
-        pieces.loc[after.index[better]] = after[better]
-    return pieces, foreign
-
-
-def _decode(
-    track: Audio, pieces: pd.DataFrame, seconds: float, settings: TranscribeSettings, progress: Callable[[float], None]
-) -> pd.DataFrame:
-    """The pieces with their words, and with the signs that decoding went wrong."""
-    whisper = load_whisper(settings.model, settings)
-    language = "en" if settings.language == "check" else settings.language
-    rows = []
-    for batch in batches_of_windows(track, pieces, seconds):
-        results = whisper.transcribe([window.samples for window in batch], language, settings.vocabulary)
-        for window, result in zip(batch, results, strict=True):
-            derailed = not result.finished or has_repeat(_text(result.words))
-            for slot, words in zip(window.slots, share_words(result.words, window.slots), strict=True):
-                confidence = np.exp(np.mean([word.log_probability for word in words])) if words else np.nan
-                rows.append((_text(words), confidence, longest_wordless(words, slot), derailed))
-        progress(len(rows) / len(pieces))
-    return pieces.assign(**pd.DataFrame(rows, pieces.index, ["text", "confidence", "wordless", "derailed"]))
-
-
-def _text(words: list[Word]) -> str:
-    return "".join(word.text for word in words).strip()
-
-
-def _faulty(pieces: pd.DataFrame) -> pd.Series:
-    skipped = (pieces["speech"] > CLEAR_SPEECH) & (unheard(pieces) | (pieces["wordless"] > MAX_WORDLESS_SECONDS))
-    return skipped | pieces["derailed"] | looping(pieces)
+    pieces = retry_faulty(track, pieces, settings, list(foreign))
+    return check_replies(track, pieces, settings, list(foreign)), foreign

@@ -10,6 +10,7 @@ import numpy as np
 import tokenizers
 from faster_whisper.tokenizer import Tokenizer
 
+from speechprep.config import TranscribeSettings
 from speechprep.errors import SpeechprepError
 
 WINDOW_SECONDS = 30
@@ -20,6 +21,9 @@ MEL_HOP = 160
 MEDIAN_FILTER = 3
 MAX_TOKENS = 224
 MAX_VOCABULARY_TOKENS = 215
+MAX_PROMPT_TOKENS = 219
+# Whisper writes in the manner of the text before. In another language, this would draw it towards English.
+VERBATIM_ENGLISH = " Um, uh, mm-hmm, uh-huh, um."
 
 
 class Tokens(NamedTuple):
@@ -39,8 +43,31 @@ class Decoded(NamedTuple):
     finished: bool  # false when decoding ran out of tokens, as it does in a loop
 
 
+def text_of(words: Sequence[Word]) -> str:
+    return "".join(word.text for word in words).strip()
+
+
+def confidence_of(words: Sequence[Word]) -> float:
+    """The geometric mean of the words' probabilities, or NaN for none."""
+    return float(np.exp(np.mean([word.log_probability for word in words]))) if words else np.nan
+
+
+class Task(NamedTuple):
+    tokenizer: Tokenizer
+    prompt: list[int]  # taken to be said before the text when decoding
+    fillers: list[int]  # the same when timing and weighing words, where the vocabulary would vouch for itself
+    seconds: int  # to which an engine may pad a window
+
+    @property
+    def max_tokens(self) -> int:
+        return MAX_TOKENS * self.seconds // WINDOW_SECONDS
+
+    def opening(self, prompt: list[int]) -> list[int]:
+        return [*([self.tokenizer.sot_prev, *prompt] if prompt else []), *self.tokenizer.sot_sequence]
+
+
 class Whisper(ABC):
-    """An engine fills in `_tokens` and `_languages`."""
+    """An engine fills in `_tokens`, `_aligned` and `_languages`."""
 
     def __init__(self, name: str | Path, folder: Path, multilingual: bool) -> None:
         self.name, self.folder, self.multilingual = name, folder, multilingual
@@ -50,11 +77,21 @@ class Whisper(ABC):
         """Slow to load, and the language check needs none."""
         return tokenizers.Tokenizer.from_file(str(self.folder / "tokenizer.json"))
 
-    def transcribe(self, windows: Sequence[np.ndarray], language: str, vocabulary: Sequence[str]) -> list[Decoded]:
-        """A beam search with no sampling, so the same audio always gives the same words."""
-        tokenizer = self._tokenizer_for(language)
-        found = self._tokens(windows, tokenizer, _vocabulary_prompt(tokenizer, vocabulary))
-        return [Decoded(_timed_words(tokenizer, tokens), len(tokens.ids) < MAX_TOKENS) for tokens in found]
+    def transcribe(
+        self, windows: Sequence[np.ndarray], settings: TranscribeSettings, seconds: int = WINDOW_SECONDS
+    ) -> list[Decoded]:
+        """Each window's words, from a beam search with no sampling, so that the same audio gives the same words.
+
+        An engine may pad the windows to only `seconds`, which is quicker, and safe for a word or two.
+        """
+        task = self._task(settings, seconds)
+        found = self._tokens(windows, task)
+        return [Decoded(_timed_words(task.tokenizer, tokens), len(tokens.ids) < task.max_tokens) for tokens in found]
+
+    def weigh(self, window: np.ndarray, text: str, settings: TranscribeSettings, seconds: int) -> list[Word]:
+        """The words of `text`, each with its probability of being what the window holds."""
+        task = self._task(settings, seconds)
+        return _timed_words(task.tokenizer, self._aligned(window, task.tokenizer.encode(f" {text}"), task))
 
     def languages(self, windows: Sequence[np.ndarray]) -> list[dict[str, float]]:
         """For each window, the probability of each language."""
@@ -67,11 +104,21 @@ class Whisper(ABC):
         return []
 
     @abstractmethod
-    def _tokens(self, windows: Sequence[np.ndarray], tokenizer: Tokenizer, prompt: list[int]) -> list[Tokens]:
-        """Each window's text, decoded as if `prompt` had been said before it."""
+    def _tokens(self, windows: Sequence[np.ndarray], task: Task) -> list[Tokens]:
+        """Each window's text."""
+
+    @abstractmethod
+    def _aligned(self, window: np.ndarray, text: list[int], task: Task) -> Tokens:
+        """A given text's times and probabilities."""
 
     @abstractmethod
     def _languages(self, windows: Sequence[np.ndarray]) -> list[dict[str, float]]: ...
+
+    def _task(self, settings: TranscribeSettings, seconds: int) -> Task:
+        tokenizer = self._tokenizer_for("en" if settings.language == "check" else settings.language)
+        fillers = tokenizer.encode(VERBATIM_ENGLISH) if settings.verbatim and tokenizer.language_code == "en" else []
+        prompt = [*_vocabulary_prompt(tokenizer, settings.vocabulary), *fillers][:MAX_PROMPT_TOKENS]
+        return Task(tokenizer, prompt, fillers, seconds)
 
     def _tokenizer_for(self, language: str) -> Tokenizer:
         if language != "en" and not self.multilingual:

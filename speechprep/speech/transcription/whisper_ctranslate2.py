@@ -9,18 +9,18 @@ from typing import TypeVar
 import ctranslate2
 import numpy as np
 from faster_whisper.feature_extractor import FeatureExtractor
-from faster_whisper.tokenizer import Tokenizer
 from faster_whisper.transcribe import get_suppressed_tokens
 
+from speechprep.config import TranscribeSettings
 from speechprep.errors import SpeechprepError
 from speechprep.speech.frames import MODEL_RATE
 from speechprep.speech.transcription.gpu import cpu_instead
 from speechprep.speech.transcription.whisper import (
     BEAM,
-    MAX_TOKENS,
     MEDIAN_FILTER,
     MEL_HOP,
     WINDOW_SECONDS,
+    Task,
     Tokens,
     Whisper,
 )
@@ -28,8 +28,6 @@ from speechprep.speech.transcription.whisper import (
 ALIGNMENT_RATE = 50
 SHORT_PADDING = 3  # seconds
 PLAIN_ENGLISH = 0.9
-# That of `small`. Larger models, and other languages, have not been measured on halved frames.
-MAX_HALVED_WIDTH = 768
 INSTRUCTIONS = "CT2_FORCE_CPU_ISA"
 # CUDA's and cuBLAS's failures arrive as RuntimeError, and a device or type that the build lacks as ValueError.
 GPU_ERRORS = (RuntimeError, ValueError)
@@ -51,23 +49,25 @@ class CTranslate2Whisper(Whisper):
         failure, self.gpu_failure = self.gpu_failure, ""
         return [cpu_instead(failure)] if "out of memory" in failure or "ALLOC_FAILED" in failure else []
 
-    def _tokens(self, windows: Sequence[np.ndarray], tokenizer: Tokenizer, prompt: list[int]) -> list[Tokens]:
-        start = [*([tokenizer.sot_prev, *prompt] if prompt else []), *tokenizer.sot_sequence, tokenizer.no_timestamps]
+    def _tokens(self, windows: Sequence[np.ndarray], task: Task) -> list[Tokens]:
+        start = [*task.opening(task.prompt), task.tokenizer.no_timestamps]
 
         def decode() -> list[Tokens]:
-            encoded = self._encode(windows)
-            halve = not self.gpu and tokenizer.language_code == "en" and encoded[0].shape[1] <= MAX_HALVED_WIDTH
+            encoded = self._encode(windows, task.seconds)
             results = self.model.generate(
-                _batch([_halved(encoding) for encoding in encoded] if halve else encoded),
+                _batch(encoded),
                 [start] * len(windows),
                 beam_size=BEAM,
-                max_length=2 * MAX_TOKENS,  # CTranslate2 keeps half for the prompt
-                suppress_tokens=get_suppressed_tokens(tokenizer, [-1]),
+                max_length=task.max_tokens + max(task.max_tokens, len(start)),  # at least half is kept for the prompt
+                suppress_tokens=get_suppressed_tokens(task.tokenizer, [-1]),
             )
-            texts = ([token for token in result.sequences_ids[0] if token < tokenizer.eot] for result in results)
-            return [self._align(tokenizer, *one) for one in zip(texts, encoded, windows, strict=True)]
+            texts = ([token for token in result.sequences_ids[0] if token < task.tokenizer.eot] for result in results)
+            return [self._align(task, *one) for one in zip(texts, encoded, windows, strict=True)]
 
         return self._with_fallback(decode)
+
+    def _aligned(self, window: np.ndarray, text: list[int], task: Task) -> Tokens:
+        return self._with_fallback(lambda: self._align(task, text, self._encode([window], task.seconds)[0], window))
 
     def _languages(self, windows: Sequence[np.ndarray]) -> list[dict[str, float]]:
         """Plain English shows without most of a window's padding, in a third of the time. Any doubt gets it all."""
@@ -79,19 +79,19 @@ class CTranslate2Whisper(Whisper):
         quick = ((one, detect(one, min(len(one) // MODEL_RATE + SHORT_PADDING, WINDOW_SECONDS))) for one in windows)
         return [odds if odds["en"] > PLAIN_ENGLISH else detect(window, WINDOW_SECONDS) for window, odds in quick]
 
-    def _encode(self, windows: Sequence[np.ndarray], seconds: int = WINDOW_SECONDS) -> list[np.ndarray]:
+    def _encode(self, windows: Sequence[np.ndarray], seconds: int) -> list[np.ndarray]:
         mels = [self.mel(np.pad(one, (0, seconds * MODEL_RATE - len(one))), padding=0) for one in windows]
         # On a CPU a batch is no quicker, and takes far more memory.
         batches = [mels] if self.gpu else [[mel] for mel in mels]
         return [one for batch in batches for one in np.array(self.model.encode(_batch(batch), to_cpu=self.gpu))]
 
-    def _align(self, tokenizer: Tokenizer, text: list[int], encoding: np.ndarray, window: np.ndarray) -> Tokens:
+    def _align(self, task: Task, text: list[int], encoding: np.ndarray, window: np.ndarray) -> Tokens:
         """One window at a time: a batch would be padded to its longest text."""
         if not text:
             return Tokens([], [], [])
         (found,) = self.model.align(
             _batch([encoding]),
-            tokenizer.sot_sequence,
+            task.opening(task.fillers),
             [text],
             len(window) // MEL_HOP,
             median_filter_width=MEDIAN_FILTER,
@@ -126,7 +126,7 @@ def gpu_failure(folder: Path) -> str:
     """Why the model cannot run on the GPU, or nothing. cuBLAS is missed only once there is something to multiply."""
     trial = CTranslate2Whisper(folder, folder, gpu=True)
     if trial.gpu:
-        trial.transcribe([np.zeros(MODEL_RATE, "float32")], "en", ())
+        trial.transcribe([np.zeros(MODEL_RATE, "float32")], TranscribeSettings())
     return trial.gpu_failure
 
 
@@ -136,11 +136,6 @@ def _use_avx512() -> None:
         os.environ.setdefault(INSTRUCTIONS, "AVX512")
     elif os.environ.get(INSTRUCTIONS) == "AVX512":
         del os.environ[INSTRUCTIONS]
-
-
-def _halved(encoding: np.ndarray) -> np.ndarray:
-    """The mean of each two frames. Every step of decoding reads them all, and half as many give words as good."""
-    return encoding.reshape(-1, 2, encoding.shape[1]).mean(axis=1, dtype="float32")
 
 
 def _batch(arrays: Sequence[np.ndarray]) -> ctranslate2.StorageView:

@@ -9,13 +9,12 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 import whisper
-from faster_whisper.tokenizer import Tokenizer
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from whisper.timing import find_alignment
 
 from speechprep.errors import SpeechprepError
-from speechprep.speech.transcription.whisper import BEAM, MAX_TOKENS, MEDIAN_FILTER, MEL_HOP, Tokens, Whisper
+from speechprep.speech.transcription.whisper import BEAM, MEDIAN_FILTER, MEL_HOP, Task, Tokens, Whisper
 
 # OpenAI's names for the hub's, in the order in which they are replaced.
 RENAMED = {
@@ -58,29 +57,32 @@ class OpenAIWhisper(Whisper):
             raise SpeechprepError(f"does not hold whole Whisper weights ({error!r:.200})", folder) from None
         super().__init__(name, folder, self.model.is_multilingual)
 
-    def _tokens(self, windows: Sequence[np.ndarray], tokenizer: Tokenizer, prompt: list[int]) -> list[Tokens]:
+    def _tokens(self, windows: Sequence[np.ndarray], task: Task) -> list[Tokens]:
         options = whisper.DecodingOptions(
-            language=tokenizer.language_code,
+            language=task.tokenizer.language_code,
             beam_size=BEAM,
-            sample_len=MAX_TOKENS,
-            prompt=prompt,
+            sample_len=task.max_tokens,
+            prompt=task.prompt,
             without_timestamps=True,
             fp16=False,
         )
-        # The package times words. Told that each token is one, it leaves the joining to the code that engines share.
-        by_token = SimpleNamespace(
-            sot_sequence=tokenizer.sot_sequence,
-            no_timestamps=tokenizer.no_timestamps,
-            eot=tokenizer.eot,
-            split_to_word_tokens=lambda tokens: (tokens, [[token] for token in tokens]),
-        )
         found = []
         for window in windows:
-            mel = self._mel(window)
-            text = [token for token in self.model.decode(mel, options).tokens if token < tokenizer.eot]
-            timed = find_alignment(self.model, by_token, text, mel, len(window) // MEL_HOP, medfilt_width=MEDIAN_FILTER)
-            found.append(Tokens(text, [token.end for token in timed], [token.probability for token in timed]))
+            tokens = self.model.decode(self._mel(window), options).tokens
+            found.append(self._aligned(window, [token for token in tokens if token < task.tokenizer.eot], task))
         return found
+
+    def _aligned(self, window: np.ndarray, text: list[int], task: Task) -> Tokens:
+        # The package times words. Told that each token is one, it leaves the joining to the code that engines share.
+        by_token = SimpleNamespace(
+            sot_sequence=task.opening(task.fillers),
+            no_timestamps=task.tokenizer.no_timestamps,
+            eot=task.tokenizer.eot,
+            split_to_word_tokens=lambda tokens: (tokens, [[token] for token in tokens]),
+        )
+        mel = self._mel(window)
+        timed = find_alignment(self.model, by_token, text, mel, len(window) // MEL_HOP, medfilt_width=MEDIAN_FILTER)
+        return Tokens(text, [token.end for token in timed], [token.probability for token in timed])
 
     def _languages(self, windows: Sequence[np.ndarray]) -> list[dict[str, float]]:
         return [self.model.detect_language(self._mel(window))[1] for window in windows]
