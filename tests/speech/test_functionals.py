@@ -30,7 +30,7 @@ def test_values_are_those_of_opensmile_on_the_same_clip(tmp_path, monkeypatch, s
     smile, samples = opensmile.Smile(opensmile.FeatureSet[feature_set]), sf.read(track, dtype="float32")[0]
     clips = [samples[round(start * rate) : round(end * rate)] for start, end in utterances]
     expected = pd.concat([smile.process_signal(clip, rate) for clip in clips])
-    ours = measured(track, utterances, name, rms=0.01, correct_level=False)
+    ours = measured(track, utterances, name, rms=0.01, correct_level=False, native_rate=True, remove_hum=False)
     assert list(ours) == list(expected)
     assert list(ours.index) == ["u0", "u1", "u2"]
     np.testing.assert_array_equal(ours, expected)
@@ -45,7 +45,7 @@ def test_too_short_an_utterance_has_missing_values(tmp_path, name):
 
 def test_the_level_is_corrected_and_full_scale_does_not_wrap_around(tmp_path):
     track = write(tmp_path / "a.wav", np.r_[vowel(150, 1, rms=0.01), 0.3 + vowel(150, 1, rms=0.01)])
-    table = measured(track, [(0, 1), (1, 2)], "is13", rms=0.01)
+    table = measured(track, [(0, 1), (1, 2)], "is13", rms=0.01, remove_hum=False)
     assert table["pcm_RMSenergy_sma_amean"].tolist() == pytest.approx([0.05, 1], rel=0.01)
 
 

@@ -36,7 +36,10 @@ def rough_voice(pitch, jitter, shimmer, rate):
 @pytest.mark.parametrize(("jitter", "shimmer"), [(0.003, 0.1), (0.015, 0.03)])
 def test_known_voices_are_measured(tmp_path, pitch, rate, jitter, shimmer):
     samples, given = rough_voice(pitch, jitter, shimmer, rate)
-    row = measured(write(tmp_path / "a.wav", samples, rate), [(0.2, 3)]).vocalics.iloc[0]
+    # The offset that these pulses have is part of their given sizes.
+    row = measured(
+        write(tmp_path / "a.wav", samples, rate), [(0.2, 3)], remove_hum=False, native_rate=True
+    ).vocalics.iloc[0]
     assert row["pitch"] == pytest.approx(pitch, rel=0.01)
     assert row["intensity"] == pytest.approx(0.05, rel=0.03)
     assert [row["jitter"], row["shimmer"]] == pytest.approx(given, rel=0.05)
@@ -46,7 +49,9 @@ def test_known_voices_are_measured(tmp_path, pitch, rate, jitter, shimmer):
 def test_over_a_whole_clip_the_values_are_those_of_praats_own_queries(tmp_path, monkeypatch, sample, speaker):
     monkeypatch.setattr("speechprep.speech.features.praat.PULSE_REACH", 20)
     samples, call = sf.read(sample / f"{speaker}.wav", frames=20 * RATE)[0], parselmouth.praat.call
-    ours = measured(write(tmp_path / "a.wav", samples), [(0, 20)], rms=np.abs(samples).max() / 10)
+    ours = measured(
+        write(tmp_path / "a.wav", samples), [(0, 20)], rms=np.abs(samples).max() / 10, skip_octave_errors=False
+    )
     floor, ceiling = ours.voice.iloc[0, 1:]
     sound = parselmouth.Sound(samples, RATE)
     pitch = sound.to_pitch_ac(0.01, floor, pitch_ceiling=ceiling)
@@ -59,12 +64,14 @@ def test_over_a_whole_clip_the_values_are_those_of_praats_own_queries(tmp_path, 
 
 def test_a_corrected_utterance_is_measured_in_the_speakers_range(tmp_path):
     track = write(tmp_path / "a.wav", np.r_[vowel(100, 4), np.zeros(RATE), vowel(400, 0.5), np.zeros(RATE)])
-    first = measured(track, [(0, 4), (5, 5.5)])
+    first = measured(track, [(0, 4), (5, 5.5)], skip_octave_errors=False)
     assert first.voice.iloc[0].tolist() == ["ann", 75, 250]
-    again = measured(track, [(5, 5.5)], voice=first.voice)
+    again = measured(track, [(5, 5.5)], voice=first.voice, skip_octave_errors=False)
     pd.testing.assert_frame_equal(again.voice, first.voice)
     assert again.vocalics["pitch"].item() == pytest.approx(first.vocalics["pitch"][1], rel=0.01)
     assert measured(track, [(5, 5.5)]).vocalics["pitch"].item() == pytest.approx(400, rel=0.01)
+    # Above the range Praat reads an octave too low, which the default leaves out.
+    assert np.isnan(measured(track, [(5, 5.5)], voice=first.voice).vocalics["pitch"].item())
 
 
 def test_a_loud_neighbour_does_not_silence_soft_speech(tmp_path):

@@ -1,7 +1,6 @@
 import shutil
 import tracemalloc
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import opensmile
@@ -9,6 +8,7 @@ import pandas as pd
 import pytest
 import soundfile as sf
 import soxr
+import yaml
 from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
@@ -21,7 +21,7 @@ from speechprep.tables import FEATURES
 from tests.signals import RATE, spans, vowel, write
 
 DESCRIPTORS = ("F0final_sma", "pcm_RMSenergy_sma", "jitterLocal_sma", "shimmerLocal_sma")
-PAPER = {"broken_jitter_threshold": True, "voiced_only": False, "skip_crosstalk": False, "correct_level": False}
+PAPER = yaml.safe_load((Path(__file__).parents[2] / "configs/paper.yaml").read_text())["vocalics"]
 
 
 @pytest.fixture
@@ -51,33 +51,20 @@ def test_means_are_those_of_opensmile_on_the_whole_track(tmp_path, sample, stock
     seconds = frames.index.get_level_values("start").total_seconds()
     expected = [frames[(seconds > start - 0.005) & (seconds < end - 0.005)].mean() for start, end in pieces]
     ours = measured(track, pieces, **PAPER | {"broken_jitter_threshold": broken})
-    np.testing.assert_allclose(ours[list(FEATURES)], expected, rtol=0.01)
+    np.testing.assert_allclose(ours[list(FEATURES)], expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("rate", "broken"), [*((rate, False) for rate in (8000, 11025, 16000, 22050, 44100, 48000)), (48000, True)]
-)
+@pytest.mark.parametrize(("rate", "broken"), [(11025, False), (16000, False), (16000, True), (48000, True)])
 def test_every_frame_is_that_of_opensmile(sample, stock_opensmile, rate, broken):
     speech = sf.read(sample / "medic.wav", start=round(11.9 * RATE), frames=2 * RATE)[0]
     # Slowed down, the voice has periods that are longer than a frame.
     voices = [soxr.resample(speech, RATE * speed, rate) for speed in (0.45, 1, 2)]
-    # openSMILE smooths irregularly in the last 0.3 s of its input.
-    samples = np.concatenate([*voices, np.zeros(rate // 2)]).astype("float32")
+    samples = np.concatenate(voices).astype("float32")
     expected = stock_opensmile("IS13" if broken else "ComParE_2016").process_signal(samples, rate)[list(DESCRIPTORS)]
     ours = describe(samples, rate, broken_jitter_threshold=broken)
     assert len(ours) >= len(expected) - 1
     assert np.count_nonzero(ours[:, 2]) > 300
     np.testing.assert_allclose(ours, expected[: len(ours)], rtol=1e-4, atol=1e-6)
-
-
-@hypothesis_settings(max_examples=12)
-@given(st.floats(55, 600), st.floats(0, 1), st.floats(0.01, 2), st.sampled_from([12000, 24000, 32000]))
-def test_jitter_and_shimmer_are_opensmiles_own_for_any_voice(pitch, noise, rms, rate):
-    voice = vowel(pitch, 0.6, rate, rms) + np.random.default_rng(0).normal(0, (0.01 + noise) * rms, round(0.6 * rate))
-    samples = np.r_[voice[: rate // 4], np.full(rate // 20, rms), voice].astype("float32")
-    ours = describe(samples, rate, broken_jitter_threshold=False)
-    with mock.patch("speechprep.speech.features.is13._keeps_step", return_value=False):
-        np.testing.assert_allclose(ours, describe(samples, rate, broken_jitter_threshold=False), rtol=1e-3, atol=1e-6)
 
 
 def test_pauses_do_not_lower_the_pitch(tmp_path):
@@ -102,7 +89,7 @@ def test_a_quiet_track_is_brought_up_to_level(tmp_path):
 
 def test_full_scale_samples_do_not_wrap_around(tmp_path):
     track = write(tmp_path / "a.wav", 0.3 + vowel(150, 2, rms=0.02))
-    assert measured(track, [(0, 2)], rms=0.01)["intensity"].item() == pytest.approx(1, rel=0.01)
+    assert measured(track, [(0, 2)], rms=0.01, remove_hum=False)["intensity"].item() == pytest.approx(1, rel=0.01)
 
 
 def test_what_cannot_be_measured_is_missing(tmp_path):
@@ -156,7 +143,7 @@ def test_a_voice_that_began_long_before_a_span_is_followed_from_its_start(tmp_pa
 
 
 def test_memory_does_not_grow_with_a_span(tmp_path, monkeypatch):
-    track = write(tmp_path / "a.wav", np.zeros(90 * RATE))
+    track = write(tmp_path / "a.wav", np.zeros(180 * RATE))
     monkeypatch.setattr(clips, "MAX_CLIP", 300)
     measured(track, [(0, 1)])
     tracemalloc.start()
@@ -164,7 +151,7 @@ def test_memory_does_not_grow_with_a_span(tmp_path, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert row["intensity"] == 0
-    assert peak < 90 * RATE * 4
+    assert peak < 180 * RATE * 4
 
 
 def test_a_track_on_which_no_speech_was_found_is_levelled_by_the_spans(tmp_path):

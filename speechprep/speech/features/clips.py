@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import VocalicsSettings
-from speechprep.ingest.audio import native_rate, read_spans
-from speechprep.ingest.source import Audio
+from speechprep.speech.features.sound import Sound
 
 SPEECH_RMS = 0.05
 # With this many frames on each side, the pitch tracker gives what it gives on the whole track.
@@ -60,13 +59,13 @@ def within(frames: np.ndarray, spans: np.ndarray) -> np.ndarray:
     return started > stopped
 
 
-def read_clips(track: Audio, table: pd.DataFrame) -> Iterator[Clip]:
+def read_clips(sound: Sound, table: pd.DataFrame) -> Iterator[Clip]:
     """Clips that want each frame of the table's spans once, in order, as far as the track goes."""
-    rate = native_rate(track)
+    rate = sound.rate
     step, spans = frame_step(rate), frame_spans(table, rate)
     groups, to_read = tee(_groups(spans))
     around = ((max(first - LONG_LEAD, 0) * step, (stop + CONTEXT) * step) for first, stop in to_read)
-    for (first, stop), samples in zip(groups, read_spans(track, rate, around), strict=True):
+    for (first, stop), samples in zip(groups, sound.read(around), strict=True):
         start = max(first - LONG_LEAD, 0)
         frames = np.arange(first, min(stop, start + len(samples) // step))
         if not len(frames):
@@ -74,12 +73,12 @@ def read_clips(track: Audio, table: pd.DataFrame) -> Iterator[Clip]:
         yield Clip(samples, rate, start, frames[within(frames, spans)] - start)
 
 
-def speech_level(track: Audio, table: pd.DataFrame, levels: pd.DataFrame, settings: VocalicsSettings) -> Level:
+def speech_level(sound: Sound, table: pd.DataFrame, levels: pd.DataFrame, settings: VocalicsSettings) -> Level:
     """A track on which no speech was found has no row in `levels`, and only the table's spans to go by."""
     if len(levels):
         rms = levels["rms"].item()
     else:
-        power = np.concatenate([[], *(clip.power for clip in read_clips(track, table))])
+        power = np.concatenate([[], *(clip.power for clip in read_clips(sound, table))])
         rms = np.sqrt(power.mean()) if power.any() else SPEECH_RMS
     return Level(np.float32(SPEECH_RMS / rms), SPEECH_RMS) if settings.correct_level else Level(np.float32(1), rms)
 

@@ -10,10 +10,10 @@ import opensmile
 import pandas as pd
 
 from speechprep.config import FunctionalSettings, VocalicsSettings
-from speechprep.ingest.audio import native_rate, read_spans
 from speechprep.ingest.source import Audio
 from speechprep.speech.features.clips import speech_level
-from speechprep.speech.features.smile import run_smile, to_pcm
+from speechprep.speech.features.smile import run_smile
+from speechprep.speech.features.sound import open_sound
 
 CONFIGS = Path(opensmile.__file__).parent / "core" / "config"
 SETS = {"egemaps": "egemaps/v02/eGeMAPSv02.conf", "is13": "is09-13/IS13_ComParE.conf"}
@@ -40,7 +40,8 @@ def measure_functionals(
     ids = utterances[["utterance_id"]].reset_index(drop=True)
     if settings.set == "none":
         return Functionals(ids[:0])
-    rate, gain = native_rate(track), speech_level(track, utterances, levels, vocalics_settings).gain
+    sound = open_sound(track, vocalics_settings)
+    rate, gain = sound.rate, speech_level(sound, utterances, levels, vocalics_settings).gain
     spans = np.round(utterances[["start", "end"]].to_numpy(float).clip(0) * rate).astype(int)
     order = spans[:, 0].argsort()
     # openSMILE takes ASCII paths only, which the folder of an install need not be.
@@ -48,10 +49,10 @@ def measure_functionals(
         configs = shutil.copytree(CONFIGS, Path(folder) / "config")
         config = configs / SETS[settings.set]
         options = {"sampleRate": rate, **{name: str(configs / path) for name, path in INCLUDES.items()}}
-        names, _ = run_smile(config, options, np.empty(0, "int16"))
+        names, _ = run_smile(config, options, {"extsource": np.empty(0)})
         values = np.full((len(ids), len(names)), np.nan, "float32")
-        for index, samples in zip(order, read_spans(track, rate, spans[order]), strict=True):
-            _, rows = run_smile(config, options, to_pcm(samples * gain))
+        for index, samples in zip(order, sound.read(spans[order]), strict=True):
+            _, rows = run_smile(config, options, {"extsource": samples * gain})
             if len(rows):
                 values[index] = rows[0]
     return Functionals(ids.join(pd.DataFrame(values, columns=names)))

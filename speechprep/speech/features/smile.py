@@ -7,13 +7,15 @@ import numpy as np
 from opensmile.core.lib import OpenSMILE
 
 
-def to_pcm(samples: np.ndarray) -> np.ndarray:
+def _to_pcm(samples: np.ndarray) -> np.ndarray:
     """Samples in 16 bits as openSMILE's wrapper makes them, but clipped where it would wrap around."""
     return np.clip(samples * 32768, -32768, 32767).astype("<i2")
 
 
-def run_smile(config: Path, options: Mapping[str, object], sound: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """The names of what a configuration measures, and its rows. It takes 16-bit samples, or frames of 32-bit floats.
+def run_smile(
+    config: Path, options: Mapping[str, object], sources: Mapping[str, np.ndarray]
+) -> tuple[list[str], np.ndarray]:
+    """The names of what a configuration measures, and its rows for each source's samples.
 
     openSMILE takes ASCII paths only, which the folder of an install need not be. So `config` should be a copy.
     """
@@ -24,21 +26,11 @@ def run_smile(config: Path, options: Mapping[str, object], sound: np.ndarray) ->
         names = [smile.external_sink_get_element_name("extsink", index) for index in range(count)]
         rows: list[np.ndarray] = []
         smile.external_sink_set_callback("extsink", lambda row: rows.append(row.copy()))
-        (_write_samples if sound.ndim == 1 else _write_frames)(smile, sound)
+        for source, samples in sources.items():
+            if len(samples):
+                smile.external_audio_source_write_data(source, _to_pcm(samples).tobytes())
+            smile.external_audio_source_set_eoi(source)
         smile.run()
     finally:
         smile.free()
     return names, np.array(rows, "float32").reshape(-1, count)
-
-
-def _write_samples(smile: OpenSMILE, pcm: np.ndarray) -> None:
-    if len(pcm):
-        smile.external_audio_source_write_data("extsource", pcm.tobytes())
-    smile.external_audio_source_set_eoi("extsource")
-
-
-def _write_frames(smile: OpenSMILE, frames: np.ndarray) -> None:
-    for frame in frames:
-        # The wrapper hands over an array's address, and its length as the number of frames.
-        smile.external_source_write_data("extsource", frame[:1])
-    smile.external_source_set_eoi("extsource")

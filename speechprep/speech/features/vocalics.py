@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import VocalicsSettings
-from speechprep.ingest.audio import native_rate
 from speechprep.ingest.source import Audio
 from speechprep.speech.features.clips import (
     CONTEXT,
@@ -21,6 +20,8 @@ from speechprep.speech.features.clips import (
     within,
 )
 from speechprep.speech.features.means import span_means
+from speechprep.speech.features.octaves import octave_errors
+from speechprep.speech.features.sound import open_sound
 from speechprep.tables import CONTOURS, FEATURES, SPANS, make_table
 
 VOCALICS = {
@@ -33,6 +34,8 @@ VOCALICS = {
 VOICE = {"speaker": "str", "pitch_floor": "float64", "pitch_ceiling": "float64"}
 # In a clip's first frames, the pitch tracker may not yet have found the voice.
 SETTLING = 20
+# The columns of pitch, jitter and shimmer.
+OF_VOICE = (0, 2, 3)
 
 
 class Vocalics(NamedTuple):
@@ -61,12 +64,13 @@ def measure_vocalics(
     voice = make_table(VOICE) if voice is None else voice
     if pieces.empty:
         return Vocalics(make_table(VOCALICS), make_table(CONTOURS), voice)
-    speaker, rate, level = pieces["speaker"].iloc[0], native_rate(track), speech_level(track, pieces, levels, settings)
+    sound = open_sound(track, settings)
+    speaker, rate, level = pieces["speaker"].iloc[0], sound.rate, speech_level(sound, pieces, levels, settings)
     drowned = frame_spans(dominated if settings.skip_crosstalk else dominated[:0], rate)
     if settings.backend == "praat" and voice.empty:
-        voice = make_table(VOICE, [(speaker, *_pitch_range(read_clips(track, pieces), level, drowned))])
+        voice = make_table(VOICE, [(speaker, *_pitch_range(read_clips(sound, pieces), level, drowned))])
     backend = _backend(settings, voice, level)
-    frames, values, power = _measure(read_clips(track, pieces), backend, level)
+    frames, values, power = _measure(read_clips(sound, pieces), backend, level, drowned, settings)
 
     pitch, intensity, jitter, shimmer = values.T
     if settings.voiced_only:
@@ -95,7 +99,8 @@ def _backend(settings: VocalicsSettings, voice: pd.DataFrame, level: Level) -> B
         return Backend(partial(describe_with_praat, pitch_range=pitch_range, rms=level.rms), PRAAT_REACH)
     from speechprep.speech.features.is13 import REACH, describe
 
-    return Backend(partial(describe, broken_jitter_threshold=settings.broken_jitter_threshold), REACH)
+    broken, common = settings.broken_jitter_threshold, not settings.native_rate
+    return Backend(partial(describe, broken_jitter_threshold=broken, common_band=common), REACH)
 
 
 def _pitch_range(clips: Iterable[Clip], level: Level, drowned: np.ndarray) -> tuple[float, float]:
@@ -108,16 +113,21 @@ def _pitch_range(clips: Iterable[Clip], level: Level, drowned: np.ndarray) -> tu
     return fit_range(np.concatenate(pitch))
 
 
-def _measure(clips: Iterable[Clip], backend: Backend, level: Level) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _measure(
+    clips: Iterable[Clip], backend: Backend, level: Level, drowned: np.ndarray, settings: VocalicsSettings
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The number of each wanted frame in the track, its features, and its power as recorded."""
     parts = [np.empty((0, len(FEATURES) + 2))]
-    for clip in clips:
-        parts.append(np.column_stack([clip.first + clip.wanted, _describe_wanted(clip, backend, level), clip.power]))
+    for whole in clips:
+        clip, found = whole.trimmed(), _describe_trimmed(whole, backend, level)
+        if settings.skip_octave_errors:
+            found[np.ix_(_strays(clip, found[:, 0], backend.reach, drowned), OF_VOICE)] = np.nan
+        parts.append(np.column_stack([clip.first + clip.wanted, found[clip.wanted], clip.power]))
     table = np.concatenate(parts)
     return table[:, 0], table[:, 1:-1], table[:, -1]
 
 
-def _describe_wanted(whole: Clip, backend: Backend, level: Level) -> np.ndarray:
+def _describe_trimmed(whole: Clip, backend: Backend, level: Level) -> np.ndarray:
     clip = whole.trimmed()
     found = backend.describe(clip.samples * level.gain, clip.rate)
     lead, voice_ends = clip.first - whole.first, SETTLING + np.r_[found[SETTLING:, 0] == 0, True].argmax()
@@ -126,7 +136,15 @@ def _describe_wanted(whole: Clip, backend: Backend, level: Level) -> np.ndarray:
         head = whole.samples[: (lead + voice_ends + CONTEXT) * frame_step(clip.rate)]
         found[:voice_ends] = backend.describe(head * level.gain, clip.rate)[lead : lead + voice_ends]
     # The last frames of a track have too little sound after them.
-    return np.pad(found, ((0, clip.wanted[-1] + 1), (0, 0)), constant_values=np.nan)[clip.wanted]
+    return np.pad(found, ((0, max(clip.wanted[-1] + 1 - len(found), 0)), (0, 0)), constant_values=np.nan)
+
+
+def _strays(clip: Clip, pitch: np.ndarray, reach: tuple[int, int], drowned: np.ndarray) -> np.ndarray:
+    """The octave errors among a clip's frames. Another speaker's voice has no say in them."""
+    frames = np.arange(len(pitch))
+    middles = (2 * frames + reach[1] - reach[0] + 1) * frame_step(clip.rate) // 2
+    own = np.where(_reaches(clip.first + frames, drowned, reach), 0, pitch)
+    return octave_errors(own, clip.samples, clip.rate, middles)
 
 
 def _reaches(frames: np.ndarray, spans: np.ndarray, reach: tuple[int, int]) -> np.ndarray:
