@@ -1,6 +1,6 @@
 """Hold the voice features against a known truth: flattened real speech, at three rates and under hum, and vowels.
 
-The speech is LibriSpeech's, from $SPEECHPREP_PUBLIC_DATA. Flattening it needs the extra `praat`.
+The speech is from $SPEECHPREP_PUBLIC_DATA. Flattening it needs the extra `praat`.
 """
 
 import argparse
@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import soundfile as sf
 import soxr
-from make_mission import SPEECH, SPEECH_RMS, level
+from make_mission import SPEECH, SPEECH_RMS, level, load
 from parselmouth import Sound
 from parselmouth.praat import call
-from scipy.signal import lfilter
+from scipy.signal import lfilter, resample_poly
 
 from speechprep.config import VocalicsSettings
 from speechprep.speech.features.vocalics import measure_vocalics
@@ -22,20 +22,30 @@ from speechprep.tables import FEATURES
 RATE, RATES = 16000, (16000, 44100, 48000)
 PITCHES = (90, 100, 110, 120, 150, 200, 250, 300, 380)
 LONGEST = 4
-SETTINGS = {
-    "default": VocalicsSettings(),
-    "all three off": VocalicsSettings(native_rate=True, remove_hum=False, skip_octave_errors=False),
-}
+RECORDINGS = (*((rate, 0) for rate in RATES), (16000, 50), (48000, 60))
+
+Voices = dict[str, list[np.ndarray]]
 
 
-def readings(count: int, rng: np.random.Generator) -> dict[str, list[np.ndarray]]:
+def readings(count: int, rng: np.random.Generator) -> Voices:
     """For each reader, this many utterances of 1 to LONGEST seconds."""
-    found: dict[str, list[np.ndarray]] = {}
+    found: Voices = {}
     table = pd.read_csv(SPEECH / "librispeech/ground_truth.csv").groupby("speaker").sample(count, random_state=rng)
     for row in table.itertuples():
         samples = level(sf.read(SPEECH / "librispeech" / row.file)[0], RATE)
         speech = samples[round(row.energy_start * RATE) : round(row.energy_end * RATE)]
         found.setdefault(row.speaker, []).append(speech[: round(rng.uniform(1, LONGEST) * RATE)])
+    return found
+
+
+def calls() -> Voices:
+    """The utterances of each side of each call."""
+    found: Voices = {}
+    for file, rows in pd.read_csv(SPEECH / "harper-valley/ground_truth.csv").query("is_speech == 1").groupby("file"):
+        samples = level(load(SPEECH / "harper-valley" / file, RATE), RATE)
+        found[file.replace("/", "-")] = [
+            samples[round(row.start * RATE) : round(row.end * RATE)] for row in rows.itertuples()
+        ]
     return found
 
 
@@ -82,48 +92,65 @@ def record(path: Path, utterances: list[np.ndarray], rate: int, mains: int, rng:
     return pd.DataFrame({"speaker": path.stem, "start": np.r_[0, ends[:-1]] + 1, "end": ends})
 
 
-def measure(work: Path, voices: dict, rate: int, mains: int, rng: np.random.Generator) -> dict[str, pd.DataFrame]:
-    """Under each of SETTINGS, the features of all these voices' utterances."""
-    found: dict[str, list[pd.DataFrame]] = {name: [] for name in SETTINGS}
-    for speaker, utterances in voices.items():
-        pieces = record(track := work / f"{speaker}.wav", utterances, rate, mains, rng)
-        for name, settings in SETTINGS.items():
-            levels = pd.DataFrame({"rms": [SPEECH_RMS]})
-            found[name].append(measure_vocalics(track, pieces, pieces[:0], levels, settings).vocalics)
-    return {name: pd.concat(tables, ignore_index=True) for name, tables in found.items()}
+def record_all(work: Path, voices: Voices, rate: int, mains: int, rng: np.random.Generator) -> dict[Path, pd.DataFrame]:
+    return {(path := work / f"{name}.wav"): record(path, own, rate, mains, rng) for name, own in voices.items()}
+
+
+def resampled(tracks: dict[Path, pd.DataFrame], rate: int) -> dict[Path, pd.DataFrame]:
+    """Copies in 16 bits at another rate, made by a resampler other than speechprep's."""
+    copies = {track.with_suffix(".copy.wav"): pieces for track, pieces in tracks.items()}
+    for track, copy in zip(tracks, copies, strict=True):
+        sf.write(copy, resample_poly(sf.read(track)[0], rate, RATE).clip(-1, 1), rate)
+    return copies
+
+
+def measure(tracks: dict[Path, pd.DataFrame], settings: VocalicsSettings) -> pd.DataFrame:
+    levels = pd.DataFrame({"rms": [SPEECH_RMS]})
+    found = [measure_vocalics(track, pieces, pieces[:0], levels, settings).vocalics for track, pieces in tracks.items()]
+    return pd.concat(found, ignore_index=True)
 
 
 def zscores(table: pd.DataFrame) -> pd.DataFrame:
     return table.groupby("speaker")[list(FEATURES)].transform(lambda values: (values - values.mean()) / values.std())
 
 
-def trial(work: Path, rng: np.random.Generator) -> pd.DataFrame:
-    """For each setting and recording, the share of flat pitches within 3 %, and correlations with the truth."""
-    natural, pitches = readings(18, rng), np.tile(PITCHES, 2)
+def against_truth(work: Path, settings: VocalicsSettings, rng: np.random.Generator) -> pd.DataFrame:
+    """For each recording, the share of flat pitches within 3 %, and how vowels' jitter and shimmer follow the truth."""
+    pitches, rows = np.tile(PITCHES, 2), {}
     flat = {name: list(map(flattened, own, pitches)) for name, own in readings(len(pitches), rng).items()}
-    made = [vowel(rng.uniform(90, 300), rng.uniform(0.002, 0.02), rng.uniform(0.01, 0.1), rng) for _ in range(30)]
-    vowels, given = {"vowels": [samples for samples, _ in made]}, np.array([truth for _, truth in made])
-    reference, rows = measure(work, natural, RATE, 0, rng), {}
-    for rate, mains in (*((rate, 0) for rate in RATES), (16000, 50), (48000, 60)):
-        flats, naturals, sung = (measure(work, voices, rate, mains, rng) for voices in (flat, natural, vowels))
-        for name in SETTINGS:
-            rows[name, rate, mains] = {
-                "flat": (np.abs(flats[name]["pitch"] / np.tile(pitches, len(flat)) - 1) <= 0.03).mean(),
-                **zscores(naturals[name]).corrwith(zscores(reference[name])).add_suffix("_z"),
-                "vowel_jitter": sung[name]["jitter"].corr(pd.Series(given[:, 0])),
-                "vowel_shimmer": sung[name]["shimmer"].corr(pd.Series(given[:, 1])),
-            }
-    return pd.DataFrame(rows).T.rename_axis(["settings", "rate", "hum"]).sort_index(level=0, sort_remaining=False)
+    made = [vowel(rng.uniform(90, 300), rng.uniform(0.002, 0.02), rng.uniform(0.01, 0.1), rng) for _ in range(60)]
+    vowels = {"vowels": [samples for samples, _ in made]}
+    given = pd.DataFrame([truth for _, truth in made], columns=["jitter", "shimmer"])
+    for rate, mains in RECORDINGS:
+        flats, sung = (measure(record_all(work, voices, rate, mains, rng), settings) for voices in (flat, vowels))
+        errors = np.abs(flats["pitch"] / np.tile(pitches, len(flat)) - 1)
+        rows[f"{rate} Hz, hum {mains}"] = {"flat": (errors <= 0.03).mean(), **given.corrwith(sung, drop=True)}
+    return pd.DataFrame(rows).T
+
+
+def against_itself(work: Path, voices: Voices, settings: VocalicsSettings, rng: np.random.Generator) -> pd.DataFrame:
+    """How the z-scores of other recordings of these voices correlate with those of one at 16 kHz."""
+    tracks = record_all(work, voices, RATE, 0, rng)
+    reference = zscores(measure(tracks, settings))
+    others = {f"resampled to {rate} Hz": measure(resampled(tracks, rate), settings) for rate in RATES[1:]}
+    for rate, mains in ((16000, 0), (48000, 0), (48000, 60)):
+        others[f"{rate} Hz, hum {mains}, new noise"] = measure(record_all(work, voices, rate, mains, rng), settings)
+    return pd.DataFrame({name: zscores(table).corrwith(reference) for name, table in others.items()}).T
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a scratch folder")
     parser.add_argument("--seeds", type=int, nargs="+", default=[101])
+    parser.add_argument("--plain", action="store_true", help="at the native rate, with hum and octave errors")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
+    settings = VocalicsSettings(native_rate=args.plain, remove_hum=not args.plain, skip_octave_errors=not args.plain)
     for seed in args.seeds:
-        print(f"Seed {seed}\n{trial(args.work, np.random.default_rng(seed)).round(3).to_string()}")
+        rng = np.random.default_rng(seed)
+        print(f"Seed {seed}\n{against_truth(args.work, settings, rng).round(3).to_string()}")
+        for name, voices in (("Readers", readings(18, rng)), ("Calls", calls())):
+            print(f"{name}\n{against_itself(args.work, voices, settings, rng).round(3).to_string()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -95,7 +95,9 @@ def compare(folder: Path) -> None:
     means = [result.vocalics for result in ours]
     rows = {"praat": agreement(means, [result.vocalics for result in praat]) | {"time": praat_time / our_time}}
     for name in MEANS:
-        measure = partial(measure_functionals, settings=FunctionalSettings(set=name), vocalics=VocalicsSettings())
+        measure = partial(
+            measure_functionals, settings=FunctionalSettings(set=name), vocalics_settings=VocalicsSettings()
+        )
         results, seconds = cpu(measure, tracks, pieces, levels)
         rows[name] = agreement(means, [means_of(r.functionals, name) for r in results]) | {"time": seconds / our_time}
     print(f"{folder.name}: {len(found.pieces)} pieces\n{pd.DataFrame(rows).T.round(2).to_string()}")
