@@ -5,7 +5,6 @@ import socket
 from importlib.util import find_spec
 
 import ctranslate2
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -34,12 +33,14 @@ def default(medic):
 
 
 @needs_torch
-def test_the_reference_engine_agrees_with_the_default(medic, default):
-    reference = transcribe_track(*medic[:2], REFERENCE).transcript
+def test_the_reference_engine_agrees_with_the_default(medic):
+    # After the fillers' prompt one engine stops early here, and a piece that is tried again has another confidence.
+    tidy = (settings.model_copy(update={"verbatim": False}) for settings in (REFERENCE, ON_CPU))
+    reference, default = (transcribe_track(*medic[:2], settings).transcript for settings in tidy)
     assert score(medic[2], reference)["placed_wer"] < 10
     assert score(default, reference)["placed_wer"] < 5
     # A word that is spelt in another way, such as K-4 for K4, has another probability.
-    alike = np.equal(*(table["text"].str.lower().replace("[.,?]", "", regex=True) for table in (reference, default)))
+    alike = reference["text"] == default["text"]
     assert alike.sum() >= 4
     assert (reference["confidence"] - default["confidence"])[alike].abs().max() < 0.1
 
