@@ -40,7 +40,8 @@ def test_the_reference_engine_agrees_with_the_default(medic):
     assert score(medic[2], reference)["placed_wer"] < 10
     assert score(default, reference)["placed_wer"] < 5
     # A word that is spelt in another way, such as K-4 for K4, has another probability.
-    alike = reference["text"] == default["text"]
+    ours, theirs = (table["text"].str.lower().replace("[.,]", "", regex=True) for table in (default, reference))
+    alike = ours == theirs
     assert alike.sum() >= 4
     assert (reference["confidence"] - default["confidence"])[alike].abs().max() < 0.1
 
