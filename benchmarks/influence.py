@@ -23,7 +23,6 @@ from speechprep.ingest.dataset import read_dataset
 from speechprep.tables import FEATURES, LINKS, make_table
 
 SECONDS = 1020
-STRETCH = 270  # utterances of a meeting, of which about 200 have a second to themselves
 
 
 def wander(steps, rng, size, seconds):
@@ -76,13 +75,19 @@ def icsi_meetings(data):
     return [rows.sort_values("start") for _, rows in pd.read_csv(data / "icsi/meetings.csv.gz").groupby("mission")]
 
 
-def overlapping(rng, meetings, weight=0.0, follows="the last to end before it ends", drift="none", echo=0.0):
-    """Simulated values on a stretch of a real meeting, put in order and z-scored as in a run.
+def thinned(meeting):
+    """Only the longest of the utterances that end in the same second."""
+    longest = (meeting["end"] - meeting["start"]).groupby(meeting["end"] // 1).idxmax()
+    return meeting[meeting.index.isin(longest)]
+
+
+def overlapping(rng, meetings, weight=0.0, follows="the last to end before it ends", drift="none", echo=0.0, size=270):
+    """Simulated values on `size` utterances of a real meeting, put in order and z-scored as in a run.
 
     `echo` is the weight with which an utterance that lies wholly within another speaker's turn follows that turn.
     """
     meeting = meetings[rng.integers(len(meetings))]
-    rows = meeting.iloc[rng.integers(max(len(meeting) - STRETCH, 1)) :][:STRETCH].reset_index(drop=True)
+    rows = meeting.iloc[rng.integers(max(len(meeting) - size, 1)) :][:size].reset_index(drop=True)
     speakers, starts, ends = pd.factorize(rows["speaker"])[0], rows["start"].to_numpy(), rows["end"].to_numpy()
     values = 0.7**0.5 * rng.normal(size=(len(rows), len(FEATURES))) + 0.3**0.5 * rng.normal(size=(len(rows), 1))
     latest = np.zeros((speakers.max() + 1, len(FEATURES)))
@@ -138,9 +143,14 @@ def real_timing(rng, count):
         **{f"drift: {drift}": {"drift": drift} for drift in ("none", "wander, sd 0.5, 200 s", "all rise by 2")},
         "only replies within a turn follow it, 0.5": {"echo": 0.5},
         **{f"weight 0.15 on {follows}": {"weight": 0.15, "follows": follows} for follows in FOLLOWS},
+        "weight 0.15, no two end in one second": {
+            "weight": 0.15,
+            "meetings": list(map(thinned, meetings)),
+            "size": 214,
+        },
     }
     for name, case in cases.items():
-        missions = [overlapping(rng, meetings, **case) for _ in range(count)]
+        missions = [overlapping(rng, **{"meetings": meetings} | case) for _ in range(count)]
         missions = [mission for mission in missions if measurable(mission)]
         versions = overall(missions), overall(mission.drop(columns="start") for mission in missions)
         found = [f"mean {rows['influence'].mean():+.3f}, excludes 0 in {excludes(rows):.1%}" for rows in versions]
