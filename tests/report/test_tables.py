@@ -99,7 +99,7 @@ def test_the_methods_give_the_settings_and_the_counts(lab):
         "recordings of 3 missions",
         "left out 1 other file",
         "Whisper tiny (Radford",
-        f"CTranslate2 {run.provenance['versions']['ctranslate2']}, prompted with 2 terms",
+        f"CTranslate2 {run.provenance['versions']['ctranslate2']} with 8-bit weights, prompted with 2 terms",
         f"This gave {len(run.utterances)} utterances, {sum(run.utterances['pieces'] > 1)} of them merged",
         "corrected or added 1 utterance, in 1 mission",
         f"cross-talk: {sum(run.dropped['reason'] == 'cross-talk')}",

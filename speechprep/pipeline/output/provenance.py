@@ -9,6 +9,7 @@ from typing import Any
 from speechprep.dialogue.coding.pretrained import ENCODER, REVISION
 from speechprep.pipeline.fingerprints import libraries_of, library_version
 from speechprep.pipeline.plan import Plan
+from speechprep.pipeline.stages import Stage
 from speechprep.speech.transcription.weights import ALIGNER, ALIGNER_REVISION, REVISIONS
 
 FORMAT = 1
@@ -35,13 +36,21 @@ def provenance(plan: Plan, command: str, source: Path) -> dict[str, Any]:
         "models": _models(plan),
         "versions": {"python": platform.python_version(), **{name: library_version(name) for name in libraries}},
         "stages": plan.fingerprints,
+        "completed": {stage.name: _completed(plan, stage) for stage in plan.stages},
     }
+
+
+def _completed(plan: Plan, stage: Stage) -> int:
+    """The number of missions for which the stage gave its result, on every track."""
+    own = ([job for job in jobs if job.stage is stage] for jobs in plan.jobs_of.values())
+    return sum(bool(jobs) and all(stage.outputs[0] in (job.tables or ()) for job in jobs) for jobs in own)
 
 
 def _models(plan: Plan) -> dict[str, str]:
     """The commit of each model that comes from the hub."""
     settings, sections, models = plan.settings, {stage.settings for stage in plan.stages}, {}
-    for size in (settings.transcribe.model, settings.transcribe.language_model) if "transcribe" in sections else ():
+    checker = settings.transcribe.language_model if settings.transcribe.language == "check" else None
+    for size in (settings.transcribe.model, checker) if "transcribe" in sections else ():
         if isinstance(size, str):
             models[f"openai/whisper-{size}"] = REVISIONS[size]
     if "align" in sections and not settings.align.weights:

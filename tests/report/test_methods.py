@@ -1,0 +1,102 @@
+"""The methods paragraph says only what happened in its run."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile as sf
+
+import speechprep
+from speechprep.export.methods import methods_text
+from tests.signals import RATE, write
+
+
+def methods_with(lab, **sections):
+    run = speechprep.load(lab.out)
+    run.provenance["versions"]["openai-whisper"] = "1"
+    for name, values in sections.items():
+        run.provenance["settings"][name] |= values
+    return methods_text({name: getattr(run, name) for name in run.names}, run.provenance)
+
+
+@pytest.mark.parametrize(
+    ("section", "values", "by_default", "instead"),
+    [
+        ("transcribe", {"verbatim": False}, "keep fillers", ""),
+        ("transcribe", {"language": "de"}, "keep fillers", 'language set to "de"'),
+        ("transcribe", {"engine": "openai"}, "8-bit weights, prompted", "on openai-whisper 1, prompted"),
+        ("transcribe", {"model": "mine"}, "Whisper tiny", "8-bit weights where it ran on a CPU"),
+        ("vocalics", {"native_rate": True}, "at 16 kHz", "own sample rate"),
+        ("vocalics", {"remove_hum": False}, "mains hum", ""),
+        ("vocalics", {"skip_octave_errors": False}, "octave errors", "dominated were left out"),
+        ("order", {"keep": "draw"}, "the longest stayed", "drawn at random (seed 0)"),
+    ],
+)
+def test_each_setting_is_described(lab, section, values, by_default, instead):
+    other = methods_with(lab, **{section: values})
+    assert by_default in methods_with(lab)
+    assert by_default not in other
+    assert instead in other
+
+
+def test_german_speech_is_not_said_to_have_dialog_acts(tmp_path):
+    lines = ["Wir gehen jetzt zusammen zum Nordflügel", "Kannst du mir bitte schnell helfen", "Ich komme sofort rüber"]
+    transcript = pd.DataFrame({"speaker": ["a", "b", "a"], "start": [0, 3, 6], "end": [2, 5, 8], "text": lines})
+    transcript.to_csv(tmp_path / "m.csv", index=False)
+    german = {"transcribe.language": "de", "transcribe.model": "tiny"}
+    speechprep.label(tmp_path / "m.csv", tmp_path / "out", settings=german)
+    run = speechprep.load(tmp_path / "out")
+    assert run.acts.empty
+    assert "They hold 3 utterances" in run.methods
+    assert not [word for word in ("Dialog acts", "MultiCAT") if word in run.methods]
+
+
+def test_a_dead_track_and_a_mix_are_no_players(sample, tmp_path):
+    tracks = {track.stem: sf.read(track)[0][: 30 * RATE] for track in sample.glob("*.wav")}
+    for name, samples in (tracks | {"room": sum(tracks.values()) / 2, "off": np.zeros(30 * RATE)}).items():
+        write(tmp_path / f"in/{name}.wav", samples)
+    speechprep.run(tmp_path / "in", tmp_path / "out", until="segment", workers=1)
+    methods = speechprep.load(tmp_path / "out").methods
+    assert [part for part in ("detected on 3 tracks", "dead: 1", "mix: 1") if part not in methods] == []
+    assert not [word for word in ("Whisper", "openSMILE", "fitted") if word in methods]
+
+
+def test_stages_that_no_mission_completed_are_not_described(tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in ("a", "b"):
+        (tmp_path / f"in/{name}.wav").write_text("no audio")
+    speechprep.run(tmp_path / "in", tmp_path / "out", workers=1)
+    methods = speechprep.load(tmp_path / "out").methods
+    assert "exclude 1 mission that failed" in methods
+    assert not [word for word in ("Silero", "Whisper", "openSMILE", "label", "Influence", "fitted") if word in methods]
+
+
+def test_a_mission_with_too_little_speech_is_not_said_to_be_fitted(tmp_path):
+    speechprep.simulate(tmp_path, missions=1, seconds=80, utterances=40).dataset.assign(
+        vocalic_time_steps_in_coordination_scale="[1, 2, 3, 4]",
+        vocalic_subjects="[0, 1, 0, 1]",
+        **dict.fromkeys(("pitch", "intensity", "jitter", "shimmer"), "[1, 2, 3, 4]"),
+    ).filter(regex="^(?!vocalic_(previous|num))").to_csv(tmp_path / "short.csv", index=False)
+    speechprep.fit(tmp_path / "short.csv", tmp_path / "out", workers=1)
+    methods = speechprep.load(tmp_path / "out").methods
+    assert "1 mission had too little speech, and was not fitted. No processed mission was excluded." in methods
+    assert not [word for word in ("We fitted", "Influence", "Soares") if word in methods]
+
+
+def test_a_copy_of_the_first_releases_run_says_what_that_release_did(public_data, tmp_path):
+    if not (stored := public_data.parent / "released/0.1.0/out").is_dir():
+        pytest.skip("there is no stored run of release 0.1.0 beside the public data")
+    out = shutil.copytree(stored, tmp_path / "out", copy_function=shutil.copyfile)
+    for folder in (out, *out.rglob("*/")):
+        folder.chmod(0o755)
+    speechprep.share(out, tmp_path / "copy")
+    methods = speechprep.load(tmp_path / "copy").methods
+    assert [part for part in ("own sample rate", "drawn at random", "to 1 mission") if part not in methods] == []
+    assert not [word for word in ("verbatim", "mains hum", "octave") if word in methods]
+
+
+def test_the_references_are_whole(lab):
+    methods = methods_with(lab, align={"transcript": "words.csv"})
+    for part in ("PMLR 235, 45906-45921", "Findings of NAACL 2025, 1077-1111", "learning of speech representations"):
+        assert part in methods
