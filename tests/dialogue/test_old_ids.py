@@ -154,3 +154,19 @@ def test_a_tier_keeps_a_spoken_n(tmp_path, starts, ends):
     )
     overlay = corrected(path, *moved([("al", 1, 2, "n")], starts, ends))
     assert said(overlay) == [("al", 1, 2, "n"), ("al", 5, 6, "N"), ("al", 6, 7, "S")]
+
+
+@pytest.mark.parametrize(("starts", "ends"), MOVES)
+@pytest.mark.parametrize(
+    "file", ["corrections/rescue.csv", "sheets/rescue.csv", "textgrids/rescue.TextGrid", "eaf/rescue.eaf"]
+)
+def test_the_first_releases_corrections_give_its_utterances(public_data, file, starts, ends):
+    if not (out := public_data.parent / "released/0.1.0/out").is_dir():
+        pytest.skip("there is no stored run of release 0.1.0 beside the public data")
+    stored = pd.read_csv(out / "utterances.csv").sort_values("start")
+    machine = pd.read_csv(out / "sheets/rescue.csv")
+    machine.loc[machine["utterance_id"].isin(stored.query("corrected")["utterance_id"]), "text"] = "misheard"
+    overlay = corrected(out / file, *moved(machine[[*SPANS, "text"]].itertuples(index=False), starts, ends))
+    assert [(row[0], row[3]) for row in said(overlay)] == list(zip(stored["speaker"], stored["text"], strict=True))
+    assert [row[1] for row in said(overlay)] == pytest.approx(stored["start"].tolist(), abs=0.051)
+    assert [row["text"] for row in overlay.removed] == ["Thanks."]
