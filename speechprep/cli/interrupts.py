@@ -81,6 +81,6 @@ def _is_stopping() -> bool:
 
 def _hush() -> None:
     """What breaks as it is torn down is no news."""
-    sys.unraisablehook = threading.excepthook = lambda _: None
+    sys.unraisablehook, threading.excepthook = lambda _: None, lambda _: None
     if disable := getattr(sys.modules.get("logging"), "disable", None):
         disable()
