@@ -37,6 +37,21 @@ def native_rate(track: Audio) -> int:
         return stream.rate
 
 
+def lossy_bit_rate(part: Part, spans: np.ndarray) -> tuple[str, float] | None:
+    """A lossy codec's name and its bits per second within these (start, end) seconds of the file. Pauses cost less."""
+    with _opened(part) as (container, stream, channels):
+        codec = stream.codec_context.codec
+        if codec.lossless or not codec.lossy:
+            return None
+        packets = [(packet.pts, packet.size) for packet in container.demux(stream) if packet.pts is not None]
+        stamps, sizes = np.array(sorted(packets), float).reshape(-1, 2).T
+        times = stamps * float(stream.time_base or 0) - (container.start_time or 0) / av.time_base
+        if len(times) < 2 or not (seconds := np.diff(spans.clip(times[0], times[-1])).sum()):
+            return None
+        bits = 8 * np.diff(np.interp(spans, times, sizes.cumsum() - sizes)).sum()
+        return codec.canonical_name, float(bits / seconds / (stream.channels if channels.stop else 1))
+
+
 def read_blocks(track: Audio, rate: int) -> Iterator[np.ndarray]:
     """The whole track at `rate`, on the shared clock: each part follows silence up to its offset."""
     return (block for block, _ in read_marked_blocks(track, rate))

@@ -1,0 +1,75 @@
+"""Find the voice features that a track cannot carry, because its sound was levelled or coarsely encoded."""
+
+import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
+
+from speechprep.ingest.audio import lossy_bit_rate
+from speechprep.ingest.source import Audio, as_source
+from speechprep.speech.frames import FRAME_RATE, mask_of, to_frames
+
+# Under these bits per second, a feature's z-scores may correlate at less than 0.7 with the true ones.
+LEAST_BIT_RATE = {"jitter": 28_000, "shimmer": 20_000}
+
+# How many decibels the loudest sounds of stretches of speech differ at least, by the stretches' seconds.
+LEAST_SPREAD = {0.3: 2.2, 1: 1.0}
+# A few phrases may be equally loud by chance.
+LEAST_STRETCHES = 150  # one starts each 0.1 s
+
+# Speech only adds to the noise. If that falls by this many decibels, the gain did.
+NOISE_FALL = 2.5
+LEAST_PIECES = 5
+# The noise at a piece is sought this near it, and the pauses this far.
+NEAR, FARTHEST = to_frames(0.4), to_frames(15)
+# The gain takes time to recover. Quick talk has only short pauses.
+RELEASES = (to_frames(1), to_frames(3))
+
+
+def unreliable_features(
+    track: Audio, frames: pd.DataFrame, signal: pd.DataFrame, pieces: pd.DataFrame
+) -> dict[str, str]:
+    """Which of intensity, jitter and shimmer the track cannot carry, each with its cause.
+
+    `frames` and `signal` are the track's activity, and `pieces` its player's own speech, all on the clock of `track`.
+    """
+    seconds = pieces[["start", "end"]].to_numpy(float)
+    spans, rms = (seconds * FRAME_RATE).round().astype(int).clip(0, len(signal)), signal["rms"].to_numpy(float)
+    causes = {}
+    if (fall := max(noise_fall(frames, rms, spans, release) for release in RELEASES)) >= NOISE_FALL:
+        causes["intensity"] = f"gain control turns the track down by {fall:.0f} dB or more while its player speaks"
+    elif any(level_spread(rms, spans, to_frames(length)) < least for length, least in LEAST_SPREAD.items()):
+        causes["intensity"] = "gain control or compression has made all of its speech equally loud"
+    source = as_source(track)
+    recorded = np.array([source.file_time(second) + source.lead for second in seconds.ravel()]).reshape(-1, 2)
+    for codec, bits in filter(None, (lossy_bit_rate(part, recorded - part.offset) for part in source.parts)):
+        cause = f"its speech is encoded as {codec} at only {bits / 1000:.0f} kbit/s"
+        causes |= {feature: cause for feature, least in LEAST_BIT_RATE.items() if bits < least}
+    return causes
+
+
+def noise_fall(frames: pd.DataFrame, rms: np.ndarray, spans: np.ndarray, distance: int) -> float:
+    """By how many decibels the noise at a typical span lies under that of the pauses around, or 0 if none can tell.
+
+    A pause holds nobody's speech, and lies `distance` frames from any span.
+    """
+    # In the mean of the bands' decibels, noise shows between a voice's formants.
+    level = uniform_filter1d(frames.filter(like="band_").to_numpy().mean(axis=1, dtype=float), 8)
+    live = minimum_filter1d(rms > 0, 13)
+    pauses = ~maximum_filter1d(mask_of(spans, len(rms)), 2 * distance + 1) & (frames["speech"].to_numpy() < 0.5)
+    falls = []
+    for first, stop in spans:
+        near, around = (slice(max(first - reach, 0), stop + reach) for reach in (NEAR, FARTHEST))
+        pause = pauses[around]
+        # Behind a noise gate, what is left of a pause is not its noise.
+        if pause.sum() >= to_frames(0.5) and live[around][pause].mean() > 0.95 and live[near].all():
+            falls.append(np.quantile(level[around][pause], 0.02) - level[near].min())
+    return float(np.median(falls)) if len(falls) >= LEAST_PIECES else 0.0
+
+
+def level_spread(rms: np.ndarray, spans: np.ndarray, length: int) -> float:
+    """How many decibels the peaks of the louder stretches of `length` frames differ, or infinity if they are few."""
+    level = 10 * np.log10(uniform_filter1d(rms**2, 3).clip(1e-15))
+    long = (level[first:stop] for first, stop in spans if stop - first >= length)
+    peaks = np.concatenate([[], *(sliding_window_view(own, length)[:: to_frames(0.1)].max(axis=1) for own in long)])
+    return float(np.ptp(np.quantile(peaks, [0.4, 0.9]))) if len(peaks) >= LEAST_STRETCHES else np.inf
