@@ -1,5 +1,6 @@
 """Turn a mission that people coded into each task's questions and their answers."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from hashlib import sha256
 from itertools import accumulate, pairwise
@@ -12,7 +13,7 @@ from speechprep.dialogue.coding.features import Span, View
 from speechprep.dialogue.coding.network import NO, YES, Features
 from speechprep.dialogue.coding.notation import Act, has_part, linked_rows, parse_act
 from speechprep.dialogue.coding.talk import Talk
-from speechprep.dialogue.coding.words import words_of
+from speechprep.dialogue.coding.words import all_words, find_words, words_of
 
 
 class Examples(NamedTuple):
@@ -46,7 +47,8 @@ class CodedMission:
         for row, label in self.labels("dialog_acts").items():
             texts, labels = self.table.at[row, "text"].split("|"), label.split("|")
             if len(texts) == len(labels):
-                edges = accumulate((len(words_of(text)) for text in texts), initial=0)
+                starts = [word.position for word in find_words("|".join(texts))]
+                edges = (bisect_left(starts, cut) for cut in accumulate((len(text) + 1 for text in texts), initial=0))
                 for (first, last), act in zip(pairwise(edges), map(parse_act, labels), strict=True):
                     if act and first < last:
                         yield Span(row, first, last), act
@@ -83,10 +85,12 @@ def _among(asked: Any, true: set[Any]) -> dict[Any, str]:
 
 def word_hashes(utterances: pd.DataFrame) -> dict[str, str]:
     """Each mission's, by which it is known under another name, and with its rows in any order."""
-    return {
-        str(name): sha256(" ".join(sorted(word for text in texts for word in words_of(text))).encode()).hexdigest()[:16]
-        for name, texts in utterances.groupby("mission")["text"]
-    }
+    return {str(name): _hash(texts) for name, texts in utterances.groupby("mission")["text"]}
+
+
+def _hash(texts: pd.Series) -> str:
+    words = sorted(word.plain for text in texts for word in all_words(text))
+    return sha256(" ".join(words).encode()).hexdigest()[:16]
 
 
 def coded_missions(utterances: pd.DataFrame, encoder: Encoder) -> dict[str, CodedMission]:

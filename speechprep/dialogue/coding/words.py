@@ -1,4 +1,4 @@
-"""The one form in which the models read text, whatever its case, punctuation and way of writing numbers.
+"""The one form in which the models read text, whatever its case, punctuation, fillers and way of writing numbers.
 
 Trained weights depend on this form, so it is kept apart from the wording of event rules, which may change freely.
 """
@@ -6,6 +6,8 @@ Trained weights depend on this form, so it is kept apart from the wording of eve
 import re
 import unicodedata
 from typing import NamedTuple
+
+from speechprep.dialogue.disfluency import without_fillers, without_restarts
 
 APOSTROPHES = "'\N{RIGHT SINGLE QUOTATION MARK}\N{MODIFIER LETTER APOSTROPHE}`"
 LETTERS = r"(?:[^\W\d_]|[\u0300-\u036f])+"
@@ -63,6 +65,11 @@ def without_marks(text: str) -> str:
 
 
 def find_words(text: str) -> list[Word]:
+    """The words of the tidy sentence, without fillers and restarts."""
+    return without_restarts(all_words(without_fillers(text)), lambda word: word.plain)
+
+
+def all_words(text: str) -> list[Word]:
     matches = WORD.finditer(without_marks(text))
     return [Word(plain, match.start()) for match in matches for plain in _plain(match[0]).split()]
 

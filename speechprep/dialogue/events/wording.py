@@ -3,10 +3,11 @@
 import re
 import unicodedata
 
-SENTENCE_END = re.compile(r"(?<=[.!?])\s")
+from speechprep.dialogue.disfluency import without_fillers, without_restarts
+
+# Dots before a small letter are a pause within the sentence.
+SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=\S)(?!(?<=\.\.\. )[a-z])")
 WORD = re.compile(r"\w+(?:'\w+)*")
-FILLER = re.compile(r"u+[hm]+|erm?|ah+|hm+")
-LONGEST_RESTART = 4
 
 SPELLINGS = {
     "ok": "okay",
@@ -36,31 +37,17 @@ ENDING = re.compile(rf"(?<=\w)(?:{'|'.join(ENDINGS)})\b")
 
 def plain_sentences(text: str) -> list[str]:
     """Each sentence in plain form. The only punctuation left is a closing ` ?`."""
-    sentences = ((plain_words(sentence), sentence) for sentence in SENTENCE_END.split(text))
+    sentences = ((plain_words(sentence), sentence) for sentence in SENTENCE_END.split(without_fillers(text)))
     return [f"{words} ?" if "?" in sentence else words for words, sentence in sentences if words]
 
 
 def plain_words(text: str) -> str:
     """Lower-case words with single spaces between them, spelled out, and without fillers or restarts."""
-    text = unicodedata.normalize("NFKC", text).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    # "Uh-huh" is an answer, although "uh" is a filler.
-    text = re.sub(r"\b(?:uh[- ]huh|mm?[- ]?hm+)\b", "mhm", text)
-    spoken = " ".join(spell_out(word) for word in WORD.findall(text) if not FILLER.fullmatch(word))
-    return " ".join(_without_restarts(spoken.split()))
+    text = unicodedata.normalize("NFKC", without_fillers(text)).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    spoken = " ".join(map(spell_out, WORD.findall(text)))
+    return " ".join(without_restarts(spoken.split()))
 
 
 def spell_out(word: str) -> str:
     """The full form of a lower-case word, such as `do not` for `don't`."""
     return SPELLINGS.get(word) or ENDING.sub(lambda ending: ENDINGS[ending[0]], word)
-
-
-def _without_restarts(words: list[str]) -> list[str]:
-    """`can you can you come` becomes `can you come`."""
-    kept: list[str] = []
-    for word in words:
-        kept.append(word)
-        for length in range(1, LONGEST_RESTART + 1):
-            if kept[-length:] == kept[-2 * length : -length]:
-                del kept[-length:]
-                break
-    return kept
