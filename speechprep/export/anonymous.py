@@ -20,7 +20,7 @@ from speechprep.export.wording import WITHHELD, is_own, redact
 from speechprep.tables import FEATURES
 
 KEEPABLE = ("mission", "team", "condition", "role", "label", "feature")
-NUMBERS = r"\[[-+.,e\d ]*\]"
+NUMBERS = r"\[(?:[-+.,e\d ]|None)*\]"
 # The summary's columns from which the report takes a mission's flags, and the kinds of value that they may name.
 MESSAGES = ["problem", "not_pooled_because", "notes"]
 NAMED_IN_MESSAGES = ("speaker", "mission", "utterance", "feature")

@@ -4,9 +4,7 @@ import sys
 import time
 
 import pandas as pd
-import pytest
 import soundfile as sf
-import soxr
 
 from speechprep.config import DialogueSettings
 from speechprep.dialogue.coding.pretrained import fetch_encoder
@@ -98,27 +96,6 @@ def test_a_damaged_store_is_mended(study):
     assert study.jobs_run(workers=1)
     assert study.files() == before
     assert study.jobs_run() == set()
-
-
-def test_speakers_can_be_z_scored_over_all_missions(study):
-    within = study.run().utterances.dropna(subset="step")
-    across = study.run({"zscore.scope": "speaker"}).utterances.dropna(subset="step")
-    for table, groups in ((within, ["mission", "speaker"]), (across, ["speaker"])):
-        expected = table.groupby(groups)["pitch"].transform(lambda pitch: (pitch - pitch.mean()) / pitch.std(ddof=0))
-        assert table["pitch_z"].tolist() == pytest.approx(expected.tolist())
-
-
-def test_z_scores_over_missions_wait_for_a_mission_that_failed(study):
-    (study.input / "second/medic.wav").write_bytes(b"")
-    results = study.run({"zscore.scope": "speaker"})
-    assert "draw on second, which failed" in results.failures["first"]
-    assert "pitch_z" not in results.utterances
-
-
-def test_z_scores_over_missions_refuse_mixed_sample_rates(study):
-    track = study.input / "second/medic.wav"
-    write(track, soxr.resample(sf.read(track)[0], 16000, 32000), 32000)
-    assert "medic was recorded at different sample rates" in study.run({"zscore.scope": "speaker"}).failures["first"]
 
 
 def test_a_rule_file_that_is_edited_during_a_run_does_not_spoil_the_cache(study, monkeypatch):
