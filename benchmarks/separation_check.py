@@ -49,7 +49,7 @@ def corpora(half: int) -> dict[str, list[pd.DataFrame]]:
         "ICSI": [rows for _, rows in icsi.groupby("mission")][half::2],
         "MultiCAT": [rows for _, rows in multicat.groupby("mission")][half::2],
         "readers": [pd.DataFrame(rows, columns=columns) for rows in turns],
-        "calls": [pd.DataFrame(make_mission.calls(DATA / "speech", 100)[1], columns=columns)],
+        "calls": [pd.DataFrame(make_mission.calls(DATA / "speech", 100)[1], columns=columns)] * 10,
     }
 
 
@@ -75,14 +75,14 @@ def shifted(talk: Talk, seconds: float, rng: np.random.Generator) -> tuple[Talk,
     return talk | {speaker: own.assign(start=own["start"] - seconds, end=own["end"] - seconds)}, speaker
 
 
-def outcomes(talk: Talk, rng: np.random.Generator) -> Iterator[tuple[str, bool]]:
+def outcomes(talk: Talk, with_faults: bool, rng: np.random.Generator) -> Iterator[tuple[str, bool]]:
     def told(talk: Talk) -> bool:
         return not check_separation(talk).faults.empty
 
     for fault in (faults := check_separation(talk).faults)["fault"]:
         print(*pd.concat(talk).get("mission", [])[:1], fault.partition(", so")[0])
     yield "alarm", not faults.empty
-    if len(talk) <= 3:
+    if with_faults:
         yield "10 % doubled", told(doubled(talk, 0.1, rng.uniform(0, 3), rng))
         yield "a fifth in a row", told(doubled(talk, 0.2, rng.uniform(0, 3), rng, at_once=True))
         yield "half doubled", told(doubled(talk, 0.5, rng.uniform(0, 3), rng))
@@ -97,13 +97,15 @@ def outcomes(talk: Talk, rng: np.random.Generator) -> Iterator[tuple[str, bool]]
 
 
 def main(half: int) -> None:
-    rng, rows = np.random.default_rng(half), []
+    rng, rows = np.random.default_rng(100 + half), []
     for corpus, missions in corpora(half).items():
         for minutes in MINUTES:
-            for speakers in {"ICSI": (2, 3, 99), "calls": (2,)}.get(corpus, (2, 3)):
+            for speakers in {"ICSI": (2, 3, 99), "calls": (2,)}.get(corpus, (2, 3)):  # 99 is everyone
                 for talk in (excerpt(mission, minutes, speakers, rng) for mission in missions):
                     if len(talk) > 1:
-                        rows += [(corpus, minutes, speakers, *outcome) for outcome in outcomes(talk, rng)]
+                        rows += [
+                            (corpus, minutes, speakers, *outcome) for outcome in outcomes(talk, speakers <= 3, rng)
+                        ]
     table = pd.DataFrame(rows, columns=["corpus", "minutes", "speakers", "case", "told"])
     percent = table.pivot_table("told", ["corpus", "minutes", "speakers"], "case", sort=False) * 100
     print(percent.round().to_string(), table.groupby("case")["told"].agg(["sum", "size"]), sep="\n")

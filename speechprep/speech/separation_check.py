@@ -17,9 +17,11 @@ STEPS = 10  # in a second
 ADVICE = "Listen to both tracks. If they hear each other, record with microphones nearer to the mouths"
 
 # A copy may be an echo, which always comes equally late, as far as words' times can be told.
-MAX_LAG, LAG_SPREAD = 3.5, 1.0
-# A read-back waits for the end of what it repeats. A copy overlaps it by at least this many seconds.
+MAX_LAG, LAG_SPREAD = 3, 1
+# A copy overlaps its source by at least this many seconds. A read-back waits for its end.
 AT_ONCE = 0.3
+# So does an echo of a short phrase. But this share of at least so many starts equally late, to within these seconds.
+ECHO_SHARE, ECHO_PIECES, ECHO_SPREAD = 0.75, 4, 0.25
 # Two pieces say the same if they share this many pairs of adjacent words, and this share of the shorter one's.
 SAME_PAIRS, SAME_SHARE = 3, 0.3
 # Separation failed if so many pairs of words are doubled, and this share of those of the speaker who has fewer.
@@ -92,12 +94,13 @@ def doubled_words(one: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
     """The first speaker's pairs of words that the other's track repeats, at the lag at which most of them are."""
     both = one.merge(other, on="words", suffixes=("", "_other"))
     both = both.assign(lag=both["time_other"] - both["time"])
-    at_once = both[["end", "end_other"]].min(axis=1) - both[["start", "start_other"]].max(axis=1)
-    both = both[(both["lag"].abs() <= MAX_LAG) & (at_once >= AT_ONCE)]
+    both = both[both["lag"].abs() <= MAX_LAG + LAG_SPREAD]
     # "Yeah yeah yeah" counts once.
     both = both.sort_values("lag", key=abs).drop_duplicates(["piece", "piece_other", "words"])
     shared = both.groupby(["piece", "piece_other"])["lag"].transform("size")
     both = both[(shared >= SAME_PAIRS) & (shared >= SAME_SHARE * both[["size", "size_other"]].min(axis=1))]
+    at_once = both[["end", "end_other"]].min(axis=1) - both[["start", "start_other"]].max(axis=1) >= AT_ONCE
+    both = both if _is_echo(both[~at_once]) else both[at_once]
     both = both.assign(lag=both.groupby(["piece", "piece_other"])["lag"].transform("median"))
     return max((both[both["lag"].between(lag, lag + LAG_SPREAD)] for lag in set(both["lag"])), key=len, default=both)
 
@@ -132,6 +135,13 @@ def find_shift(active: Mapping[str, np.ndarray], speaker: str) -> Shift | None:
     present, spread = dip[np.abs(shifts) <= MIN_SHIFT / 2].max(), by_chance.std()
     significant = dip[best] >= max(UNDER_CHANCE * spread, present + UNDER_PRESENT * spread)
     return Shift(speaker, shifts[best], removed) if significant else None
+
+
+def _is_echo(repeats: pd.DataFrame) -> bool:
+    """Whether the pieces that follow what they repeat do so more punctually than people read back."""
+    pieces = repeats.drop_duplicates(["piece", "piece_other"])
+    lags = pieces["start_other"] - pieces["start"]
+    return len(lags) >= ECHO_PIECES and bool(((lags - lags.median()).abs() <= ECHO_SPREAD).mean() >= ECHO_SHARE)
 
 
 def _activity(spoken: Mapping[str, pd.DataFrame]) -> dict[str, np.ndarray]:

@@ -70,6 +70,13 @@ def test_the_same_words_on_two_tracks_are_a_fault(lag, part):
     assert fault.startswith("the tracks of ann and cy hold the same words")
 
 
+def test_a_late_echo_of_short_phrases_is_no_read_back():
+    rows = talk()
+    short = rows[(rows["speaker"] == "cy") & (rows["end"] - rows["start"] < 2.5)]
+    (fault,) = faults(rows, moved(short, 3).assign(speaker="ann"))
+    assert "hold the same words" in fault
+
+
 def test_far_more_overlap_than_talk_has_is_a_fault_whatever_the_words():
     rows = talk(("ann", "bo"))
     copies = rows[rows["start"].between(600, 720)].assign(text="").replace({"speaker": {"ann": "bo", "bo": "ann"}})
