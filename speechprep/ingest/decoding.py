@@ -88,9 +88,9 @@ def _counted_frames(container: InputContainer, stream: AudioStream) -> Iterator[
         if void:
             lost += void * (seconds / size if size else 8 / (stream.bit_rate or np.inf))
             start = seconds + lost
-        for frame in frames if frames and usable else ():
-            size, seconds = size + packet.size // len(frames), seconds + frame.samples / frame.rate
-            yield start, frame
+        if frames and usable:
+            size, seconds = size + packet.size, seconds + sum(frame.samples / frame.rate for frame in frames)
+            yield from ((start, frame) for frame in frames)
 
 
 def _packets(container: InputContainer, stream: AudioStream) -> Iterator[tuple[av.Packet, list[av.AudioFrame] | None]]:

@@ -9,11 +9,15 @@ from speechprep.ingest.audio import lossy_bit_rate
 from speechprep.ingest.source import Audio, as_source
 from speechprep.speech.frames import FRAME_RATE, mask_of, to_frames
 
-# Under these bits per second, a feature's z-scores may correlate at less than 0.7 with the true ones.
-LEAST_BIT_RATE = {"jitter": 28_000, "shimmer": 20_000}
+# Under these kbit/s, a feature's z-scores correlate with the true ones at about 0.7 or less. Other codecs count as AAC.
+LEAST_KILOBITS = {
+    "opus": {"jitter": 14, "shimmer": 10},
+    "mp3": {"jitter": 14, "shimmer": 10},
+    "aac": {"jitter": 28, "shimmer": 20},
+}
 
 # How many decibels the loudest sounds of stretches of speech differ at least, by the stretches' seconds.
-LEAST_SPREAD = {0.3: 2.2, 1: 1.0}
+LEAST_SPREAD = {0.3: 1.9, 1: 0.8}
 # A few phrases may be equally loud by chance.
 LEAST_STRETCHES = 150  # one starts each 0.1 s
 
@@ -44,7 +48,8 @@ def unreliable_features(
     recorded = np.array([source.file_time(second) + source.lead for second in seconds.ravel()]).reshape(-1, 2)
     for codec, bits in filter(None, (lossy_bit_rate(part, recorded - part.offset) for part in source.parts)):
         cause = f"its speech is encoded as {codec} at only {bits / 1000:.0f} kbit/s"
-        causes |= {feature: cause for feature, least in LEAST_BIT_RATE.items() if bits < least}
+        limits = LEAST_KILOBITS.get(codec, LEAST_KILOBITS["aac"])
+        causes |= {feature: cause for feature, least in limits.items() if bits / 1000 < least}
     return causes
 
 

@@ -71,8 +71,9 @@ def encoded(path, samples, codec, bits):
 @pytest.mark.parametrize(
     ("name", "codec", "bits", "lost"),
     [
-        ("a.ogg", "libopus", 8000, ["jitter", "shimmer"]),
-        ("a.mp3", "mp3", 24000, ["jitter"]),
+        ("a.ogg", "libopus", 24000, []),
+        ("a.ogg", "libopus", 6000, ["jitter", "shimmer"]),
+        ("a.m4a", "aac", 22000, ["jitter"]),
         ("a.mp3", "mp3", 64000, []),
         ("a.flac", "flac", 8000, []),
     ],
@@ -94,4 +95,4 @@ def test_a_variable_bit_rate_counts_where_the_player_speaks(tmp_path, medic):
 
 def test_a_track_without_speech_has_no_marks(tmp_path, medic):
     samples, pieces = medic
-    assert marks(encoded(tmp_path / "a.mp3", samples[: 5 * RATE], "mp3", 16000), pieces[:0]) == {}
+    assert marks(encoded(tmp_path / "a.mp3", samples[: 5 * RATE], "mp3", 8000), pieces[:0]) == {}
