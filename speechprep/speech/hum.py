@@ -83,10 +83,8 @@ def find_hum(track: Audio) -> Hum:
         offset = Offset(times, median_filter(spectra[0].real / 2, 41, mode="mirror"))
         found.append((offset, _tones(times, spectra, power), np.quantile(levels, QUIET)))
         loudest = max(loudest, levels.max())
-    return [
-        [part for part in (offset, *(tones if quiet < PAUSE * loudest else [])) if part.power > NEGLIGIBLE * loudest]
-        for offset, tones, quiet in found
-    ]
+    hum: Hum = [[offset, *tones] if quiet < PAUSE * loudest else [offset] for offset, tones, quiet in found]
+    return [[part for part in parts if part.power > NEGLIGIBLE * loudest] for parts in hum]
 
 
 def remove_hum(hum: Hum, samples: np.ndarray, first: int, rate: int) -> np.ndarray:
@@ -107,19 +105,19 @@ def _stretches(track: Audio) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     taper = (np.hanning(SIZE + 1)[:-1] * 4 / SIZE).astype("float32")
     spans = ((max(start - MARGIN, 0) * RATE, (start + STRETCH + MARGIN) * RATE) for start in count(0, STRETCH))
     for start, samples in zip(count(0, STRETCH), read_spans(track, RATE, spans)):
-        lead = min(start, MARGIN)
-        if len(samples) <= max(lead * RATE, SHORTEST):
+        before = min(start, MARGIN)
+        if len(samples) <= max(before * RATE, SHORTEST):
             return
         spectra = rfft(sliding_window_view(samples, SIZE)[::HOP] * taper)
         spectra[:, 1::2] *= -1  # Phases are then those at the frame's middle.
-        yield start - lead + PERIOD * np.arange(1, len(spectra) + 1), spectra.T
+        yield start - before + PERIOD * np.arange(1, len(spectra) + 1), spectra.T
 
 
 def _tones(times: np.ndarray, spectra: np.ndarray, power: np.ndarray) -> list[Tone]:
     """The hum of the mains that has the more of it, if either has any."""
     steady = {mains: _steady(power, np.full(len(times), mains), TELLING)[1].sum() for mains in MAINS}
     mains = max(MAINS, key=steady.__getitem__)
-    if not steady[mains]:
+    if steady[mains] <= NEGLIGIBLE * power[2:].max():
         return []
     lead = _rough_lead(spectra, power, times, mains)
     harmonics, hum, noise = _steady(power, _frequency(mains, lead), HIGHEST // mains)
@@ -190,7 +188,8 @@ def _frequency(mains: int, lead: np.ndarray) -> np.ndarray:
 
 def _weights(misfit: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """A frame counts the less, the more sound it holds besides the hum."""
-    return 1 / (uniform_filter1d(np.square(np.abs(misfit)), 3) + noise)
+    # The upper limit keeps the fits that use these weights well conditioned.
+    return 1 / (uniform_filter1d(np.square(np.abs(misfit)), 3).clip(0, 1e7 * noise) + noise)
 
 
 def _smooth(values: np.ndarray, weights: np.ndarray, stiffness: np.ndarray) -> np.ndarray:

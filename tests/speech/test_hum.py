@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import soundfile as sf
 import soxr
+from hypothesis import given
+from hypothesis import strategies as st
 
 from speechprep.speech.hum import find_hum, remove_hum
 from tests.signals import RATE, vowel, write
@@ -54,3 +56,12 @@ def test_a_part_of_the_track_is_cleaned_as_the_whole_is(tmp_path, speech):
     hum, part = find_hum(write(tmp_path / "a.wav", samples)), slice(150_001, 330_003)
     whole = remove_hum(hum, samples, 0, RATE)
     np.testing.assert_array_equal(remove_hum(hum, samples[part], part.start, RATE), whole[part])
+
+
+@given(st.floats(0.01, 12), st.floats(48, 62), *[st.sampled_from([0, 1e-6, 1e-3, 0.1, 50])] * 3, st.floats(0, 1))
+def test_no_mixture_comes_out_louder(tmp_path_factory, seconds, mains, voice, hum, noise, muted):
+    length = round(seconds * RATE)
+    samples = vowel(120, seconds, rms=voice) * (np.arange(length) % RATE < RATE // 2) + hum * mains_hum(mains, length)
+    samples += np.random.default_rng(0).normal(0, noise, length)
+    samples[: int(muted**4 * length)] = 0
+    assert np.linalg.norm(cleaned(tmp_path_factory.mktemp("hum"), samples)) <= 1.01 * np.linalg.norm(samples)

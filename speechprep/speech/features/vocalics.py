@@ -35,7 +35,7 @@ VOICE = {"speaker": "str", "pitch_floor": "float64", "pitch_ceiling": "float64"}
 # In a clip's first frames, the pitch tracker may not yet have found the voice.
 SETTLING = 20
 # The columns of pitch, jitter and shimmer.
-OF_VOICE = (0, 2, 3)
+OF_VOICE = np.array([0, 2, 3])
 
 
 class Vocalics(NamedTuple):
