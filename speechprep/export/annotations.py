@@ -1,7 +1,7 @@
 """Write tiers for Praat and ELAN. The same tiers always give the same bytes."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import count
 from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -40,13 +40,13 @@ def textgrid_bytes(tiers: Tiers, seconds: float) -> bytes:
     return "\n".join([*lines, ""]).encode()
 
 
-def eaf_bytes(tiers: Tiers, media: Sequence[str], starts: Mapping[str, float] | None = None) -> bytes:
+def eaf_bytes(tiers: Tiers, media: Mapping[str, float]) -> bytes:
     """An EAF file with times in whole milliseconds. `media` are the recordings' paths from the file's folder.
 
-    `starts` gives the second at which each starts. `TIME_ORIGIN` skips a recording's beginning and cannot delay it,
+    Each has the second at which it starts. `TIME_ORIGIN` skips a recording's beginning and cannot delay it,
     so one that starts after 0 is not linked, but named in a property.
     """
-    later = {path: start for path, start in (starts or {}).items() if start}
+    later = {path: start for path, start in media.items() if start}
     document = Element("ANNOTATION_DOCUMENT", EAF)
     header = SubElement(document, "HEADER", MEDIA_FILE="", TIME_UNITS="milliseconds")
     for path in (path for path in media if path not in later):

@@ -132,7 +132,7 @@ def test_export_then_import_changes_nothing(tmp_path_factory, turns, kind, missi
     draft = Draft(tracks, utterances, make_table(DROPPED), mission_start, None)
     content = {
         "TextGrid": lambda: textgrid_bytes(to_tiers(draft), now / 100),
-        "eaf": lambda: eaf_bytes(to_tiers(draft), []),
+        "eaf": lambda: eaf_bytes(to_tiers(draft), {}),
         "csv": lambda: csv_bytes(to_sheet(draft, make_table(OVERRIDES), utterances)),
     }[kind]()
     overlay = apply(tmp_path_factory.getbasetemp() / f"m.{kind}", content, utterances)

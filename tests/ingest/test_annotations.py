@@ -90,7 +90,7 @@ def test_praat_and_we_read_our_textgrids(save, tiers):
 
 @given(some_tiers(st.integers(0, 10**8).map(lambda milliseconds: milliseconds / 1000)))
 def test_pympi_and_we_read_our_eaf_files(save, tiers):
-    path = save(eaf_bytes(tiers, []), ".EAF")
+    path = save(eaf_bytes(tiers, {}), ".EAF")
     peer = pympi.Eaf(str(path), suppress_version_warning=True)
     theirs = {name: peer.get_annotation_data_for_tier(name) for name in peer.get_tier_names()}
     theirs = {name: [(start / 1000, end / 1000, text) for start, end, text in rows] for name, rows in theirs.items()}
@@ -106,17 +106,17 @@ def test_speech_without_text_survives(save):
     tiers = {"a": [Interval(-0.0, 1, "")]}
     assert b"-0" not in textgrid_bytes(tiers, 5)
     assert read_tiers(save(textgrid_bytes(tiers, 5))) == {"a": [(0, 1, "s")]}
-    assert read_tiers(save(eaf_bytes(tiers, []), ".eaf")) == tiers
+    assert read_tiers(save(eaf_bytes(tiers, {}), ".eaf")) == tiers
 
 
 def test_an_eaf_links_its_recordings_and_keeps_tiny_intervals_apart(save):
-    content = eaf_bytes({"a": [Interval(0, 1e-5, "x"), Interval(1e-5, 1, "y")]}, ["../in/a & b.wav", "b.flac"])
+    content = eaf_bytes({"a": [Interval(0, 1e-5, "x"), Interval(1e-5, 1, "y")]}, {"../in/a & b.wav": 0, "b.flac": 0})
     links = [media.get("RELATIVE_MEDIA_URL") for media in ElementTree.fromstring(content).iter("MEDIA_DESCRIPTOR")]
     assert links == ["../in/a & b.wav", "./b.flac"]
     assert read_tiers(save(content, ".eaf")) == {"a": [(0, 0.001, "x"), (0.001, 1, "y")]}
 
 
-@pytest.mark.parametrize("write", [lambda tiers: textgrid_bytes(tiers, 9), lambda tiers: eaf_bytes(tiers, [])])
+@pytest.mark.parametrize("write", [lambda tiers: textgrid_bytes(tiers, 9), lambda tiers: eaf_bytes(tiers, {})])
 def test_writing_ignores_the_order_of_intervals_and_refuses_overlap(write):
     assert write(TIERS) == write({name: rows[::-1] for name, rows in TIERS.items()})
     with pytest.raises(ValueError, match="overlaps"):
@@ -135,7 +135,7 @@ def test_encoding_and_line_ends_make_no_difference(save, encoding):
 
 @pytest.mark.parametrize("form", [*FORMATS, "eaf"])
 def test_no_cut_off_file_is_misread(save, form):
-    whole = save(eaf_bytes(TIERS, []), ".eaf") if form == "eaf" else praat_saves(save(b""), form)
+    whole = save(eaf_bytes(TIERS, {}), ".eaf") if form == "eaf" else praat_saves(save(b""), form)
     content, expected = whole.read_bytes(), read_tiers(whole)
     for length in range(0, len(content), 7):
         with suppress(DataError):
@@ -165,7 +165,7 @@ def test_no_cut_off_file_is_misread(save, form):
 )
 def test_faults_are_refused_by_name(save, suffix, old, new, cause):
     tiers = {"a": [Interval(1.5, 2, "hello"), Interval(2, 3, "there")], "b": []}
-    content = eaf_bytes(tiers, []) if suffix == ".eaf" else textgrid_bytes(tiers, 3)
+    content = eaf_bytes(tiers, {}) if suffix == ".eaf" else textgrid_bytes(tiers, 3)
     with pytest.raises(DataError, match=rf"mission\{suffix}: .*{cause}"):
         read_tiers(save(content.replace(old.encode(), new.encode("latin-1")), suffix))
 

@@ -218,6 +218,6 @@ def test_clipping_is_still_seen_after_a_lossy_codec(tmp_path, sound):
 
 def test_elan_is_not_made_to_play_a_later_part_from_0():
     starts = {"a1.wav": 0, "a2.wav": 61.5, "b.wav": 0}
-    header = ElementTree.fromstring(eaf_bytes({}, list(starts), starts)).find("HEADER")
+    header = ElementTree.fromstring(eaf_bytes({}, starts)).find("HEADER")
     assert [link.get("RELATIVE_MEDIA_URL") for link in header.iter("MEDIA_DESCRIPTOR")] == ["./a1.wav", "./b.wav"]
     assert header.findtext("PROPERTY[@NAME='laterParts']") == "a2.wav starts at 61.500 s"

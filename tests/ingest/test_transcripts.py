@@ -98,7 +98,7 @@ def rows_of(table, columns=("speaker", "start", "end", "text")):
 
 
 def write_tiers(path, tiers):
-    path.write_bytes(eaf_bytes(tiers, []) if path.suffix == ".eaf" else textgrid_bytes(tiers, 60))
+    path.write_bytes(eaf_bytes(tiers, {}) if path.suffix == ".eaf" else textgrid_bytes(tiers, 60))
     return path
 
 

@@ -89,8 +89,11 @@ def _exports(plan: Plan, mission: Mission, code: str) -> Iterator[Product]:
     """A mission's files for correcting."""
     name = file_name(mission.name)
     # `corrections` lies as deep in OUT as `eaf` does, so ELAN finds the audio from both.
-    paths = dict.fromkeys(part.path for track in mission.tracks.values() for part in track.parts)
-    media = [Path(os.path.relpath(path, plan.store.root)).as_posix() for path in paths]
+    media = {
+        Path(os.path.relpath(part.path, plan.store.root)).as_posix(): part.offset - track.lead
+        for track in mission.tracks.values()
+        for part in track.parts
+    }
 
     def textgrid() -> Files:
         from speechprep.export.annotations import textgrid_bytes

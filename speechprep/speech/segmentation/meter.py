@@ -18,7 +18,7 @@ class Meter:
         self._hop = max(rate // FRAME_RATE, 1)
         self._held = np.empty(0, "float32")
         self._top = 0.0
-        self._rows = [np.empty((0, len(COLUMNS) + 1), "float32")]
+        self._rows = [np.empty((0, len(COLUMNS) + 2), "float32")]
 
     def add(self, block: np.ndarray, recorded: bool) -> None:
         samples = np.concatenate([self._held, block])
@@ -28,15 +28,19 @@ class Meter:
             return
         rms = librosa.feature.rms(y=samples, frame_length=self._hop, hop_length=self._hop, center=False)[0]
         sizes = librosa.util.frame(np.abs(samples), frame_length=self._hop, hop_length=self._hop, axis=0)
+        mean = samples.reshape(-1, self._hop).mean(axis=1)
         peak, flat, full = sizes.max(axis=1), np.zeros_like(rms), np.zeros_like(rms)
         self._top = max(self._top, peak.max())
         loud = peak > FULL_SCALE * min(self._top, 1)
         cut_off = _flat_tops(sizes[loud], peak[loud, None])
         flat[loud], full[loud] = cut_off.mean(axis=1), (cut_off | (sizes[loud] >= FULL_SCALE)).mean(axis=1)
-        self._rows.append(np.column_stack([rms, peak, flat, np.full_like(rms, recorded), full]))
+        self._rows.append(np.column_stack([rms, peak, flat, np.full_like(rms, recorded), full, mean]))
 
     def table(self, length: int) -> pd.DataFrame:
-        rms, peak, flat, recorded, full = np.concatenate(self._rows).T
+        rms, peak, flat, recorded, full, mean = np.concatenate(self._rows).T
+        # A DC offset is no sound, so it counts neither as speech nor as noise.
+        offset = np.median(mean[peak > 0]) if peak.any() else 0
+        rms = np.sqrt((rms**2 - mean**2).clip(0) + (mean - offset) ** 2) * (peak > 0)
         # Only floats go beyond full scale, and they come to no harm there.
         rows = np.column_stack([rms, peak, full if self._top <= 1 else flat, recorded])
         # At a rate such as 22,050 Hz a frame is no whole number of samples.
