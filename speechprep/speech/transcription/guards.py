@@ -9,7 +9,7 @@ import pandas as pd
 from speechprep.tables import LOW_CONFIDENCE
 
 CLEAR_SPEECH, LIKELY_SPEECH = 0.7, 0.5
-GUESSWORK = 0.2
+GUESSWORK, HIGH_CONFIDENCE = 0.2, 0.8
 BLIP_SECONDS = 0.5
 SAME_BREATH = 1.0  # seconds
 
@@ -61,7 +61,8 @@ def is_voice(pieces: pd.DataFrame) -> pd.Series:
 
 def noise_like(pieces: pd.DataFrame) -> pd.Series:
     """No voice, and text such as Whisper gives any noise that it is made to hear alone."""
-    return ~pieces["voiced"] & (_stock(pieces) | _hum(pieces) | (pieces["confidence"] < LOW_CONFIDENCE))
+    doubted = pieces["confidence"] < np.where(word_count(pieces) > 2, LOW_CONFIDENCE, HIGH_CONFIDENCE)
+    return ~pieces["voiced"] & (_stock(pieces) | _hum(pieces) | doubted)
 
 
 def sort_out(pieces: pd.DataFrame, foreign: list[int]) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -15,7 +15,7 @@ from speechprep.tables import LOW_CONFIDENCE
 
 REPLY_SECONDS, DRAWN_OUT_SECONDS = 1.2, 2.5
 FEW_WORDS = 2
-NEARBY = 3  # pieces that a word may have slid over
+NEARBY = 2  # pieces that a word may have slid over
 # The seconds to which a reply is padded. Decoding needs the longer silence, or else it says the reply twice.
 WEIGHING_WINDOW, DECODING_WINDOW = 6, 10
 # Against a reply's own sound, its words have a log probability over -3, and other words one under -5.
@@ -33,27 +33,32 @@ def check_replies(track: Audio, pieces: pd.DataFrame, settings: TranscribeSettin
     """The pieces, with each doubtful reply holding words that fit its sound. They are numbered from 0.
 
     Words that do not fit go back to their sentence. A reply with none takes those that open the next text if they
-    fit, and is otherwise decoded alone.
+    fit, and is otherwise decoded alone, unless it is a faint noise.
     """
     words: list[list[Word]] = [list(own) for own in pieces["words"]]
     audible = is_voice(pieces) | (pieces["speech"] > CLEAR_SPEECH)
+    checked = is_reply(pieces) & (audible | (pieces["text"] != "")) & ~pieces.index.isin(foreign)
     breath = breaths(pieces).tolist()
-    for at, sound in _sounds(track, pieces[is_reply(pieces) & audible & ~pieces.index.isin(foreign)]):
-        before, after = words[at - 1] if at else [], words[at + 1] if at + 1 < len(words) else []
+    for at, sound in _sounds(track, pieces[checked]):
+        before, after = _nearest(words[max(at - NEARBY, 0) : at][::-1]), _nearest(words[at + 1 : at + 1 + NEARBY])
         if after and breath[at + 1] == breath[at] and any(map(str.isdigit, after[0].text)):
             continue  # a number that is said in several pieces is written on the last
-        if pieces.at[at, "derailed"]:
+        if pieces.at[at, "derailed"] and audible[at]:
             words[at] = _decode_alone(sound, pieces.loc[[at]], settings)
         elif not _belong(sound, words[at], before, settings):
             _give_back(words[at], before, after)
-            following = next(filter(None, words[at + 1 : at + 1 + NEARBY]), [])
-            words[at] = _find_words(sound, pieces.loc[[at]], following, settings)
+            following = after if pieces.at[at, "voiced"] else []
+            words[at] = _find_words(sound, pieces.loc[[at]], following, settings) if audible[at] else []
     return pieces.assign(words=words, text=list(map(text_of, words)), confidence=list(map(confidence_of, words)))
 
 
 def _sounds(track: Audio, replies: pd.DataFrame) -> Iterator[tuple[int, np.ndarray]]:
     for batch in batches_of_windows(track, replies, 0):
         yield from ((window.slots[0].piece, window.samples) for window in batch)
+
+
+def _nearest(texts: list[list[Word]]) -> list[Word]:
+    return next(filter(None, texts), [])
 
 
 def _belong(sound: np.ndarray, own: list[Word], before: list[Word], settings: TranscribeSettings) -> bool:
