@@ -8,9 +8,17 @@ from speechprep.config import TranscribeSettings
 from speechprep.ingest.source import Audio
 from speechprep.speech.transcription.align import longest_wordless, share_words
 from speechprep.speech.transcription.engines import load_whisper
-from speechprep.speech.transcription.guards import CLEAR_SPEECH, has_repeat, looping, noise_like, unheard, word_count
+from speechprep.speech.transcription.guards import (
+    CLEAR_SPEECH,
+    has_repeat,
+    is_audible,
+    looping,
+    noise_like,
+    unheard,
+    word_count,
+)
 from speechprep.speech.transcription.packing import batches_of_windows
-from speechprep.speech.transcription.replies import REPLY_SECONDS, is_reply
+from speechprep.speech.transcription.replies import is_reply
 from speechprep.speech.transcription.whisper import WINDOW_SECONDS, confidence_of, text_of
 
 RETRY_WINDOW = 10
@@ -46,7 +54,12 @@ def retry_faulty(track: Audio, pieces: pd.DataFrame, settings: TranscribeSetting
     pieces = pieces.copy()
     # In smaller company, and then alone and without the fillers' prompt, which a small model may merely echo.
     for seconds, how in ((RETRY_WINDOW, settings), (0, settings.model_copy(update={"verbatim": False}))):
-        skipped = _skipped(pieces) & ~is_reply(pieces)
+        # A faint noise is not worth a window of its own.
+        skipped = (
+            _skipped(pieces)
+            & ~is_reply(pieces)
+            & (pieces["voiced"] | (seconds > 0) | (pieces["speech"] > CLEAR_SPEECH))
+        )
         broken = (pieces["derailed"] & ~is_reply(pieces)) | looping(pieces)
         before = pieces[(skipped | broken | _robbed(pieces, skipped)) & ~pieces.index.isin(foreign)]
         if before.empty:
@@ -59,9 +72,7 @@ def retry_faulty(track: Audio, pieces: pd.DataFrame, settings: TranscribeSetting
 
 
 def _skipped(pieces: pd.DataFrame) -> pd.Series:
-    # The detector doubts a whisper, so a long sound counts whatever it says.
-    audible = (pieces["speech"] > CLEAR_SPEECH) | (pieces["end"] - pieces["start"] > REPLY_SECONDS)
-    return audible & (unheard(pieces) | (pieces["wordless"] > MAX_WORDLESS_SECONDS))
+    return is_audible(pieces) & (unheard(pieces) | (pieces["wordless"] > MAX_WORDLESS_SECONDS))
 
 
 def _robbed(pieces: pd.DataFrame, skipped: pd.Series) -> pd.Series:

@@ -10,7 +10,7 @@ from speechprep.tables import LOW_CONFIDENCE
 
 CLEAR_SPEECH, LIKELY_SPEECH = 0.7, 0.5
 GUESSWORK, HIGH_CONFIDENCE = 0.2, 0.8
-BLIP_SECONDS = 0.5
+BLIP_SECONDS, PHRASE_SECONDS = 0.5, 0.75
 SAME_BREATH = 1.0  # seconds
 
 # Python's \w leaves out vowel signs and accents, at which a word of Hindi or Tamil would fall apart.
@@ -59,9 +59,15 @@ def is_voice(pieces: pd.DataFrame) -> pd.Series:
     return pieces["voiced"] & (pieces["speech"] > LIKELY_SPEECH)
 
 
+def is_audible(pieces: pd.DataFrame) -> pd.Series:
+    """Whether words should be there. The detector doubts a whisper, so a long sound counts whatever it says."""
+    return is_voice(pieces) | (pieces["speech"] > CLEAR_SPEECH) | (pieces["end"] - pieces["start"] > PHRASE_SECONDS)
+
+
 def noise_like(pieces: pd.DataFrame) -> pd.Series:
     """No voice, and text such as Whisper gives any noise that it is made to hear alone."""
-    doubted = pieces["confidence"] < np.where(word_count(pieces) > 2, LOW_CONFIDENCE, HIGH_CONFIDENCE)
+    blip, phrase = pieces["end"] - pieces["start"] < BLIP_SECONDS, word_count(pieces) > 3
+    doubted = pieces["confidence"] < np.select([blip, phrase], [HIGH_CONFIDENCE, GUESSWORK], LOW_CONFIDENCE)
     return ~pieces["voiced"] & (_stock(pieces) | _hum(pieces) | doubted)
 
 

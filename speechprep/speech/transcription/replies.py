@@ -8,7 +8,7 @@ import pandas as pd
 from speechprep.config import TranscribeSettings
 from speechprep.ingest.source import Audio
 from speechprep.speech.transcription.engines import load_whisper
-from speechprep.speech.transcription.guards import CLEAR_SPEECH, GUESSWORK, breaths, is_voice, noise_like, word_count
+from speechprep.speech.transcription.guards import GUESSWORK, breaths, is_audible, noise_like, word_count
 from speechprep.speech.transcription.packing import batches_of_windows
 from speechprep.speech.transcription.whisper import WINDOW_SECONDS, Word, confidence_of, text_of
 from speechprep.tables import LOW_CONFIDENCE
@@ -36,7 +36,7 @@ def check_replies(track: Audio, pieces: pd.DataFrame, settings: TranscribeSettin
     fit, and is otherwise decoded alone, unless it is a faint noise.
     """
     words: list[list[Word]] = [list(own) for own in pieces["words"]]
-    audible = is_voice(pieces) | (pieces["speech"] > CLEAR_SPEECH)
+    audible = is_audible(pieces)
     checked = is_reply(pieces) & (audible | (pieces["text"] != "")) & ~pieces.index.isin(foreign)
     breath = breaths(pieces).tolist()
     for at, sound in _sounds(track, pieces[checked]):
@@ -46,9 +46,9 @@ def check_replies(track: Audio, pieces: pd.DataFrame, settings: TranscribeSettin
         if pieces.at[at, "derailed"] and audible[at]:
             words[at] = _decode_alone(sound, pieces.loc[[at]], settings)
         elif not _belong(sound, words[at], before, settings):
-            _give_back(words[at], before, after)
+            left = _give_back(words[at], before, after)
             following = after if pieces.at[at, "voiced"] else []
-            words[at] = _find_words(sound, pieces.loc[[at]], following, settings) if audible[at] else []
+            words[at] = (_find_words(sound, pieces.loc[[at]], following, settings) if audible[at] else []) or left
     return pieces.assign(words=words, text=list(map(text_of, words)), confidence=list(map(confidence_of, words)))
 
 
@@ -76,14 +76,17 @@ def _fits(sound: np.ndarray, words: list[Word], settings: TranscribeSettings) ->
     return [word.log_probability for word in weighed]
 
 
-def _give_back(strays: list[Word], before: list[Word], after: list[Word]) -> None:
-    """Add words to the neighbour whose sentence they are part of. A sentence of their own was misheard."""
+def _give_back(strays: list[Word], before: list[Word], after: list[Word]) -> list[Word]:
+    """Add words to the neighbour whose sentence they are part of. Returns them if they are a sentence of their own."""
     if before and before[-1].text[-1].isalnum():
         before += strays
     elif after and not text_of(strays).endswith(SENTENCE_ENDS):
         after[:0] = strays
     elif before and not before[-1].text.endswith(SENTENCE_ENDS):
         before += strays
+    else:
+        return strays
+    return []
 
 
 def _find_words(
