@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from speechprep.config import OrderSettings, VocalicsSettings, ZscoreSettings
+from speechprep.config import OrderSettings, ZscoreSettings
 from speechprep.errors import DataError, TooLittleSpeech
 from speechprep.tables import DROPPED, make_table
 
 MIN_UTTERANCES = 10
 MIN_SPEAKERS = 2
-WIDEBAND = 16_000  # Hz. Tracks of this rate or a higher one give the same features, unless they are measured natively.
 
 # Each flag that takes an utterance out of the series, with the reason that `dropped` gives for it.
 REASONS = {
@@ -130,17 +129,15 @@ def zscore_series(
     utterances: pd.DataFrame,
     pool: pd.DataFrame,
     settings: ZscoreSettings,
-    vocalics_settings: VocalicsSettings | None = None,
 ) -> Zscored:
     """Add `<feature>_z`, from each speaker's mean and standard deviation over the rows of `pool` that have a step."""
     if "sample_rate" in pool:
-        native = vocalics_settings and vocalics_settings.native_rate
         own = pool[pool["speaker"].isin(utterances["speaker"])]
-        rates = own["sample_rate"].clip(upper=None if native else WIDEBAND).groupby(own["speaker"]).nunique()
+        rates = own.groupby("speaker")["sample_rate"].nunique()
         if (rates > 1).any():
             raise DataError(
-                f"{rates.idxmax()} was recorded at different sample rates, and jitter and shimmer depend on the rate. "
-                "Set zscore.scope=mission, or convert the tracks to one rate."
+                f"{rates.idxmax()} was measured at different sample rates, and jitter and shimmer depend on the rate. "
+                "Set zscore.scope=mission, or vocalics.native_rate=false."
             )
     features = _features(utterances, settings)
     scores, known = utterances[features].to_numpy("float64"), in_series(pool)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from speechprep.config import LinkSettings
+from speechprep.dialogue.disfluency import without_fillers
 from speechprep.errors import DataError
 from speechprep.tables import LINK_DETAILS, LINKS, make_table
 
@@ -18,7 +19,9 @@ def find_links(utterances: pd.DataFrame, settings: LinkSettings) -> Linked:
     """At most one link per target: from the nearest source that starts before it and fits, named by its first pair."""
     if not utterances["end"].is_monotonic_increasing:
         raise DataError("links need utterances that are ordered by their end")
-    return Linked(make_table(LINKS, _links(list(utterances.itertuples()), settings)))
+    # A lone "Um." takes no place in the window.
+    said = [row for row in utterances.itertuples() if not row.text or any(map(str.isalnum, without_fillers(row.text)))]
+    return Linked(make_table(LINKS, _links(said, settings)))
 
 
 def _links(utterances: list[Any], settings: LinkSettings) -> Iterator[tuple[Any, ...]]:

@@ -1,4 +1,3 @@
-from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -7,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import zscore
 
-from speechprep.config import OrderSettings, VocalicsSettings, ZscoreSettings
+from speechprep.config import OrderSettings, ZscoreSettings
 from speechprep.coordination.series import order_series, previous_turns, zscore_series
 from speechprep.errors import DataError
 from speechprep.tables import DROPPED, FEATURES, UTTERANCES, make_table
@@ -116,15 +115,10 @@ def test_a_feature_must_be_a_column_of_numbers():
         order(talk(*OPENING), features=["text"])
 
 
-@pytest.mark.parametrize(
-    ("other", "native", "refused"), [(48000, False, False), (48000, True, True), (8000, False, True)]
-)
-def test_a_speakers_sample_rates_must_give_the_same_features(other, native, refused):
+def test_a_speaker_who_was_measured_at_two_rates_is_refused():
     here = order(talk(*OPENING)).utterances.assign(sample_rate=16000)
-    pool = pd.concat([here, here.assign(sample_rate=other)])
-    with pytest.raises(DataError, match="different sample rates") if refused else nullcontext():
-        scored = zscore_series(here, pool, ZscoreSettings(scope="speaker"), VocalicsSettings(native_rate=native))
-        np.testing.assert_allclose(scored.utterances["pitch_z"].abs(), 1)
+    with pytest.raises(DataError, match="different sample rates"):
+        zscore_series(here, pd.concat([here, here.assign(sample_rate=48000)]), ZscoreSettings(scope="speaker"))
 
 
 def test_no_speech_gives_empty_tables():
