@@ -7,6 +7,12 @@ import sys
 import time
 from pathlib import Path
 
+from speechprep.config import SegmentSettings
+from speechprep.ingest.mending import mended
+from speechprep.ingest.source import Source
+from speechprep.speech.segmentation.activity import measure_activity
+from speechprep.speech.segmentation.segment import Segments, segment_mission
+from speechprep.speech.synchronisation.sync import synchronise
 from speechprep.speech.transcription.weights import converted_model
 
 HERE = Path(__file__).parent
@@ -48,3 +54,13 @@ def timed(words: list, *, one_core: bool = False) -> float:
     if done.returncode:
         sys.exit(done.stderr)
     return time.perf_counter() - start
+
+
+def segmented(folder: Path) -> tuple[dict[str, Source], Segments]:
+    """A mission's tracks in step, and whose speech is where, from the stages' own functions."""
+    paths = {path.stem: path for path in sorted(folder.glob("*.wav"))}
+    activity = {name: measure_activity(path) for name, path in paths.items()}
+    frames, signal = ({name: tables[at] for name, tables in activity.items()} for at in (0, 1))
+    clocks, delays = synchronise(paths, frames, ())
+    heard = {name: mended(path, name, clocks) for name, path in paths.items()}
+    return heard, segment_mission(heard, frames, signal, delays, (), SegmentSettings())

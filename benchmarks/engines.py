@@ -8,14 +8,12 @@ from pathlib import Path
 import jiwer
 import numpy as np
 import pandas as pd
-from common import HERE, arguments, timed
+from common import HERE, arguments, segmented, timed
 from score_mission import read, score, stretches, words
 
-from speechprep.config import AlignSettings, SegmentSettings, TranscribeSettings
+from speechprep.config import AlignSettings, TranscribeSettings
 from speechprep.speech.alignment.forced import align_track, fetch_aligner, time_words
 from speechprep.speech.alignment.wav2vec import load_aligner
-from speechprep.speech.segmentation.activity import measure_activity
-from speechprep.speech.segmentation.segment import segment_mission
 from speechprep.speech.transcription.align import share_words
 from speechprep.speech.transcription.engines import load_whisper
 from speechprep.speech.transcription.packing import batches_of_windows
@@ -27,12 +25,8 @@ Figures = Iterator[tuple[str, float]]
 
 
 def find_pieces(folder: Path) -> Tracks:
-    paths = {path.stem: path for path in sorted(folder.glob("*.wav"))}
-    frames, signal = (
-        dict(zip(paths, tables, strict=True)) for tables in zip(*map(measure_activity, paths.values()), strict=True)
-    )
-    pieces = segment_mission(frames, signal, (), SegmentSettings()).pieces
-    return {speaker: (paths[speaker], rows.reset_index(drop=True)) for speaker, rows in pieces.groupby("speaker")}
+    heard, found = segmented(folder)
+    return {speaker: (heard[speaker], rows.reset_index(drop=True)) for speaker, rows in found.pieces.groupby("speaker")}
 
 
 def engines(tracks: Tracks, truth: pd.DataFrame, model: str) -> Figures:

@@ -8,15 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import parselmouth
-from common import HERE, arguments, timed
+from common import HERE, arguments, segmented, timed
 from parselmouth.praat import call
 
-from speechprep.config import FunctionalSettings, IpuSettings, SegmentSettings, VocalicsSettings
+from speechprep.config import FunctionalSettings, IpuSettings, VocalicsSettings
 from speechprep.speech.features.functionals import measure_functionals
 from speechprep.speech.features.ipus import split_ipus
 from speechprep.speech.features.vocalics import measure_vocalics
-from speechprep.speech.segmentation.activity import measure_activity
-from speechprep.speech.segmentation.segment import segment_mission
 from speechprep.tables import CONTOURS, FEATURES, make_table
 
 MEANS = {
@@ -80,10 +78,7 @@ def compare_pauses(tracks: list[Path], pieces: list[pd.DataFrame], ipus: pd.Data
 def compare(folder: Path) -> None:
     tracks = sorted(folder.glob("*.wav"))
     names = [track.stem for track in tracks]
-    frames, signal = (
-        dict(zip(names, tables, strict=True)) for tables in zip(*map(measure_activity, tracks), strict=True)
-    )
-    found = segment_mission(frames, signal, [], SegmentSettings())
+    _, found = segmented(folder)
     found = found._replace(pieces=found.pieces.assign(utterance_id=found.pieces.index.astype(str)))
     pieces, dominated, levels = (
         [table[table["speaker"] == name] for name in names] for table in (found.pieces, found.dominated, found.levels)

@@ -2,6 +2,7 @@
 
 segment:
   min_pause: 1.0  # a shorter pause is part of the utterance, and its frames are averaged in
+  subtract: false
 
 vocalics:
   native_rate: true

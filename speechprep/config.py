@@ -24,6 +24,8 @@ class SegmentSettings(Section):
     """Decibels by which a sound must exceed the expected cross-talk to count as the player's own."""
     min_pause: float = Field(default=0.3, ge=0.05, le=5)
     """Seconds of silence that end a piece of speech."""
+    subtract: bool = True
+    """Where players talk at once, subtract the others' voices from a track before it is transcribed and measured."""
 
 
 class TranscribeSettings(Section):
@@ -185,8 +187,8 @@ class FitSettings(Section):
 
 
 class ExportSettings(Section):
-    formats: tuple[Literal["eaf", "sheet", "clips"], ...] = ()
-    """What to write besides TextGrids: `eaf` for ELAN, a correction `sheet`, and audio `clips` of the utterances."""
+    formats: tuple[Literal["eaf", "sheet", "clips", "tracks"], ...] = ()
+    """What to write besides TextGrids: `eaf` for ELAN, a correction `sheet`, audio `clips`, cleaned `tracks`."""
     audio: bool = True
     """Put a compressed copy of each track beside the report, to listen to."""
 

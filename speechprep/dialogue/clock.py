@@ -9,7 +9,7 @@ import pandas as pd
 
 from speechprep.config import WindowSettings
 from speechprep.errors import DataError
-from speechprep.tables import DROPPED, OUTSIDE, make_table
+from speechprep.tables import DROPPED, NOTES, OUTSIDE, make_table
 
 # A track may lack this much of a mission, since recorders seldom start and stop at the very same moment.
 USUAL_GAP_SECONDS, USUAL_GAP_SHARE = 5, 0.02
@@ -19,10 +19,15 @@ class Clocked(NamedTuple):
     utterances: pd.DataFrame
     mission: pd.DataFrame
     dropped: pd.DataFrame
+    notes: pd.DataFrame
 
 
 def set_clock(
-    utterances: pd.DataFrame, recording: pd.DataFrame, setup: dict[str, Any], settings: WindowSettings
+    utterances: pd.DataFrame,
+    recording: pd.DataFrame,
+    gaps: pd.DataFrame,
+    setup: dict[str, Any],
+    settings: WindowSettings,
 ) -> Clocked:
     """`setup` has the mission's `start` and `end` in the recording, and each speaker's facts."""
     start, seconds = setup["start"], recording["seconds"].item()
@@ -40,6 +45,8 @@ def set_clock(
         reason=np.where(lies_within(rows, 0, length), "outside the window", OUTSIDE),
         detail=np.where(rows["start"] < first, "starts before it", "ends after it"),
     )
+    # A dead track has a note of its own.
+    dead = (gaps["start"] == 0) & np.isinf(gaps["end"])
     # `seconds` counts whole steps. Rates need the true length.
     analysed = min(stop, seconds - start) if setup["end"] is None else stop
     clock = {"seconds": math.ceil(round(stop - first, 6)), "first_second": first, "length": round(analysed - first, 6)}
@@ -47,6 +54,7 @@ def set_clock(
         rows[kept].reset_index(drop=True),
         make_table({"seconds": "int64", "first_second": "int64", "length": "float64"}, [clock]),
         make_table(DROPPED, dropped[~kept]),
+        make_table(NOTES, _gap_notes(on_clock(gaps[~dead], start), first, analysed)),
     )
 
 
@@ -77,6 +85,17 @@ def _span(recording: pd.DataFrame, setup: dict[str, Any], settings: WindowSettin
     # Speech may run up to the recording's very last moment.
     length = (recording["seconds"].item() + 1e-3 if setup["end"] is None else setup["end"]) - setup["start"]
     return settings.start, min(length, settings.end or math.inf), length
+
+
+def _gap_notes(gaps: pd.DataFrame, first: float, stop: float) -> Iterator[str]:
+    """One note for each track and cause, with its longest gap."""
+    gaps = gaps.assign(start=gaps["start"].clip(first, stop), end=gaps["end"].clip(first, stop))
+    for (speaker, cause), own in gaps.groupby(["speaker", "cause"], sort=False):
+        seconds = own["end"] - own["start"]
+        if seconds.sum() > USUAL_GAP_SECONDS:
+            span = "from {:.0f} s to {:.0f} s".format(*own.loc[seconds.idxmax(), ["start", "end"]])
+            more = f", and {seconds.sum():.0f} s in all" if (seconds > 0).sum() > 1 else ""
+            yield f"the track of {speaker} {cause}, so whatever that player said {span} is missing{more}."
 
 
 def _missing_speech(gaps: pd.DataFrame, first: float, stop: float) -> Iterator[str]:

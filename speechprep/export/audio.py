@@ -1,4 +1,4 @@
-"""A track as a small file that any browser can play and seek."""
+"""A whole track as a file: a small one that any browser can play and seek, or a WAV."""
 
 import io
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import pandas as pd
 
 from speechprep.ingest.audio import read_blocks
 from speechprep.ingest.source import Audio
+from speechprep.speech.frames import MODEL_RATE
 
 # A browser can seek in MP3 whose frames all have the same size, and of which none borrows bits from another.
 RATE, BIT_RATE = 16_000, 24_000
@@ -31,3 +32,13 @@ def encode_track(track: Audio, levels: pd.DataFrame) -> Encoded:
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
     return Encoded(pd.DataFrame({"mp3": [content.getvalue()]}))
+
+
+def wav_bytes(track: Audio) -> bytes:
+    """16-bit samples at the rate at which the stages hear a track."""
+    import soundfile
+
+    with soundfile.SoundFile(content := io.BytesIO(), "w", MODEL_RATE, 1, "PCM_16", format="WAV") as wav:
+        for block in read_blocks(track, MODEL_RATE):
+            wav.write(block.clip(-1, 1))
+    return content.getvalue()

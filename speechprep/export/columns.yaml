@@ -54,7 +54,7 @@ tables:
     shimmer: [number, "Mean change in amplitude from one period to the next, as a fraction"]
     (?P<feature>FEATURE)_z: [number, "{0} as the model gets it: z-scored as the setting zscore.scope says"]
     confidence: [number, "The geometric mean of the recogniser's probabilities. It ranks, and is not calibrated"]
-    sample_rate: [integer, "Of the speaker's track, in Hz"]
+    sample_rate: [integer, "The rate at which the voice was measured, in Hz"]
     flags: [flag list, What is doubtful or special about it]
     step: [integer, Its second in the model's series. Empty if it is out of the series]
     role: [role, The speaker's role]
@@ -151,6 +151,9 @@ tables:
     dropout_seconds: [number, Their total length]
     crosstalk_db: [number, "The loudest other voice on the track, in dB relative to its own player's"]
     crosstalk: [text list, Each other voice on the track with its level]
+    offset: [number, "The seconds by which it was found to start late, beyond a manifest's offset"]
+    drift_ppm: [number, "How much faster its recorder ran than the shared clock, in parts per million"]
+    lost_seconds: [number, The seconds of sound that its recorder lost without a trace]
 
   dataset:
     number: [integer, "The row's number, from 0"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from speechprep.dialogue.clock import lies_within, on_clock
+from speechprep.dialogue.clock import lies_within
 from speechprep.ingest.formats.annotations import REJECTED, Interval, Tiers
 from speechprep.ingest.source import Source
 from speechprep.tables import DELETED, LABEL_COLUMNS, OUTSIDE, REPLACED
@@ -16,7 +16,7 @@ SPEECH_WITHOUT_TEXT = "s"
 
 
 class Draft(NamedTuple):
-    """The tables are on the recording's clock, and hold speech outside the mission too."""
+    """The tables are on the shared clock, and hold speech outside the mission too."""
 
     tracks: Mapping[str, Source]
     utterances: pd.DataFrame
@@ -25,7 +25,9 @@ class Draft(NamedTuple):
     end: float | None
 
     def in_file_time(self, table: pd.DataFrame, speaker: str) -> pd.DataFrame:
-        return on_clock(table[table["speaker"] == speaker], self.tracks[speaker].lead).sort_values("start")
+        own = table[table["speaker"] == speaker].sort_values("start")
+        own = own.assign(**{side: own[side].map(self.tracks[speaker].file_time) for side in ("start", "end")})
+        return own[own["start"] < own["end"]]
 
 
 def to_tiers(draft: Draft) -> Tiers:
@@ -67,14 +69,14 @@ def to_sheet(draft: Draft, overrides: pd.DataFrame, labelled: pd.DataFrame) -> p
 
 
 def to_clips(tracks: Mapping[str, Source], utterances: pd.DataFrame) -> Iterator[tuple[str, bytes]]:
-    """Each utterance's id, and its sound as 16-bit WAV at the track's own rate."""
+    """Each utterance's id, and its samples as they were recorded, as 16-bit WAV at the track's own rate."""
     import soundfile
 
     from speechprep.ingest.audio import native_rate, read_spans
 
     for speaker, own in utterances.sort_values("start").groupby("speaker"):
-        rate = native_rate(tracks[speaker])
-        spans = (own[["start", "end"]].to_numpy() * rate).round().astype(int)
-        for name, samples in zip(own["utterance_id"], read_spans(tracks[speaker], rate, spans), strict=True):
+        track, rate = tracks[speaker], native_rate(tracks[speaker])
+        spans = ((own[["start", "end"]].map(track.file_time).to_numpy() + track.lead) * rate).round().astype(int)
+        for name, samples in zip(own["utterance_id"], read_spans(Source(track.parts), rate, spans), strict=True):
             soundfile.write(wav := io.BytesIO(), samples.clip(-1, 1), rate, "PCM_16", format="WAV")
             yield name, wav.getvalue()

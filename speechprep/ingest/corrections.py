@@ -14,6 +14,7 @@ from speechprep.ingest.formats.marks import NO, YES
 from speechprep.ingest.formats.names import folded
 from speechprep.ingest.formats.spreadsheet import read_table
 from speechprep.ingest.formats.times import read_seconds
+from speechprep.ingest.source import Source
 from speechprep.tables import LABEL_COLUMNS, OUTSIDE
 
 SHEET_COLUMNS = ("utterance_id", "speaker", "start", "end", "text", "corrected_text", "delete", *LABEL_COLUMNS)
@@ -30,7 +31,7 @@ class Named(NamedTuple):
 
 
 class Edit(NamedTuple):
-    """One interval or row, on the recording's clock. What is None stays as it is."""
+    """One interval or row, on the shared clock. What is None stays as it is."""
 
     place: str
     speaker: str | None
@@ -51,38 +52,38 @@ class Corrections(NamedTuple):
     unread: tuple[str, ...] = ()  # a sheet's other columns that hold something
 
 
-def read_corrections(path: Path, leads: Mapping[str, float], owners: Mapping[str, str]) -> Corrections:
-    """`leads` takes each speaker's file time to the recording's. `owners` gives the speaker of each utterance id."""
+def read_corrections(path: Path, tracks: Mapping[str, Source], owners: Mapping[str, str]) -> Corrections:
+    """`tracks` take each speaker's file time to the shared clock. `owners` gives the speaker of each utterance id."""
     if path.suffix.lower() in SUFFIXES:
-        return _read_tiers(path, leads)
+        return _read_tiers(path, tracks)
     cells = read_table(path, (), SHEET_COLUMNS, others=True)
     _check_columns(cells, path)
     times = read_seconds(cells.reindex(columns=["start", "end"], fill_value=""), path, optional=True)
     rows = cells.map(str.strip).assign(**times).to_dict("index")
-    edits = [_sheet_edit(f"line {line}", row, leads, owners, path) for line, row in rows.items()]
+    edits = [_sheet_edit(f"line {line}", row, tracks, owners, path) for line, row in rows.items()]
     return Corrections(
         path, edits, {}, tuple(column for column in _other_columns(cells) if (cells[column] != "").any())
     )
 
 
-def _read_tiers(path: Path, leads: Mapping[str, float]) -> Corrections:
+def _read_tiers(path: Path, tracks: Mapping[str, Source]) -> Corrections:
     tiers, found = read_tiers(path), Corrections(path, [], {})
     for name, intervals in tiers.items():
-        speaker = _speaker(name, leads)
+        speaker = _speaker(name, tracks)
         if speaker is None and name.endswith(REJECTED):
             continue
         if speaker is None:
-            raise DataError(f"the tier '{name}' matches no speaker. {did_you_mean(name, leads)}", path)
+            raise DataError(f"the tier '{name}' matches no speaker. {did_you_mean(name, tracks)}", path)
         if speaker in found.tiers:
             raise DataError(f"the tier '{name}' is the second one of {speaker}. Keep one.", path)
-        lead, rejected = leads[speaker], tiers.get(speaker + REJECTED, [])
-        found.tiers[speaker] = [(start + lead, end + lead) for start, end, text in rejected if text.startswith(OUTSIDE)]
+        track, rejected = tracks[speaker], tiers.get(speaker + REJECTED, [])
+        found.tiers[speaker] = [_shared(track, start, end) for start, end, text in rejected if text.startswith(OUTSIDE)]
         found.edits.extend(
-            Edit(f"tier '{name}' at {start:.2f} s", speaker, start + lead, end + lead, text)
+            Edit(f"tier '{name}' at {start:.2f} s", speaker, *_shared(track, start, end), text)
             for start, end, text in intervals
         )
     if not found.tiers:
-        raise DataError(f"has no interval tier that is named after a speaker: {', '.join(leads)}.", path)
+        raise DataError(f"has no interval tier that is named after a speaker: {', '.join(tracks)}.", path)
     return found
 
 
@@ -113,18 +114,19 @@ def _check_columns(cells: pd.DataFrame, path: Path) -> None:
 
 
 def _sheet_edit(
-    place: str, row: dict[str, Any], leads: Mapping[str, float], owners: Mapping[str, str], path: Path
+    place: str, row: dict[str, Any], tracks: Mapping[str, Source], owners: Mapping[str, str], path: Path
 ) -> Edit:
     name, typed = row.get("utterance_id", ""), row.get("speaker", "")
     name = name if name in owners else next((known for known in owners if folded(known) == folded(name)), name)
-    named = _named(name, leads)
+    named = _named(name, tracks)
     owner = owners.get(name) or (named.speaker if named else None)
-    speaker = _speaker(typed, leads) if typed else owner
+    speaker = _speaker(typed, tracks) if typed else owner
     if speaker is None and typed:
-        raise DataError(f"{place}: there is no speaker '{typed}'. {did_you_mean(typed, leads)}", path)
+        raise DataError(f"{place}: there is no speaker '{typed}'. {did_you_mean(typed, tracks)}", path)
     # A row that is given to another speaker still has the times of its first speaker's file.
-    lead = leads.get(owner or speaker or "", 0)
-    start, end = (None if pd.isna(row[side]) else row[side] + lead for side in ("start", "end"))
+    track = tracks.get(owner or speaker or "")
+    times = _shared(track, row["start"], row["end"]) if track else (row["start"], row["end"])
+    start, end = (None if pd.isna(time) else time for time in times)
     if owner is None and None in (speaker, start, end):
         unknown = f"there is no utterance '{name}'" if name else "utterance_id is empty"
         raise DataError(f"{place}: {unknown}, so the row needs a speaker, a start and an end.", path)
@@ -136,13 +138,17 @@ def _sheet_edit(
     return Edit(place, speaker, start, end, text, name, delete, labels, named)
 
 
-def _named(utterance_id: str, speakers: Mapping[str, float]) -> Named | None:
+def _shared(track: Source, start: float, end: float) -> tuple[float, float]:
+    return track.shared_time(start), track.shared_time(end, is_end=True)
+
+
+def _named(utterance_id: str, speakers: Mapping[str, Source]) -> Named | None:
     if (parts := ID.fullmatch(utterance_id)) and (speaker := _speaker(parts[1], speakers)):
         return Named(speaker, int(parts[2]) / 1000)
     return None
 
 
-def _speaker(typed: str, speakers: Mapping[str, float]) -> str | None:
+def _speaker(typed: str, speakers: Mapping[str, Source]) -> str | None:
     """In any letter case, and without the zeros that a spreadsheet takes from `007`."""
     for plain in (str, folded, lambda name: name.lstrip("0")):
         if len(alike := [speaker for speaker in speakers if plain(speaker) == plain(typed)]) == 1:

@@ -13,7 +13,7 @@ MAX_DEPTH = 6
 # ToMCAT keeps a picture for each frame of its cameras and screens.
 WITHOUT_AUDIO = ("lost+found", "__MACOSX", "face_images", "screenshots")
 # The folders of results that can hold audio.
-RESULTS = ("clips", "report", "set-aside")
+RESULTS = ("clips", "report", "set-aside", "tracks")
 _FINAL = rf"(?P<final>.+(?:{'|'.join(map(re.escape, (*MEDIA_SUFFIXES, LOG_SUFFIX)))}))"
 # What programs call a file until all of it is there.
 UNFINISHED = [

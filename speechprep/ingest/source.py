@@ -64,7 +64,8 @@ class Source:
         second = round(second + self.lead, 6)
         at = (bisect_left if is_end else bisect_right)(self.stretches, second, 1, key=lambda stretch: stretch.recorded)
         recorded, start, speed = self.stretches[at - 1]
-        return round(start + (second - recorded) / speed, 6)
+        ends = [stretch.start for stretch in self.stretches[at : at + 1]]
+        return round(min([start + (second - recorded) / speed, *ends]), 6)
 
     def __fspath__(self) -> str:
         return str(self.path)

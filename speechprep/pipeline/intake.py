@@ -69,6 +69,7 @@ def _mission(recording: Recording, corrections: list[Path]) -> Mission:
     facts = {
         "mission_name": recording.name,
         "tracks": tracks,
+        "heard": tracks | listeners,
         "listeners": list(listeners),
         "corrections": next(iter(corrections), None),
         "setup": setup,

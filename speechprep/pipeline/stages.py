@@ -41,38 +41,46 @@ POOL = "pool"
 # The rows of these tables add up over the stages that give them.
 ADDING_UP = ("dropped", "notes", "faults", "summary")
 AUDIO = ("av", "soxr")
+VAD = (*AUDIO, "scipy", "faster-whisper", "onnxruntime")
 WHISPER = (*AUDIO, "ctranslate2", "faster-whisper", "tokenizers")
+# A stage that reads `clocks` gets its tracks in step, and one that reads `bleed` gets them without that.
+CLEANED = ("clocks", "bleed")
 TRANSCRIPT = ("transcript", "dropped", "notes")
 
 # fmt: off
 STAGES = (
     Stage("ingest", "speech.segmentation.activity:measure_activity", (), ("frames", "signal"),
-          libraries=(*AUDIO, "scipy", "faster-whisper", "onnxruntime", "librosa"), per_track=True),
-    Stage("segment", "speech.segmentation.segment:segment_mission", ("frames", "signal"),
-          ("pieces", "dominated", "levels", "recording", "dropped", "notes", "quality", "gaps"), "segment",
-          ("scipy", "librosa"), facts=("listeners",)),
-    Stage("transcribe", "speech.transcription.transcribe:transcribe_track", ("pieces",), TRANSCRIPT, "transcribe",
-          WHISPER, per_track=True, prepare="speech.transcription.weights:fetch_models",
+          libraries=(*VAD, "librosa"), per_track=True),
+    Stage("sync", "speech.synchronisation.sync:synchronise", ("frames",), ("clocks", "delays"),
+          libraries=(*AUDIO, "scipy"), facts=("heard", "listeners")),
+    Stage("segment", "speech.segmentation.segment:segment_mission", ("frames", "signal", "clocks", "delays"),
+          ("pieces", "dominated", "levels", "recording", "dropped", "notes", "quality", "gaps", "leaks", "faults"),
+          "segment", (*VAD, "librosa"), facts=("heard", "listeners")),
+    Stage("subtract", "speech.subtraction:predict_bleed", ("clocks", "pieces", "leaks"), ("bleed",), "segment",
+          (*AUDIO, "scipy"), facts=("heard",)),
+    Stage("transcribe", "speech.transcription.transcribe:transcribe_track", ("pieces", *CLEANED), TRANSCRIPT,
+          "transcribe", WHISPER, per_track=True, prepare="speech.transcription.weights:fetch_models",
           when=lambda s: not s.align.transcript),
-    Stage("transcribe", "speech.alignment.forced:align_track", ("pieces",), TRANSCRIPT, "align", AUDIO, per_track=True,
-          prepare="speech.alignment.forced:fetch_aligner", facts=("mission_name",),
+    Stage("transcribe", "speech.alignment.forced:align_track", ("pieces", *CLEANED), TRANSCRIPT, "align", AUDIO,
+          per_track=True, prepare="speech.alignment.forced:fetch_aligner", facts=("mission_name",),
           when=lambda s: bool(s.align.transcript)),
-    Stage("vocalics", "speech.features.vocalics:measure_vocalics", ("pieces", "dominated", "levels"),
+    Stage("check", "speech.separation_check:check_separation", ("transcript",), ("faults",), libraries=("scipy",)),
+    Stage("vocalics", "speech.features.vocalics:measure_vocalics", ("pieces", "dominated", "levels", *CLEANED),
           ("vocalics", "contours", "voice"), "vocalics", (*AUDIO, "opensmile", "scipy"), per_track=True),
     Stage("merge", "dialogue.merge:merge_pieces", ("transcript", "vocalics"), ("utterances",), "merge", light=True),
     Stage("correct", "speech.correct:correct_mission",
-          ("utterances", "recording", "transcript", "vocalics", "dominated", "levels", "voice"),
+          ("utterances", "recording", "transcript", "vocalics", "dominated", "levels", "voice", *CLEANED),
           ("utterances", "remeasured", "overrides", "reviewed", "dropped", "notes"), "merge",
           (*WHISPER, "opensmile", "scipy"), borrows=("vocalics", "transcribe"), facts=("tracks", "corrections")),
     Stage("ipus", "speech.features.ipus:split_ipus", ("utterances", "contours", "remeasured"), ("ipus",),
           "ipus", ("scipy",)),
-    Stage("functionals", "speech.features.functionals:measure_functionals", ("utterances", "levels"), ("functionals",),
-          "functionals", (*AUDIO, "opensmile"), per_track=True, borrows=("vocalics",),
+    Stage("functionals", "speech.features.functionals:measure_functionals", ("utterances", "levels", *CLEANED),
+          ("functionals",), "functionals", (*AUDIO, "opensmile", "scipy"), per_track=True, borrows=("vocalics",),
           when=lambda s: s.functionals.set != "none"),
-    Stage("words", "speech.alignment.forced:time_words", ("utterances",), ("words",), "align", AUDIO, per_track=True,
-          prepare="speech.alignment.forced:fetch_aligner", when=lambda s: s.align.words),
-    Stage("clock", "dialogue.clock:set_clock", ("utterances", "recording"), ("utterances", "mission", "dropped"),
-          "window", light=True, facts=("setup",)),
+    Stage("words", "speech.alignment.forced:time_words", ("utterances", *CLEANED), ("words",), "align", AUDIO,
+          per_track=True, prepare="speech.alignment.forced:fetch_aligner", when=lambda s: s.align.words),
+    Stage("clock", "dialogue.clock:set_clock", ("utterances", "recording", "gaps"),
+          ("utterances", "mission", "dropped", "notes"), "window", light=True, facts=("setup",)),
     Stage("label", "dialogue.events.labels:label_events", ("utterances",), ("utterances",), "labels", light=True),
     Stage("relabel", "dialogue.overrides:override_labels", ("utterances", "overrides"), ("utterances",), "labels",
           light=True),
@@ -92,8 +100,7 @@ STAGES = (
           when=lambda s: not s.dialogue.enabled),
     Stage("order", "coordination.series:order_series", ("utterances", "links", "mission"),
           ("utterances", "links", "dropped"), "order", light=True, borrows=("zscore",)),
-    Stage("series", "coordination.series:zscore_series", ("utterances", POOL), ("utterances",), "zscore", light=True,
-          borrows=("vocalics",)),
+    Stage("series", "coordination.series:zscore_series", ("utterances", POOL), ("utterances",), "zscore", light=True),
     Stage("influence", "coordination.influence:measure_influence", ("utterances",), ("influence", "summary"),
           libraries=("numba", "scipy")),
     Stage("entrainment", "coordination.entrainment:measure_entrainment", ("utterances",), ("entrainment",),
@@ -102,7 +109,7 @@ STAGES = (
           ("pair_entrainment",), "entrainment", ("numba", "scipy")),
     Stage("fit", "coordination.fit:fit_mission", ("utterances", "links", "mission"),
           ("coordination", "summary", "notes"), "fit", ("numba", "scipy")),
-    Stage("audio", "export.audio:encode_track", ("levels",), ("audio",), libraries=AUDIO, per_track=True,
+    Stage("audio", "export.audio:encode_track", ("levels", "clocks"), ("audio",), libraries=AUDIO, per_track=True,
           when=lambda s: s.export.audio),
 )
 # fmt: on

@@ -46,8 +46,7 @@ def correct_mission(
     overlay, contours, notes = Overlay([], [], [], [], []), [make_table(CONTOURS)], []
     if corrections:
         owners = dict(zip(utterances["utterance_id"], utterances["speaker"], strict=True))
-        leads = {speaker: track.lead for speaker, track in tracks.items()}
-        read = read_corrections(corrections, leads, owners)
+        read = read_corrections(corrections, tracks, owners)
         notes = [f"the column '{column}' of {corrections.name} is not read." for column in read.unread]
         if not read.tiers:
             breaks = former_breaks(read, utterances, pd.concat(transcript.values()), settings.max_pause)
@@ -60,7 +59,7 @@ def correct_mission(
             for name in cut_off
         ]
         rows = pd.DataFrame(overlay.utterances, columns=[*MERGED, "moved"]).sort_values("start", ignore_index=True)
-        _check_times(rows, recording["seconds"].item(), leads, corrections)
+        _check_times(rows, recording["seconds"].item(), tracks, corrections)
         for speaker, moved in rows[rows["moved"].astype(bool)].groupby("speaker"):
             from speechprep.speech.features.vocalics import measure_vocalics
 
@@ -84,9 +83,9 @@ def correct_mission(
     )
 
 
-def _check_times(rows: pd.DataFrame, seconds: float, leads: Mapping[str, float], path: Path) -> None:
+def _check_times(rows: pd.DataFrame, seconds: float, tracks: Mapping[str, Source], path: Path) -> None:
     for row in rows[(rows["start"] >= seconds) | (rows["end"] > seconds + SLACK)].itertuples():
-        start, end, last = (time - leads[row.speaker] for time in (row.start, row.end, seconds))
+        start, end, last = map(tracks[row.speaker].file_time, (row.start, row.end, seconds))
         raise DataError(
             f"has speech by {row.speaker} from {start:g} to {end:g} s, but the recording ends at "
             f"{last:g} s. Is it of another mission, or are its times not seconds?",

@@ -18,7 +18,9 @@ SETUP = {"start": 10.0, "end": 70.0, "speakers": {"ann": {"role": "medic"}}}
 
 
 def clock(start=10.0, end=70.0, window=None):
-    return set_clock(TALK, RECORDING, SETUP | {"start": start, "end": end}, window or WindowSettings())
+    return set_clock(
+        TALK, RECORDING, make_table(GAPS), SETUP | {"start": start, "end": end}, window or WindowSettings()
+    )
 
 
 def faults(gaps=(), kind="player"):
@@ -58,7 +60,7 @@ def test_a_track_is_cut_short_only_if_it_lacks_part_of_the_mission(ends_at, pool
     [(0, 41, None, 40), (0.3, 41, None, 40), (10.1, 70.5, None, 60), (10, 70, 31, 30)],
 )
 def test_an_utterance_that_ends_exactly_at_the_end_is_kept_in_the_last_second(start, end, window, step):
-    utterances, mission, _ = clock(start, end, WindowSettings(end=window))
+    utterances, mission, *_ = clock(start, end, WindowSettings(end=window))
     assert utterances["end"].iloc[-1] == pytest.approx(window or end - start)
     utterances = utterances.assign(
         utterance_id=utterances.index.astype(str), **dict.fromkeys(FEATURES, utterances["end"])
@@ -81,3 +83,11 @@ def test_errors_against_corrections_are_those_counted_by_eye():
     corrected = spans([(0, 3), (5, 6)], text=["go to the bed room", "Okay!"])
     counts = count_errors(machine, corrected)
     assert counts == {"words": 6, "word_errors": 2, "utterances": 2, "missed": 1, "machine_utterances": 3, "false": 1}
+
+
+def test_a_gap_is_told_in_the_seconds_of_the_mission():
+    gaps = make_table(
+        GAPS, [("ann", 0, 25, "starts late"), ("bo", 0, 12, "starts late"), ("bo", 100, 1e9, "has ended")]
+    )
+    (note,) = set_clock(TALK, RECORDING, gaps, SETUP, WindowSettings()).notes["note"]
+    assert note == "the track of ann starts late, so whatever that player said from 0 s to 15 s is missing."

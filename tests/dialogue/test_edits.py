@@ -14,6 +14,7 @@ from speechprep.ingest.source import Part, Source
 from speechprep.tables import DROPPED, OVERRIDES, make_table, utterance_id
 
 LEADS = {"007": 0.0, "bo": 0.5}
+TRACKS = {name: Source((Part(None, None, lead),)) for name, lead in LEADS.items()}
 
 
 def machine(*rows):
@@ -28,7 +29,7 @@ TALK = machine(("007", 1.0, 2.0, "one"), ("bo", 2.5, 3.5, "two"), ("007", 62.5, 
 def apply(path, content, utterances=TALK):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     owners = dict(zip(utterances["utterance_id"], utterances["speaker"], strict=True))
-    return lay_over(utterances, read_corrections(path, LEADS, owners))
+    return lay_over(utterances, read_corrections(path, TRACKS, owners))
 
 
 def shown(overlay):
@@ -128,7 +129,7 @@ def test_export_then_import_changes_nothing(tmp_path_factory, turns, kind, missi
     rows, now = [], 50
     for speaker, pause, length, text in turns:
         rows.append((speaker, (now + pause) / 100, (now := now + pause + length) / 100, text))
-    utterances, tracks = machine(*rows), {name: Source((Part(None, None, lead),)) for name, lead in LEADS.items()}
+    utterances, tracks = machine(*rows), TRACKS
     draft = Draft(tracks, utterances, make_table(DROPPED), mission_start, None)
     content = {
         "TextGrid": lambda: textgrid_bytes(to_tiers(draft), now / 100),

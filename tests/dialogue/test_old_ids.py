@@ -13,6 +13,7 @@ from speechprep.errors import DataError
 from speechprep.export.annotations import textgrid_bytes
 from speechprep.ingest.corrections import read_corrections
 from speechprep.ingest.formats.annotations import Interval
+from speechprep.ingest.source import as_source
 from speechprep.tables import FEATURES, SPANS
 
 HEADER = "utterance_id,speaker,start,end,text,delete,labels\n"
@@ -31,7 +32,7 @@ def corrected(path, *rows):
     tables = ({"all": pieces}, {"all": pieces[list(SPANS)].assign(**measured)}, settings := MergeSettings())
     utterances = merge_pieces(*tables).utterances
     owners = dict(zip(utterances["utterance_id"], utterances["speaker"], strict=True))
-    read = read_corrections(path, dict.fromkeys(pieces["speaker"], 0.0), owners)
+    read = read_corrections(path, dict.fromkeys(pieces["speaker"], as_source(path)), owners)
     if not read.tiers:
         utterances = merge_pieces(*tables, former_breaks(read, utterances, pieces, settings.max_pause)).utterances
     return lay_over(utterances, read)

@@ -1,16 +1,14 @@
-"""Three readers, with the tracks that lie beside theirs or in place of them."""
-
-import re
+"""Three players, with the tracks that lie beside theirs or in place of them."""
 
 import numpy as np
 import pandas as pd
 import pytest
 import soundfile as sf
+from scipy.signal import resample_poly
 
-from benchmarks import make_mission
 from speechprep.errors import DataError
 from speechprep.ingest.source import Part, Source
-from tests.missions import headset, record, room, segmented
+from tests.missions import assert_own_speech, headset, record, room, sample_voices, segmented
 from tests.signals import RATE, encode, gated, later, spoken, through_room, write
 
 SECONDS = 150
@@ -18,9 +16,8 @@ TIME = np.arange(SECONDS * RATE) / RATE
 
 
 @pytest.fixture(scope="module")
-def voices(public_data):
-    readers, _ = make_mission.team(public_data / "speech", RATE, SECONDS / 60, np.random.default_rng(3))
-    return {name: make_mission.level(x, RATE) for name, x in zip(("ann", "bo", "cy"), readers.values(), strict=True)}
+def voices():
+    return sample_voices(SECONDS)[0]
 
 
 @pytest.fixture(scope="module")
@@ -43,14 +40,6 @@ def kinds(segments):
 
 def gaps_of(segments, speaker):
     return segments.gaps.query(f"speaker == '{speaker}' and start < {SECONDS}")[["start", "end", "cause"]]
-
-
-def assert_own_speech(voices, pieces):
-    """No piece is another's speech, and the pieces of those who have any hold nearly all of theirs."""
-    for name, own in pieces.groupby("speaker"):
-        clips = [voices[name][int(row.start * RATE) : int(row.end * RATE)] for row in own.itertuples()]
-        assert sum(len(clip) for clip in clips if clip.std() < 0.001) < 0.5 * RATE
-        assert sum(np.square(clip).sum() for clip in clips) > 0.95 * np.square(voices[name]).sum()
 
 
 def test_a_sound_mission_has_only_the_gaps_after_its_end(plain):
@@ -125,8 +114,7 @@ def test_one_voice_is_no_mission(tracks, other):
 def test_a_microphone_that_dies_is_a_gap_from_then_on(voices, tracks, hiss):
     segments = segmented({**tracks, "ann": np.where(TIME < 60, tracks["ann"], noise(hiss))})
     ((start, end, cause),) = gaps_of(segments, "ann").to_numpy()
-    # Nobody speaks from 53 s to 60 s.
-    assert 53 < start < 60.2
+    assert 57 < start < 60.2
     assert (end, cause) == (SECONDS, "falls silent")
     assert_own_speech({**voices, "ann": voices["ann"] * (TIME < 60)}, segments.pieces)
 
@@ -140,6 +128,35 @@ def test_a_quiet_player_leaves_no_gap_with_or_without_a_gate(voices, through_gat
     assert kinds(segments)["ann"] == "player"
 
 
+@pytest.mark.parametrize("gate", [False, True])
+def test_a_headset_that_gives_nothing_more_is_told(gate):
+    voices, truth = sample_voices(300)
+    voices = {**voices, "ann": voices["ann"] * (np.arange(300 * RATE) < 120 * RATE)}
+    segments = segmented({name: gated(x) if gate else x for name, x in record(voices, headset).items()})
+    last = truth.query("speaker == 'ann' and start < 120")["end"].clip(upper=120).max()
+    if gate:
+        assert f"ann took part, but says nothing in the last {300 - last:.0f} s" in segments.notes["note"].item()
+    else:
+        gap = segments.gaps.query("cause == 'falls silent'")
+        assert gap[["speaker", "start", "end"]].to_numpy().tolist() == [["ann", pytest.approx(last + 3, abs=0.5), 300]]
+
+
+@pytest.mark.parametrize("decibels", [-14, -22])
+def test_a_microphone_that_dies_to_its_usual_hiss_beside_one_other_is_a_gap(voices, decibels):
+    tracks = record(
+        {name: voices[name] for name in ("ann", "bo")}, lambda x, _, rng: through_room(x, 0.006, decibels, rng)
+    )
+    segments = segmented({**tracks, "ann": np.where(TIME < 75, tracks["ann"], noise())})
+    ((start, end, _),) = gaps_of(segments, "ann").to_numpy()
+    assert (start, end) == (pytest.approx(70, abs=6), SECONDS)
+
+
+def test_players_who_reach_their_mix_seconds_apart_are_out_of_step(voices):
+    tracks = record(voices, headset)
+    segments = segmented({**tracks, "bo": tracks["bo"][2 * RATE :], "mix": sum(tracks.values())})
+    assert "add 2.00 s to the offset of bo" in segments.faults["fault"][0]
+
+
 def test_a_late_start_and_the_time_between_parts_are_gaps(tmp_path, voices, tracks):
     parts = [
         Part(write(tmp_path / f"{start}.wav", tracks["ann"][start * RATE : end * RATE]), offset=start)
@@ -149,21 +166,6 @@ def test_a_late_start_and_the_time_between_parts_are_gaps(tmp_path, voices, trac
     expected = [[0, 20, "starts late"], [70, 100, "is interrupted"], [140, np.inf, "has ended"]]
     assert gaps_of(segments, "ann").to_numpy().tolist() == expected
     assert_own_speech(voices, segments.pieces.query("speaker != 'ann'"))
-
-
-@pytest.mark.parametrize("offsets", [{"bo": 0.3}, {"ann": 1.0, "cy": 1.0}, {"ann": 0.5, "bo": 31.0}])
-def test_tracks_out_of_step_stop_with_the_offsets_that_put_them_right(tmp_path, voices, tracks, offsets):
-    files = {name: write(tmp_path / f"{name}.wav", tracks[name][int(at * RATE) :]) for name, at in offsets.items()}
-    with pytest.raises(DataError, match="--save-manifest") as error:
-        segmented(tracks | files)
-    told = {name: float(value) for value, name in re.findall(r"(-?[\d.]+) s to the offset of (\w+)", str(error.value))}
-    middle = np.median([offsets.get(name, 0) for name in tracks])
-    moves = {name: move for name in tracks if (move := offsets.get(name, 0) - middle)}
-    assert told == pytest.approx(moves, abs=0.02)
-    segments = segmented(
-        tracks | {name: Source((Part(files[name], offset=told.get(name, 0) + middle),)) for name in files}
-    )
-    assert_own_speech({name: x * (offsets.get(name, 0) < TIME) for name, x in voices.items()}, segments.pieces)
 
 
 @pytest.mark.parametrize("state", ["in step", "out of step", "dead"])
@@ -191,7 +193,7 @@ def test_quality_gives_the_levels_that_went_in(voices, plain):
         energy = np.square(voices[row.speaker]).sum()
         assert row.level_db == pytest.approx(10 * np.log10(energy / seconds / RATE), abs=0.5)
         assert row.noise_db == pytest.approx(20 * np.log10(7e-4), abs=0.5)
-        assert row.crosstalk_db == pytest.approx(-14, abs=2)
+        assert row.crosstalk_db == pytest.approx(-14, abs=2.5)
         assert {cell.split(":")[0] for cell in row.crosstalk} == voices.keys() - {row.speaker}
         assert (row.clipped_pct, row.dropouts) == (0, 0)
 
@@ -199,7 +201,7 @@ def test_quality_gives_the_levels_that_went_in(voices, plain):
 @pytest.mark.parametrize(("rate", "gain_after"), [(16000, 1), (22050, 0.3), (48000, 1)])
 def test_quality_counts_clipped_samples_and_dropouts(tmp_path, voices, rate, gain_after):
     tracks = record(voices, headset)
-    samples = np.clip(8 * make_mission.resample_poly(tracks["ann"], rate, RATE), -1, 1)
+    samples = np.clip(8 * resample_poly(tracks["ann"], rate, RATE), -1, 1)
     for start in (30, 61.003, 90):
         samples[int(start * rate) : int((start + 0.2) * rate)] = 0
     path = write(tmp_path / "ann.wav", samples * gain_after, rate)

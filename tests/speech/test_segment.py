@@ -98,7 +98,7 @@ def test_a_track_that_ends_early_is_named_and_its_speech_goes_to_no_one_else(cal
     voices, truth = calls
     tracks = record(voices, room)
     segments = segmented({**tracks, "agent": tracks["agent"][: 100 * RATE]})
-    assert "agent has ended, so whatever that player said from 100 s to 215 s" in segments.notes["note"].item()
+    assert segments.gaps.query("speaker == 'agent'").to_numpy().tolist() == [["agent", 100, np.inf, "has ended"]]
     assert_clean((voices, truth.query("speaker == 'caller' or end < 100")), segments.pieces)
 
 

@@ -41,6 +41,8 @@ def carry_out(order: Order) -> Outcome:
             **order.values,
             "progress": lambda share: write_atomically(order.progress_file, str(share).encode()),
         }
+        if "clocks" in offered:
+            offered |= _mended_tracks(offered)
         result = function(**{name: offered[name] for name in inspect.signature(function).parameters if name in offered})
         return {name: order.store.put_table(getattr(result, name)) for name in order.stage.outputs}
     except SpeechprepError as error:
@@ -62,6 +64,19 @@ def _check_surroundings(order: Order) -> None:
     for part, own in software(order.stage, order.libraries).items():
         if own != order.software[part]:
             raise SpeechprepError(f"{part} differs on a worker. Give all machines the same install, and run again.")
+
+
+def _mended_tracks(offered: dict[str, Any]) -> dict[str, Any]:
+    from speechprep.ingest.mending import mended
+
+    tables = offered["clocks"], offered.get("bleed")
+    return {
+        "track": offered["track"] and mended(offered["track"], offered["speaker"], *tables),
+        **{
+            name: {speaker: mended(track, speaker, *tables) for speaker, track in offered[name].items()}
+            for name in offered.keys() & {"tracks", "heard"}
+        },
+    }
 
 
 def _read_input(order: Order, stored: list[tuple[str | None, str]]) -> Any:

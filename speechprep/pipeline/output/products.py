@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from speechprep.export.filenames import file_name
+from speechprep.ingest.source import Source
 from speechprep.pipeline.fingerprints import by_content, source_hash
 from speechprep.pipeline.missions import Mission
 from speechprep.pipeline.output.report import report_products
@@ -121,17 +122,42 @@ def _exports(plan: Plan, mission: Mission, code: str) -> Iterator[Product]:
         from speechprep.export.corrections import to_clips
 
         draft, kept = _draft(plan, mission), plan.read(mission.name, "utterances", "clock")[0]["utterance_id"]
-        for utterance, wav in to_clips(mission.tracks, draft.utterances[draft.utterances["utterance_id"].isin(kept)]):
+        for utterance, wav in to_clips(draft.tracks, draft.utterances[draft.utterances["utterance_id"].isin(kept)]):
             yield f"clips/{name}/{file_name(utterance)}.wav", wav
 
-    made = [job.tables for job in plan.jobs_of[mission.name] if job.stage.name in ("segment", "transcribe", "correct")]
-    key = [made, by_content(mission.tracks, plan.hashes), mission.facts["setup"], code]
+    def tracks() -> Files:
+        from speechprep.export.audio import wav_bytes
+        from speechprep.speech.subtraction import cleaned_track
+
+        heard, (pieces,), (leaks,) = _in_step(plan, mission), *(plan.read(mission.name, t) for t in ("pieces", "leaks"))
+        for speaker in mission.tracks:
+            yield f"tracks/{name}/{file_name(speaker)}.wav", wav_bytes(cleaned_track(heard, speaker, pieces, leaks))
+
+    made = [
+        job.tables
+        for job in plan.jobs_of[mission.name]
+        if job.stage.name in ("sync", "segment", "transcribe", "correct")
+    ]
+    key = [made, by_content(mission.facts["heard"], plan.hashes), mission.facts["setup"], code]
     later = [job.tables for job in plan.makers(mission.name, "utterances", "label")]
     coded = [later, [job.tables for job in plan.makers(mission.name, "uncorrected")]]
-    kinds = {"textgrid": (textgrid, None), "eaf": (eaf, media), "sheet": (sheet, coded), "clips": (clips, later)}
+    kinds = {
+        "textgrid": (textgrid, None),
+        "eaf": (eaf, media),
+        "sheet": (sheet, coded),
+        "clips": (clips, later),
+        "tracks": (tracks, None),
+    }
     for kind in dict.fromkeys(("textgrid", *plan.settings.export.formats)):
         make, also = kinds[kind]
         yield Product(f"{kind}/{name}", digest([key, also]), make)
+
+
+def _in_step(plan: Plan, mission: Mission) -> dict[str, Source]:
+    from speechprep.ingest.mending import mended
+
+    (clocks,) = plan.read(mission.name, "clocks")
+    return {name: mended(track, name, clocks) for name, track in mission.facts["heard"].items()}
 
 
 def _draft(plan: Plan, mission: Mission) -> "Draft":
@@ -140,4 +166,5 @@ def _draft(plan: Plan, mission: Mission) -> "Draft":
     from speechprep.export.corrections import Draft
 
     utterances, dropped = (pd.concat(plan.read(mission.name, table, "correct")) for table in ("utterances", "dropped"))
-    return Draft(mission.tracks, utterances, dropped, mission.start, mission.facts["setup"]["end"])
+    tracks = {name: track for name, track in _in_step(plan, mission).items() if name in mission.tracks}
+    return Draft(tracks, utterances, dropped, mission.start, mission.facts["setup"]["end"])

@@ -7,7 +7,7 @@ import numpy as np
 
 from speechprep.speech.frames import FRAME_RATE, to_frames
 from speechprep.speech.segmentation.cast import Cast
-from speechprep.speech.segmentation.gaps import Gap
+from speechprep.speech.segmentation.gaps import Gap, gap_mask
 from speechprep.speech.segmentation.pieces import Cut, margin_of
 
 # Bleed that could not be measured is taken to be under this share of a player's own voice.
@@ -22,7 +22,6 @@ def drop_bleed_in_gaps(cast: Cast, gaps: Mapping[str, list[Gap]]) -> Iterator[tu
     leaks = {(names[leak.source], names[leak.target]): leak for cut in cast.cuts.values() for leak, _ in cut.arriving}
     in_room = {name for pair, leak in leaks.items() if not leak.late for name in pair}
     absences = [(name, gap) for name in sorted(gaps) for gap in gaps[name]]
-    absences += [(name, Gap(0, np.inf, "is out of step")) for name in sorted(cast.unused)]
     for source, gap in absences:
         cuts = {name: cast.cuts[name] for name in cast.players if name in cast.cuts and name != source}
         talks = any(_hears_a_stranger(cuts[name], gap) for name in in_room & cuts.keys())
@@ -41,7 +40,8 @@ def drop_bleed_in_gaps(cast: Cast, gaps: Mapping[str, list[Gap]]) -> Iterator[tu
 def _hears_a_stranger(cut: Cut, gap: Gap) -> bool:
     sizes, loudness = _pieces_in(cut, gap)
     faint = sizes[loudness < USUAL_BLEED]
-    return bool(faint.sum() > USUALLY_FAINT * sizes.sum() or (faint > LONG).any())
+    placed = (cut.stranger & cut.voice & gap_mask([gap], len(cut.voice))).sum() > LONG
+    return bool(placed or faint.sum() > USUALLY_FAINT * sizes.sum() or (faint > LONG).any())
 
 
 def _pieces_in(cut: Cut, gap: Gap) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,7 @@ player speaks alone. Both are ratios within the mission, so no microphone's gain
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 
 import numpy as np
@@ -13,7 +13,8 @@ from scipy.ndimage import maximum_filter1d, median_filter, uniform_filter1d
 from scipy.signal import lfilter
 
 from speechprep.speech.frames import FRAME_RATE, to_frames
-from speechprep.speech.segmentation.delay import MAX_DELAY, SIMULTANEOUS, delayed, find_delays, shifted
+from speechprep.speech.segmentation.delay import BLOCK, MAX_DELAY, SIMULTANEOUS, delayed, find_delays, shifted
+from speechprep.speech.segmentation.talkers import Talker
 from speechprep.speech.segmentation.track import Track
 
 REVERBERATION_SECONDS = (0.4, 0.65, 1.0)
@@ -22,7 +23,8 @@ TAIL_ALLOWANCE = 1.3
 CHUNK = to_frames(0.4)
 GAIN_MEMORY = 15  # chunks of the source's speech
 MIN_LIKENESS = 0.6
-FEW_CHUNKS = 10  # may be alike by chance
+# A leak this weak, against each track's own voice, hides none of that voice.
+FAINT_LEAK = 10 ** (-15 / 10)
 # A sound that goes there and back between two microphones loses at least this much.
 MAX_ROUND_TRIP = 10 ** (-8 / 10)
 
@@ -36,10 +38,10 @@ class Leak:
     delays: np.ndarray
     reverberation: float
     gain: np.ndarray  # per frame
+    allowance: np.ndarray  # per frame: the multiple of the copy that is taken to explain a sound
     colour: np.ndarray  # per band
     typical_gain: float
     steadiness: float  # near 1 if the target holds all that the source does, as it must when the leak is real
-    support: float  # the share of the source's speech that was recognised on the target
 
     @property
     def delay(self) -> float:
@@ -48,6 +50,9 @@ class Leak:
     @property
     def late(self) -> bool:
         return self.delay > SIMULTANEOUS
+
+    def delay_at(self, frame: int) -> int:
+        return int(self.delays[frame // BLOCK])
 
     def copy_of(self, source: Track) -> np.ndarray:
         """The power that the target receives. Near a change of delay, either delay may hold."""
@@ -63,20 +68,28 @@ Copies = list[tuple[Leak, np.ndarray]]
 Pair = tuple[int, int]
 
 
-def find_leaks(tracks: list[Track], margin: float, slow: Mapping[Pair, int]) -> list[Leak]:
-    """First take the loudest track as the speaker's, then measure again on what that leaves unexplained.
+def find_leaks(
+    tracks: list[Track], talkers: Mapping[int, Talker], margin: float, slow: Mapping[Pair, int]
+) -> list[Leak]:
+    """Each is measured where its source's player speaks. `slow` gives the delay of each echo over `MAX_DELAY`.
 
-    `slow` gives the delay of each echo that is later than `MAX_DELAY`.
+    For a player with no known place, the loudest track is first taken as the speaker's, and then what that leaves
+    unexplained.
     """
     loudness = np.array(
         [uniform_filter1d(track.sound.sum(axis=1), 30) / (track.level * track.gain) for track in tracks]
     )
-    leaks = _leaks_from(tracks, list(loudness >= loudness.max(axis=0)), slow)
-    speaking = [
-        track.own_frames(total_copy(track, arriving_copies(tracks, leaks, index)), margin)
-        for index, track in enumerate(tracks)
-    ]
-    return _leaks_from(tracks, [maximum_filter1d(mask, 15) for mask in speaking], slow)
+    speaking = dict(enumerate(loudness >= loudness.max(axis=0)))
+    unplaced = ~np.any([talker.leading for talker in talkers.values()], axis=0)
+    for index, talker in talkers.items():
+        speaking[index] = talker.leading | (speaking[index] & unplaced & (tracks[index].speech > 0.5))
+    leaks = _leaks_from(tracks, talkers, speaking, slow)
+    if len(talkers) == len(tracks):
+        return leaks
+    for index in speaking.keys() - talkers.keys():
+        own = tracks[index].own_frames(total_copy(tracks[index], arriving_copies(tracks, leaks, index)), margin)
+        speaking[index] = maximum_filter1d(own, 15)
+    return _leaks_from(tracks, talkers, speaking, slow)
 
 
 def arriving_copies(tracks: list[Track], leaks: list[Leak], target: int) -> Copies:
@@ -84,24 +97,37 @@ def arriving_copies(tracks: list[Track], leaks: list[Leak], target: int) -> Copi
 
 
 def total_copy(track: Track, arriving: Copies) -> np.ndarray:
-    return sum((copy for _, copy in arriving), np.zeros_like(track.power))
+    """The power that a sound must stand out from to be the player's own."""
+    return sum((copy * leak.allowance[:, None] for leak, copy in arriving), np.zeros_like(track.power))
 
 
-def _leaks_from(tracks: list[Track], speaking: list[np.ndarray], slow: Mapping[Pair, int]) -> list[Leak]:
+def _leaks_from(
+    tracks: list[Track], talkers: Mapping[int, Talker], speaking: Mapping[int, np.ndarray], slow: Mapping[Pair, int]
+) -> list[Leak]:
     leaks = {}
     for pair in permutations(range(len(tracks)), 2):
         earliest = slow[pair] - MAX_DELAY // 2 if pair in slow else 0
         if leak := _measure_leak(tracks, *pair, speaking[pair[0]], earliest):
             leaks[pair] = leak
-    return [leak for leak in leaks.values() if not _is_mirror(leak, leaks.get((leak.target, leak.source)), tracks)]
+    return [
+        _between_talkers(leak, tracks, talkers) if placed else leak
+        for (source, target), leak in leaks.items()
+        if (placed := talkers.keys() >= {source, target} and not leak.late)
+        or not _is_mirror(leak, leaks.get((target, source)), tracks)
+    ]
+
+
+def _between_talkers(leak: Leak, tracks: list[Track], talkers: Mapping[int, Talker]) -> Leak:
+    """While the target's player speaks, much of what the source holds is that very voice, and no copy comes of it."""
+    cap = np.minimum(FAINT_LEAK * tracks[leak.target].level / tracks[leak.source].level / leak.gain.clip(1e-12), 1)
+    own, alone = talkers[leak.target].speaking, talkers[leak.target].speaking & ~talkers[leak.source].speaking
+    allowance = np.select([alone, own], [1, cap], leak.allowance).astype("float32")
+    return replace(leak, gain=np.where(alone, leak.gain * cap, leak.gain), allowance=allowance)
 
 
 def _is_mirror(leak: Leak, reverse: Leak | None, tracks: list[Track]) -> bool:
     """Whether the leak only takes a copy for the original, as when the source is a mix or its player never speaks."""
     source, target = tracks[leak.source], tracks[leak.target]
-    if leak.delay < -SIMULTANEOUS:
-        # Only recorders that are out of step let a copy come first, and then it is far weaker.
-        return leak.typical_gain * source.level / target.level > MAX_ROUND_TRIP
     if leak.late or reverse is None or reverse.late:
         return False
     if leak.typical_gain * reverse.typical_gain < MAX_ROUND_TRIP:
@@ -145,8 +171,10 @@ def _measure_leak(tracks: list[Track], source: int, target: int, speaking: np.nd
     colour = np.median((received_power[alike] + floor) / (sent_power[alike] * gains[alike, None] + floor), axis=0)
     typical = float(np.median(gains[alike]))
     lowest = np.quantile(_chunks(receiver.total).mean(axis=1)[loud] / strength[loud], 0.1)
-    steadiness, support = min(float(lowest / typical), 1), alike.sum() / (len(alike) + FEW_CHUNKS)
-    return Leak(source, target, delays, reverberation, gain, colour, typical, steadiness, support)
+    # Gain control makes a leak swing faster than it can be followed.
+    swing = np.quantile(gains[alike] / gain[rows[alike] * CHUNK + CHUNK // 2].clip(1e-12), 0.95)
+    allowance = np.full_like(gain, np.clip(swing / 1.5, 1, 10))
+    return Leak(source, target, delays, reverberation, gain, allowance, colour, typical, min(lowest / typical, 1))
 
 
 def _in_room(sound: np.ndarray, reverberation: float) -> np.ndarray:

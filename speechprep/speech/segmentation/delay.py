@@ -1,11 +1,14 @@
 """Find how late one track's onsets return on another."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import irfft, next_fast_len, rfft
 
 from speechprep.speech.frames import to_frames
 
 MAX_DELAY = to_frames(1.0)
+# No call is slower than this.
+MAX_ECHO = to_frames(3)
 MAX_OFFSET = to_frames(600)
 SIMULTANEOUS = to_frames(0.06)
 BLOCK = 512 - MAX_DELAY
@@ -14,18 +17,40 @@ DELAYS = np.arange(-MAX_DELAY, MAX_DELAY + 1)
 MIN_PEAK = 6.0
 
 
+def block_matches(sent: np.ndarray, received: np.ndarray, block: int, centre: int, reach: int) -> np.ndarray:
+    """For each block of the sent onsets, how well the received ones match at each lag within `reach` of `centre`."""
+    size, count = block + 2 * reach, -(-len(sent) // block)
+    frames = np.arange(count * block + 2 * reach) + centre - reach
+    around = received.take(frames, axis=0, mode="clip").T * ((frames >= 0) & (frames < len(received)))
+    blocks = np.pad(sent, ((0, count * block - len(sent)), (0, 0))).T.reshape(-1, count, block)
+    bands = zip(blocks, sliding_window_view(around, size, axis=1)[:, ::block], strict=True)
+    return irfft(sum(rfft(ours, size).conj() * rfft(theirs) for ours, theirs in bands), size)[:, : 2 * reach + 1]
+
+
+def overall_match(sent: np.ndarray, received: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every lag that two recorders may have, and how well the whole tracks' onsets match at it."""
+    longer = max(len(sent), len(received))
+    reach = min(MAX_OFFSET, longer * 3 // 4)
+    size, lags = next_fast_len(longer + reach, real=True), np.arange(-reach, reach + 1)
+    bands = zip(sent.T, received.T, strict=True)
+    match = irfft(sum(rfft(ours, size).conj() * rfft(theirs, size) for ours, theirs in bands), size)[lags]
+    # Chance matches grow with the length over which the tracks lie side by side.
+    overlap = np.minimum(len(sent), len(received) - lags) - np.maximum(-lags, 0)
+    return lags, match / np.sqrt(np.maximum(overlap, longer / 4))
+
+
+def standard_scores(matches: np.ndarray) -> np.ndarray:
+    """How far each match stands out along the last axis, in robust standard deviations."""
+    height = matches - np.median(matches, axis=-1, keepdims=True)
+    spread = 1.48 * np.median(np.abs(height), axis=-1, keepdims=True)
+    # Behind a noise gate most lags match nothing at all.
+    return height / np.maximum(spread, 0.7 * height.std(axis=-1, keepdims=True) + 1e-9)
+
+
 def find_delays(sent: np.ndarray, received: np.ndarray) -> np.ndarray | None:
     """The delay in frames for each block of frames, or None if the received onsets do not follow the sent ones."""
-    size = BLOCK + 2 * MAX_DELAY
-    received = np.pad(received, ((MAX_DELAY, 0), (0, 0)))
-    spectra = [
-        (rfft(sent[at : at + BLOCK], size, axis=0).conj() * rfft(received[at : at + size], size, axis=0)).sum(axis=1)
-        for at in range(0, len(sent), BLOCK)
-    ]
-    matches = irfft(np.array(spectra), size)[:, : len(DELAYS)]
+    matches = block_matches(sent, received, BLOCK, 0, MAX_DELAY)
     overall = _peak(matches.sum(axis=0), DELAYS >= -SIMULTANEOUS)
-    if overall is None:
-        overall = _peak(matches.sum(axis=0), DELAYS < 0)
     if overall is None:
         return None
     # The way through a room is fixed, but a call's delay changes with the network.
@@ -37,16 +62,15 @@ def find_delays(sent: np.ndarray, received: np.ndarray) -> np.ndarray | None:
     return np.array([local[block] for block in nearest])
 
 
-def find_lag(sent: np.ndarray, received: np.ndarray) -> tuple[int, bool]:
-    """The frames by which the received onsets best follow the sent ones, however far, and whether that is clear."""
-    reach = min(MAX_OFFSET, len(sent) * 3 // 4)
-    size = next_fast_len(len(sent) + reach)
-    spectrum = sum(
-        rfft(ours, size).conj() * rfft(theirs, size) for ours, theirs in zip(sent.T, received.T, strict=True)
-    )
-    lags = np.arange(-reach, reach + 1)
-    match = irfft(spectrum, size)[lags]
-    return int(lags[match.argmax()]), bool(match.max() > 2 * MIN_PEAK * match.std())
+def find_lags(sent: np.ndarray, received: np.ndarray) -> tuple[int, list[int]]:
+    """The frames by which the received onsets best follow the sent ones, and any echo over `MAX_DELAY` either way."""
+    lags = np.arange(-2 * MAX_ECHO, 2 * MAX_ECHO + 1)
+    scores = standard_scores(block_matches(sent, received, 4096 - 4 * MAX_ECHO, 0, 2 * MAX_ECHO).sum(axis=0))
+    peaks = [(scores * side).argmax() for side in (lags > 0, lags < 0)]
+    clear = max(1.5 * MIN_PEAK, scores.max() / 3)
+    return int(lags[scores.argmax()]), [
+        int(lags[at]) for at in peaks if abs(lags[at]) > MAX_DELAY and scores[at] > clear
+    ]
 
 
 def shifted(values: np.ndarray, lag: int) -> np.ndarray:

@@ -1,25 +1,60 @@
 """What a researcher should know about a mission's tracks before trusting whose speech is whose."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+
+import numpy as np
 
 from speechprep.speech.frames import FRAME_RATE, to_frames
 from speechprep.speech.segmentation.crosstalk import Leak
 from speechprep.speech.segmentation.delay import MAX_DELAY
-from speechprep.speech.segmentation.gaps import Gap
+from speechprep.speech.segmentation.gaps import Gap, gap_mask, last_words
+from speechprep.speech.segmentation.pieces import Cut
+from speechprep.speech.synchronisation.clocks import SLIGHT, Clock, losses
 
-# Recorders seldom start or stop at the very same moment.
-USUAL_SHORTFALL = to_frames(5)
+# Less speech than this by people without a track is only listed.
+MUCH = to_frames(10)
 
 
-def doubts_about_gaps(speaker: str, gaps: list[Gap], length: int) -> Iterator[str]:
-    """One note for each cause, with its longest gap."""
-    for cause in dict.fromkeys(gap.cause for gap in gaps):
-        sizes = {gap: min(gap.stop, length) - gap.first for gap in gaps if gap.cause == cause}
-        if (lost := sum(sizes.values())) > USUAL_SHORTFALL:
-            first = max(sizes, key=sizes.__getitem__).first
-            span = f"from {first / FRAME_RATE:.0f} s to {(first + max(sizes.values())) / FRAME_RATE:.0f} s"
-            more = f", and {lost / FRAME_RATE:.0f} s in all" if len(sizes) > 1 else ""
-            yield f"the track of {speaker} {cause}, so whatever that player said {span} is missing{more}."
+def doubts_about_clock(speaker: str, clock: Clock, length: int) -> Iterator[str]:
+    start, drift, lost = clock[0].start, clock[0].speed - 1, losses(clock)
+    found = {
+        f"started {start:.2f} s late": start > SLIGHT,
+        f"started {-start:.2f} s before the shared clock, which leaves that much out": start < -SLIGHT,
+        f"ran {abs(drift) * 1e6:.0f} ppm {'fast' if drift > 0 else 'slow'}": abs(drift) * length > SLIGHT * FRAME_RATE,
+        f"lost {lost.clip(0).sum():.2f} s": lost.clip(0).sum() > SLIGHT,
+        f"held {-lost.clip(max=0).sum():.2f} s too much": lost.clip(max=0).sum() < -SLIGHT,
+    }
+    if any(found.values()):
+        yield f"the track of {speaker} was put in step: it {' and '.join(filter(found.get, found))}."
+
+
+def doubts_about_mix_lags(mixes: Mapping[str, list[str]], lags: Mapping[tuple[str, str], int]) -> Iterator[str]:
+    """The players of a call reach a mix at different delays, but not seconds apart."""
+    for mix, held in mixes.items():
+        for one, other in combinations(held, 2):
+            if abs(apart := lags[one, mix] - lags[other, mix]) > MAX_DELAY:
+                yield (
+                    f"the tracks are out of step by their mix. In a manifest, add {abs(apart) / FRAME_RATE:.2f} s to "
+                    f"the offset of {one if apart > 0 else other}"
+                )
+
+
+def doubts_about_silence(speaker: str, cut: Cut, others: list[Cut], gaps: list[Gap]) -> Iterator[str]:
+    """Behind a noise gate, nothing tells a microphone that died from a player who has stopped talking."""
+    if (last := last_words(cut, others)) and not gap_mask(gaps, len(cut.voice))[last:].mean() > 0.5:
+        yield (
+            f"{speaker} took part, but says nothing in the last {(len(cut.voice) - last) / FRAME_RATE:.0f} s. "
+            "Check that the microphone still worked."
+        )
+
+
+def doubts_about_strangers(cuts: list[Cut], gaps: Mapping[str, list[Gap]]) -> Iterator[str]:
+    heard = np.any([cut.stranger & cut.voice & ~cut.kept for cut in cuts], axis=0)
+    # A player whose track has a gap is a stranger for that time, which is told already.
+    heard &= ~gap_mask([gap for own in gaps.values() for gap in own], len(heard))
+    if heard.sum() > MUCH:
+        yield f"{heard.sum() / FRAME_RATE:.0f} s of speech by someone without a track were left out. See dropped.csv."
 
 
 def doubts_about_echo(speakers: list[str], leaks: list[Leak]) -> Iterator[str]:

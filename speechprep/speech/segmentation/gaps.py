@@ -16,6 +16,7 @@ MIN_GAP = to_frames(2)
 LONG_PAUSE = to_frames(3)
 NEIGHBOURS = 7  # pauses on each side
 MIN_UNHEARD = to_frames(8)  # of the other players' speech
+LONG_SILENCE, UNLIKELY = to_frames(90), 1e-3
 # How far a dead microphone falls under what it gave in the pauses around.
 FALL = 10 ** (-12 / 10)
 
@@ -33,7 +34,9 @@ def find_gaps(cut: Cut, recorded: np.ndarray, others: list[Cut]) -> list[Gap]:
     """`recorded` is as long as the track's files reach. `others` are all cuts, as the leaks count them."""
     pauses = np.zeros_like(cut.voice)
     pauses[: len(recorded)] = recorded & ~cut.kept[: len(recorded)]
-    silent = pauses & mask_of(np.array([*_silences(cut, pauses), *_deafness(cut, others)]), len(pauses))
+    silent = pauses & mask_of(
+        np.array([*_silences(cut, pauses), *_deafness(cut, others), *_only_hiss(cut, others)]), len(pauses)
+    )
     gaps = [Gap(first, stop, "is interrupted" if first else "starts late") for first, stop in runs(~recorded)]
     gaps += [Gap(first, stop, "falls silent") for first, stop in runs(silent)]
     return [*sorted(gaps), Gap(len(recorded), np.inf, "has ended")]
@@ -54,6 +57,23 @@ def dead_gap(track: Track, recorded: np.ndarray, hears: list[str], original: str
 
 def gap_mask(gaps: list[Gap], length: int) -> np.ndarray:
     return mask_of(np.array([(gap.first, min(gap.stop, length)) for gap in gaps], int), length)
+
+
+def last_words(cut: Cut, others: list[Cut]) -> int | None:
+    """The frame after which a player says no more, if the others then take more turns than chance allows."""
+    last = cut.spans[-1, 1]
+    own, *theirs = (runs(one.kept, LONG_PAUSE)[:, 0] for one in (cut, *(other for other in others if other is not cut)))
+    turns = np.concatenate([np.empty(0), *theirs])
+    chance = (1 - len(own) / (len(own) + (turns < last).sum() + 1)) ** (turns >= last).sum()
+    return int(last) if chance < UNLIKELY and len(cut.voice) - last > LONG_SILENCE else None
+
+
+def _only_hiss(cut: Cut, others: list[Cut]) -> Iterator[np.ndarray]:
+    """A headset that still works picks up a breath or a rustle now and then."""
+    if last := last_words(cut, others):
+        track, rest = cut.track, slice(last + LONG_PAUSE, None)
+        if track.live[rest].mean() > 0.5 and uniform_filter1d(track.total[rest], 10).max() < 3 * track.noise.sum():
+            yield np.array([rest.start, len(cut.voice)])
 
 
 def _silences(cut: Cut, pauses: np.ndarray) -> list[np.ndarray]:
@@ -88,7 +108,7 @@ def _deafness(cut: Cut, others: list[Cut]) -> Iterator[np.ndarray]:
     # A microphone that is unplugged may hum more loudly than it did.
     floor = np.maximum(minimum_filter1d(power, LONG_PAUSE, mode="nearest"), track.noise.sum() / 2)
     heard = power > 3 * floor
-    due = (expected > 30 * track.noise.sum()) & track.live & ~kept
+    due = (expected > 8 * track.noise.sum()) & track.live & ~kept
     deaf = [span for span in runs(~heard) if due[slice(*span)].sum() >= MIN_UNHEARD]
     elsewhere = due & ~mask_of(np.array(deaf), len(due))
     if np.count_nonzero(heard & elsewhere) > 0.8 * elsewhere.sum() > MIN_UNHEARD:

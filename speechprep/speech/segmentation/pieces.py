@@ -7,9 +7,12 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from speechprep.config import SegmentSettings
+from speechprep.ingest.source import Audio
 from speechprep.speech.frames import FRAME_RATE, mask_of, runs, to_frames
 from speechprep.speech.segmentation.crosstalk import MIN_LIKENESS, Copies, Leak, arriving_copies, total_copy
+from speechprep.speech.segmentation.talkers import Talker
 from speechprep.speech.segmentation.track import Track
+from speechprep.speech.segmentation.vad import speech_probability
 
 MIN_SPEECH = to_frames(0.08)
 MIN_REJECTED = to_frames(0.2)
@@ -23,6 +26,8 @@ BREATH, DOUBTFUL = 10 ** (-27 / 10), 0.6
 MAX_PIECE = to_frames(20)
 # Another speaker dominates a frame when the expected copy is this share of its power.
 DOMINATED = 0.5
+OTHER_VOICE = "other voice"
+STANDS_OUT = 10 ** (7 / 10)
 SCRAPS = 0.03  # of the speech that a track hears
 
 
@@ -34,6 +39,7 @@ class Cut:
     voice: np.ndarray  # the frames that sound like anyone's speech
     speech: np.ndarray  # the voice detector's probability
     own: np.ndarray  # the frames near those that no copy explains
+    stranger: np.ndarray  # the frames in which someone without a track is heard
     arriving: Copies  # each copy's power by frame, over all bands
     spans: np.ndarray
 
@@ -49,7 +55,11 @@ class Cut:
         """A track with nothing but cross-talk still gives a few scraps, none of them louder than the cross-talk."""
         if self.kept.sum() > SCRAPS * self.voice.sum():
             return True
-        return any(self.track.loudest(*span) > self.track.level / 4 for span in self.spans)
+        unexplained = self.track.total - 4 * self.copied
+        return any(
+            self.track.loudest(*span) > self.track.level / 4 and unexplained[slice(*span)].sum() > 0
+            for span in self.spans
+        )
 
     def dominated(self) -> np.ndarray:
         """The spans in which another speaker is the louder one, also outside pieces, where a person may draw one."""
@@ -67,7 +77,9 @@ class Cut:
         for span in runs(self.voice & ~beside_kept, MIN_REJECTED):
             frames = slice(*span)
             copies = [copy[frames].sum() for _, copy in self.arriving]
-            if sum(copies) > 0.2 * self.track.total[frames].sum():
+            if self.stranger[frames].mean() > 0.5:
+                yield span, OTHER_VOICE, ""
+            elif sum(copies) > 0.2 * self.track.total[frames].sum():
                 leak = self.arriving[int(np.argmax(copies))][0]
                 late = f", {leak.delay / FRAME_RATE:.2f} s late" if leak.late else ""
                 yield span, "echo" if leak.late else "cross-talk", f"from {speakers[leak.source]}{late}"
@@ -75,17 +87,29 @@ class Cut:
                 yield span, "too faint or short", ""
 
 
-def cut_track(tracks: list[Track], leaks: list[Leak], index: int, speech: np.ndarray, settings: SegmentSettings) -> Cut:
-    """`speech` is the voice detector's probability on the track at `index`."""
+def cut_track(
+    audio: Audio, tracks: list[Track], leaks: list[Leak], index: int, talker: Talker | None, settings: SegmentSettings
+) -> Cut:
+    """The pieces of the track at `index`, whose sound `audio` is."""
     track, margin = tracks[index], margin_of(settings)
+    speech, nowhere = track.speech, np.zeros(len(track.speech), bool)
+    _, placed, stranger = talker or (nowhere, nowhere, nowhere)
     voice = _voice(speech, settings.vad_threshold)
     arriving = arriving_copies(tracks, leaks, index)
     copy = total_copy(track, arriving)
-    own = track.own_frames(copy, margin) & maximum_filter1d(voice, 2 * VAD_SLACK + 1)
-    found = _pieces(track, own, voice, speech, to_frames(settings.min_pause))
+    own = track.own_frames(copy, margin) & maximum_filter1d(voice, 2 * VAD_SLACK + 1) & (placed | ~stranger)
+    # The detector also answers to a copy, so it must find speech in what the copy leaves, such as keys or music.
+    contested = ~placed & (maximum_filter1d(copy.sum(axis=1), 4 * VAD_SLACK + 1) > track.noise.sum() / 2)
+    left = np.sqrt((1 - margin * copy / (uniform_filter1d(track.power, 3, axis=0) + track.noise)).clip(0))
+    speech = np.where(contested, speech_probability(audio, track.level, _solid(own) & contested, left), speech)
+    spoken = _voice(speech, settings.vad_threshold)
+    own &= maximum_filter1d(spoken, 2 * VAD_SLACK + 1)
+    found = _pieces(track, own, spoken, speech, to_frames(settings.min_pause))
     spans = [span for span in found if not _is_copy(span, track, tracks, copy, margin)]
+    if talker:
+        spans = [span for span in spans if _is_from_place(span, track, talker)]
     totals = [(leak, power.sum(axis=1)) for leak, power in arriving]
-    return Cut(track, voice, speech, own, totals, np.array(spans, int).reshape(-1, 2))
+    return Cut(track, voice, speech, own, stranger, totals, np.array(spans, int).reshape(-1, 2))
 
 
 def margin_of(settings: SegmentSettings) -> float:
@@ -98,11 +122,15 @@ def _voice(speech: np.ndarray, threshold: float) -> np.ndarray:
     return mask_of(np.array(spans), len(speech))
 
 
+def _solid(own: np.ndarray) -> np.ndarray:
+    """A stray frame or two beside a piece must not stretch it."""
+    return mask_of(np.array([span for span in runs(own, 3) if span[1] - span[0] >= 4]), len(own))
+
+
 def _pieces(
     track: Track, own: np.ndarray, voice: np.ndarray, speech: np.ndarray, min_pause: int
 ) -> Iterator[tuple[int, int]]:
-    # A stray frame or two beside a piece must not stretch it.
-    solid = mask_of(np.array([span for span in runs(own, 3) if span[1] - span[0] >= 4]), len(own))
+    solid = _solid(own)
     for first, stop in runs(solid, min_pause):
         if np.count_nonzero(solid[first:stop] & voice[first:stop]) < MIN_SPEECH:
             continue
@@ -128,6 +156,15 @@ def _edges(power: np.ndarray, speech: np.ndarray, level: float) -> np.ndarray:
     soon = np.maximum(speech, np.r_[speech[VAD_SLACK // 2 :], np.zeros(VAD_SLACK // 2)])
     spoken = np.flatnonzero((share > LOUD) | ((share > SOFT) & (soon > 0.7 * speech.max())))
     return np.array([spoken[0], spoken[-1] + 1])
+
+
+def _is_from_place(span: tuple[int, int], track: Track, talker: Talker) -> bool:
+    """A sound without the player's delays must at least stand out from the noise, and a faint one from a stranger."""
+    first, stop = span
+    beside_stranger = talker.stranger[max(first - VAD_SLACK, 0) : stop + VAD_SLACK].any()
+    if beside_stranger and stop - first < 4 * VAD_SLACK and track.loudest(*span) < track.level / 20:
+        return False
+    return bool(talker.speaking[first:stop].any() or track.loudest(*span) > STANDS_OUT * track.noise.sum())
 
 
 def _is_copy(span: tuple[int, int], track: Track, tracks: list[Track], copy: np.ndarray, margin: float) -> bool:

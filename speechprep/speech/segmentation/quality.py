@@ -9,6 +9,7 @@ from scipy.ndimage import minimum_filter1d, uniform_filter1d
 from speechprep.speech.frames import FRAME_RATE, runs
 from speechprep.speech.segmentation.gaps import MIN_GAP
 from speechprep.speech.segmentation.meter import FULL_SCALE
+from speechprep.speech.synchronisation.clocks import Clock, losses
 from speechprep.tables import Schema
 
 QUALITY: Schema = {
@@ -19,6 +20,7 @@ QUALITY: Schema = {
     "dropout_seconds": "float64",
     "crosstalk_db": "float64",
     "crosstalk": "object",
+    **dict.fromkeys(("offset", "drift_ppm", "lost_seconds"), "float64"),
 }
 # A track that is digitally silent for more than this share of its time has a noise gate.
 GATED = 0.1
@@ -51,6 +53,15 @@ def describe_crosstalk(heard: dict[str, float]) -> dict[str, Any]:
     return {
         "crosstalk_db": decibels(heard[ranked[0]]) if heard else np.nan,
         "crosstalk": [f"{source}: {decibels(heard[source]):.0f} dB" for source in ranked],
+    }
+
+
+def describe_clock(clock: Clock) -> dict[str, float]:
+    """What putting the track in step found, beyond the offset that a manifest gave."""
+    return {
+        "offset": round(clock[0].start, 3) + 0.0,
+        "drift_ppm": round((clock[0].speed - 1) * 1e6, 1) + 0.0,
+        "lost_seconds": round(float(losses(clock).sum()), 3) + 0.0,
     }
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from speechprep.config import SegmentSettings
 from speechprep.errors import DataError
+from speechprep.ingest.source import Source
 from speechprep.speech.frames import FRAME_RATE
 from speechprep.speech.segmentation.activity import SILENT_FRAME
 from speechprep.speech.segmentation.bleed import drop_bleed_in_gaps
@@ -15,13 +16,25 @@ from speechprep.speech.segmentation.cast import Cast
 from speechprep.speech.segmentation.doubts import (
     doubt_about_dead,
     doubt_about_mix,
+    doubts_about_clock,
     doubts_about_echo,
-    doubts_about_gaps,
+    doubts_about_mix_lags,
+    doubts_about_silence,
+    doubts_about_strangers,
 )
 from speechprep.speech.segmentation.gaps import Gap, dead_gap, find_gaps, gap_mask
-from speechprep.speech.segmentation.quality import QUALITY, describe_crosstalk, describe_signal
-from speechprep.tables import DROPPED, GAPS, NOTES, PIECES, SPANS, make_table
+from speechprep.speech.segmentation.quality import (
+    QUALITY,
+    decibels,
+    describe_clock,
+    describe_crosstalk,
+    describe_signal,
+)
+from speechprep.speech.synchronisation.clocks import on_shared_clock
+from speechprep.tables import DROPPED, FAULTS, GAPS, NOTES, PIECES, SPANS, make_table
 
+# Each piece of `source`'s speech as it arrives on the track of `speaker`, and how loud against that player's own.
+LEAKS = {**SPANS, "source": "str", "delay": "float64", "decibels": "float64"}
 # The mean power of speech, as a share of that of its loud syllables.
 USUAL_POWER = 0.2
 
@@ -37,16 +50,27 @@ class Segments(NamedTuple):
     notes: pd.DataFrame
     quality: pd.DataFrame
     gaps: pd.DataFrame
+    leaks: pd.DataFrame
+    faults: pd.DataFrame
 
 
 def segment_mission(
+    heard: Mapping[str, Source],
     frames: Mapping[str, pd.DataFrame],
     signal: Mapping[str, pd.DataFrame],
+    delays: pd.DataFrame,
     listeners: Sequence[str],
     settings: SegmentSettings,
 ) -> Segments:
-    """The tables are each speaker's from `measure_activity`. The tracks of `listeners` only explain cross-talk."""
-    cast = Cast(frames, listeners, settings)
+    """The tracks that are `heard` must be in step. Those of `listeners` only explain cross-talk.
+
+    The tables are those of `measure_activity` for each track, and `delays` that of `synchronise`.
+    """
+    frames = {name: on_shared_clock(table, heard[name].stretches, SILENT_FRAME) for name, table in frames.items()}
+    signal = {
+        name: on_shared_clock(signal[name], heard[name].stretches, [0] * signal[name].shape[1]) for name in frames
+    }
+    cast = Cast(heard, frames, delays, listeners, settings)
     if len(cast.players) < 2:
         found = f"only {cast.players[0]} has" if cast.players else "no player has"
         raise DataError(f"{found} a track. A mission needs one audio file per player, and two or more.")
@@ -77,6 +101,8 @@ def segment_mission(
         make_table(NOTES, _notes(cast, gaps)),
         make_table(QUALITY, [_quality(cast, name, signal[name], gaps.get(name, [])) for name in frames]),
         make_table(GAPS, [(name, *gap.seconds(), gap.cause) for name in cast.players for gap in gaps[name]]),
+        make_table(LEAKS, [row for name in cuts for row in _leaks(cast, name)]),
+        make_table(FAULTS, doubts_about_mix_lags(cast.mixes, cast.lags)),
     )
 
 
@@ -89,30 +115,44 @@ def _without_dead_air(cast: Cast, gaps: Gaps) -> Cast:
             frames[name].iloc[np.flatnonzero(hiss)] = SILENT_FRAME
     if all(frames[name] is cast.frames[name] for name in frames):
         return cast
-    again = Cast(frames, cast.listeners, cast.settings)
+    again = Cast(cast.audio, frames, cast.delays, cast.listeners, cast.settings)
     again.settle()
     return again if again.cuts.keys() == cast.cuts.keys() and again.dead.keys() == cast.dead.keys() else cast
 
 
 def _power(cast: Cast, name: str) -> float:
-    """That of a player's own speech, or a guess at it if none was found."""
+    """That of a player's own speech without the track's noise or hum, or a guess at it if none was found."""
     cut = cast.cuts.get(name)
-    return (
-        cut.track.total[cut.own & cut.kept].mean() if cut and len(cut.spans) else USUAL_POWER * cast.track(name).level
-    )
+    if not cut or not len(cut.spans):
+        return USUAL_POWER * cast.track(name).level
+    power = cut.track.total[cut.own & cut.kept].mean()
+    return max(power - cut.track.noise.sum(), power / 2)
+
+
+def _leaks(cast: Cast, name: str) -> Iterator[tuple[Any, ...]]:
+    names, own = list(cast.cuts), _power(cast, name)
+    for leak, copy in cast.cuts[name].arriving:
+        source = names[leak.source]
+        for span in cast.cuts[source].spans:
+            delay = leak.delay_at(span[0]) if leak.late else 0
+            loudness = decibels(copy[slice(*span + delay)].sum() / np.ptp(span) / own + 1e-12)
+            yield name, *(span + delay) / FRAME_RATE, source, delay / FRAME_RATE, loudness
 
 
 def _notes(cast: Cast, gaps: Gaps) -> Iterator[str]:
     for name in cast.frames:
         if name in cast.listeners:
             continue
+        if name not in cast.mixes:
+            yield from doubts_about_clock(name, cast.audio[name].stretches, cast.length)
         if name in cast.mixes:
             yield doubt_about_mix(name, sorted(cast.mixes[name]))
         elif name in cast.dead:
             yield doubt_about_dead(name, gaps[name][0])
         else:
-            yield from doubts_about_gaps(name, gaps[name], cast.length)
             yield from doubts_about_echo(list(cast.cuts), [leak for leak, _ in cast.cuts[name].arriving])
+            yield from doubts_about_silence(name, cast.cuts[name], list(cast.cuts.values()), gaps[name])
+    yield from doubts_about_strangers(list(cast.cuts.values()), gaps)
 
 
 def _quality(cast: Cast, name: str, signal: pd.DataFrame, gaps: list[Gap]) -> dict[str, Any]:
@@ -127,4 +167,5 @@ def _quality(cast: Cast, name: str, signal: pd.DataFrame, gaps: list[Gap]) -> di
         "kind": next(kind for kind, members in kinds.items() if name in members),
         **describe_signal(signal, spoken, gap_mask(gaps, cast.length)),
         **describe_crosstalk(heard),
+        **describe_clock(cast.audio[name].stretches),
     }

@@ -13,11 +13,13 @@ DIGITAL_SILENCE = 2e-15
 # A gate opens for an utterance. A mute button or a dropout leaves longer stretches.
 LONGEST_GATE = to_frames(30)
 GAIN_SPAN = to_frames(45)
+STEEP = 1.0
 
 
 @dataclass(frozen=True)
 class Track:
     power: np.ndarray  # frames by bands
+    speech: np.ndarray  # the voice detector's probability
 
     @cached_property
     def total(self) -> np.ndarray:
@@ -45,6 +47,10 @@ class Track:
         """Each band's mean power when nobody speaks, and at least 60 dB under speech."""
         smooth = uniform_filter1d(self.power, 10, axis=0)[minimum_filter1d(self.live, 15)][::5]
         quiet = 2 * np.quantile(smooth, 0.05, axis=0) if len(smooth) else np.zeros(self.power.shape[1])
+        # Gain control or music fills the pauses with more than the quietest moments hold.
+        pauses = (minimum_filter1d(self.live & (self.speech < 0.1), 41))[minimum_filter1d(self.live, 15)][::5]
+        if self.speech.any() and pauses.sum() > 40:
+            quiet = np.maximum(quiet, np.median(smooth[pauses], axis=0))
         if len(openings := runs(self.live)) > 1 and np.median(np.diff(openings)) < LONGEST_GATE:
             # Behind a tight gate even the quietest frames are speech.
             quiet *= min(1, 1e-3 * self.level / (quiet.sum() + DIGITAL_SILENCE))
@@ -62,8 +68,9 @@ class Track:
 
     @property
     def onsets(self) -> np.ndarray:
+        """The change of each band's log power, capped so that a click or a gate counts no more than a syllable."""
         loudness = np.log(self.power + 3 * self.noise)
-        return np.pad(loudness[2:] - loudness[:-2], ((1, 1), (0, 0)))
+        return np.pad(loudness[2:] - loudness[:-2], ((1, 1), (0, 0))).clip(-STEEP, STEEP)
 
     def loudest(self, first: int, stop: int) -> float:
         """The power of a stretch's loudest syllable, on the scale of `level`."""

@@ -8,9 +8,8 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from speechprep.ingest.source import Audio
 from speechprep.speech.frames import FRAME_RATE, runs, to_frames
-from speechprep.speech.segmentation.activity import BANDS, measure_activity
+from speechprep.speech.segmentation.activity import as_track, measure_activity
 from speechprep.speech.segmentation.pieces import cut_at_lulls
-from speechprep.speech.segmentation.track import Track
 from speechprep.tables import make_table
 
 # `span` is the interval's row. Nothing before `earliest` or after `latest` is heard: it may be a neighbour's word.
@@ -24,8 +23,8 @@ SYLLABLE, MIN_PAUSE = to_frames(0.2), to_frames(1)
 
 def pieces_within(track: Audio, spans: pd.DataFrame) -> pd.DataFrame:
     """In order of start. An interval with no voice of the player in it, or past the track's end, has none."""
-    frames = measure_activity(track).frames
-    heard, speech = Track(10 ** (frames[BANDS].to_numpy("float32") / 10)), frames["speech"].to_numpy("float32")
+    heard = as_track(measure_activity(track).frames)
+    speech = heard.speech
     power = uniform_filter1d(heard.total, SYLLABLE)
     own = (speech > VOICE) & (power > CROSSTALK * heard.level)
     rows = []

@@ -1,0 +1,120 @@
+"""Learn from a mission itself where in the room each player sits, and whether someone without a track talks too."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import gaussian_filter1d, median_filter, uniform_filter1d
+from scipy.optimize import linear_sum_assignment
+from scipy.signal import find_peaks
+
+from speechprep.speech.segmentation.room import Pattern, Room
+from speechprep.speech.synchronisation.delays import BIN, BINS
+
+FEWEST = 10  # steps from which a pattern is learned
+# Where less of the speech is shared as a waveform, the levels alone must do.
+SHARED = 0.25
+# Arriving a millisecond sooner shows that a talker is nearer about as well as being this many decibels louder.
+DB_PER_MS = 1.5
+# A stranger is at least this many bins from a player's place, and this many decibels further from the microphone.
+APART, FURTHER = 8, 2.5
+
+
+def player_patterns(room: Room) -> dict[int, Pattern]:
+    """The pattern of each track's player who has one. A first guess by nearness trains better ones."""
+    if room.telling.sum() < max(2 * FEWEST, SHARED * room.loud.sum()):
+        return {}
+    nearness, players = _nearness(room), list(range(len(room.tracks)))
+    while len(players) > 1:
+        talker = _nearest(nearness[:, players], room.telling)
+        for _ in range(3):
+            members = [own for one in np.unique(talker) if (own := room.telling & (talker == one)).sum() >= FEWEST]
+            if len(members) < 2:
+                return {}
+            patterns = [room.pattern(own) for own in members]
+            talker = uniform_filter1d(room.evidence(patterns), 5, axis=0).argmax(axis=1)
+        near = np.array([nearness[own].mean(axis=0) for own in members])
+        # No gain or delay of a track changes which way of handing out the tracks puts everyone nearest.
+        owners = np.take(players, linear_sum_assignment((near - near.mean(axis=0))[:, players], maximize=True)[1])
+        doubles = [
+            owners[at]
+            for pair in map(list, combinations(range(len(owners)), 2))
+            if not _are_two(room, owners[pair], [patterns[at] for at in pair], near[pair])
+            for at in pair
+        ]
+        if not doubles:
+            return dict(zip(owners.tolist(), patterns, strict=True))
+        players.remove(min(doubles, key=lambda one: room.tracks[one].clarity))
+    return {}
+
+
+def stranger_steps(room: Room, players: dict[int, Pattern], leader: np.ndarray) -> np.ndarray:
+    """The steps that pass for a player's in `leader`, but are someone else's. None unless there are enough."""
+    strange = np.zeros(len(leader), bool)
+    for (pair, player), peaks in room.main.groupby(["pair", leader[room.main["step"]]]):
+        if player in room.pairs[pair] and (other := room.pairs[pair].sum() - player) in players:
+            # In an overlap, the strongest delay may be another player's.
+            known = np.array([players[one].delays[pair] for one in players.keys() - {player}])
+            unknown = (known < known.max(axis=1, keepdims=True) / 3).all(axis=0)[peaks["bin"]]
+            strange[_elsewhere(room, pair, player, players[other], peaks[unknown])] = True
+    return strange & (strange.sum() >= FEWEST / 2)
+
+
+def _nearness(room: Room) -> np.ndarray:
+    """Steps by tracks: how much louder and sooner each has the sound, in decibels."""
+    lead = uniform_filter1d(room.levels[..., 0], 3, axis=0)
+    for pair, own in room.main.groupby("pair"):
+        late = median_filter(own["bin"].to_numpy() - BINS // 2, 5) * BIN * 1000
+        lead[:, pair] += DB_PER_MS * np.interp(np.arange(len(lead)), own["step"], late)
+    tracks = np.eye(len(room.tracks))
+    return lead @ (tracks[room.pairs[:, 0]] - tracks[room.pairs[:, 1]]) / len(tracks)
+
+
+def _nearest(nearness: np.ndarray, telling: np.ndarray) -> np.ndarray:
+    """The nearest track in each step, after taking out what each track's own gain and delay add."""
+    bias = np.quantile(nearness[telling], [0.03, 0.97], axis=0).mean(axis=0)
+    for _ in range(5):
+        nearest = (nearness - bias).argmax(axis=1)
+        bias = pd.DataFrame(nearness[telling]).groupby(nearest[telling]).mean().mean().to_numpy()
+    return nearest
+
+
+def _are_two(room: Room, owners: np.ndarray, patterns: list[Pattern], near: np.ndarray) -> bool:
+    """Whether two patterns are two people's. The track of a silent player is handed a part of someone else's speech."""
+    (pair,) = np.flatnonzero((room.pairs == np.sort(owners)).all(axis=1))
+    ours, theirs = (pattern.delays[pair] for pattern in patterns)
+    if ours @ theirs >= 0.8 * np.linalg.norm(ours) * np.linalg.norm(theirs):
+        return False
+    contrast = (near[:, owners] * [[1, -1], [-1, 1]]).sum()
+    # A talker who moves gives some contrast too, but then one track is plainly the fainter and the noisier.
+    one, other = (room.tracks[owner] for owner in owners)
+    unlike = np.abs(10 * np.log10([one.level / other.level, one.clarity / other.clarity])).min()
+    return bool(contrast > (1.5 if unlike < 5 else 10))
+
+
+def _elsewhere(room: Room, pair: int, player: int, other: Pattern, peaks: pd.DataFrame) -> np.ndarray:
+    """The steps from another place than the player's, and from further away.
+
+    A player who moves stays as loud on a worn microphone, and one who speaks softly stays in place.
+    """
+    steps, bins = peaks["step"].to_numpy(), median_filter(peaks["bin"].to_numpy(), 5)
+    side = 1 if room.pairs[pair, 0] == player else -1
+    loudness, lead = room.loudness[steps, player], side * room.levels[steps, pair, 0]
+    density = gaussian_filter1d(np.bincount(bins, minlength=BINS).astype(float), 2)
+    places = {at: np.abs(bins - at) <= APART // 2 for at in find_peaks(density, 0.5, distance=APART + 1)[0]}
+    tops = {at: np.quantile(loudness[own], 0.85) for at, own in places.items() if own.sum() >= FEWEST / 2}
+    settled = [at for at in tops if places[at].sum() >= 3 * FEWEST]
+    if not settled:
+        return steps[:0]
+    home = max(settled, key=lambda at: tops[at] + np.median(lead[places[at]]))
+    halfway = (np.median(lead[places[home]]) - side * other.levels[pair, 0]) / 2
+    found = np.zeros(len(steps), bool)
+    for at, top in tops.items():
+        # Noise evens out the levels of faint sounds, so like is compared with like.
+        alike = np.abs(loudness - top + 3) < 5
+        if top < tops[home] - FURTHER and (places[home] & alike).any() and (places[at] & alike).any():
+            less = np.median(lead[places[home] & alike]) - np.median(lead[places[at] & alike])
+            always_faint = at in settled and top < tops[home] - 3 * FURTHER
+            if less > max(FURTHER, 0 if always_faint else halfway / 2):
+                found |= places[at] & (uniform_filter1d(places[at].astype(float), 7) > 0.6)
+    return steps[found]

@@ -1,0 +1,34 @@
+"""The probability of speech in each frame of a track, from Silero's voice activity detector."""
+
+import numpy as np
+from faster_whisper.vad import get_vad_model
+
+from speechprep.ingest.audio import read_spans
+from speechprep.ingest.source import Audio
+from speechprep.speech.frames import MODEL_RATE
+from speechprep.speech.segmentation.bands import HOP, filtered
+
+STEP = 512
+BLOCK = 32 * STEP
+LEAD_IN = 8 * STEP
+LOUD_RMS = 0.15
+
+
+def speech_probability(track: Audio, level: float, wanted: np.ndarray, gains: np.ndarray | None = None) -> np.ndarray:
+    """The detector's verdict around the `wanted` frames, and 0 elsewhere. `level` is that of the loud syllables.
+
+    With `gains`, frames by bands, it hears the track through them. It starts afresh each second, because its memory of
+    a long silence hides a short reply.
+    """
+    gain = np.float32(LOUD_RMS / np.sqrt(level))
+    centres = np.arange(len(wanted)) * HOP + HOP // 2
+    counts = np.bincount(centres // BLOCK, wanted)
+    blocks = np.flatnonzero(counts >= 2).tolist()
+    spans = [(max(block * BLOCK - LEAD_IN, 0), (block + 1) * BLOCK) for block in blocks]
+    verdicts = np.zeros((len(counts), BLOCK // STEP), "float32")
+    for block, (first, stop), samples in zip(blocks, spans, read_spans(track, MODEL_RATE, spans), strict=False):
+        samples = np.pad(samples * gain, (0, stop - first - len(samples)))
+        if gains is not None:
+            samples = filtered(samples, first, gains)
+        verdicts[block] = get_vad_model()(samples.clip(-1, 1)).ravel()[-verdicts.shape[1] :]
+    return verdicts.ravel()[centres // STEP]

@@ -1,0 +1,1 @@
+"""Put a mission's tracks on one clock, from the sound that they share."""

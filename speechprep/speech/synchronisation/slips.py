@@ -1,0 +1,131 @@
+"""Find the drift and the small jumps that are left between two tracks, to a fraction of a millisecond.
+
+Each talker's delay is fixed by where they sit. So the right clock is the one under which the delays stay put.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.signal import oaconvolve
+
+from speechprep.speech.synchronisation.delays import BIN, BINS, to_bins
+from speechprep.speech.viterbi import best_path
+
+# The drift that matching onsets may have missed, in seconds over a stretch.
+MISSED = 0.045
+# A drift must gather the delays this much better than none, as talkers also move.
+BETTER = 1.2
+# In delays, of which speech gives ten a second: a block of the path, the pattern that it follows, and a jump's cost.
+BLOCK, PATTERN, JUMP = 10, 400, 60
+FEWEST = 30
+
+
+@dataclass(frozen=True)
+class Slips:
+    """How late a track is: one offset from each of the `starts` on, and a slope for all."""
+
+    starts: np.ndarray
+    offsets: np.ndarray
+    slope: float = 0.0
+
+    def at(self, times: np.ndarray) -> np.ndarray:
+        return self.offsets[np.searchsorted(self.starts[1:], times, side="right")] + self.slope * times
+
+
+def find_slips(times: np.ndarray, delays: np.ndarray, nearer: np.ndarray, starts: np.ndarray, undo: float) -> Slips:
+    """The delays are in order of time, and `nearer` tells one talker's from another's.
+
+    The offset may change freely at each of the `starts`. A slope of `undo` would leave the track without drift.
+    """
+    if len(times) < FEWEST:
+        return Slips(starts, np.zeros(len(starts)))
+    stretch = np.searchsorted(starts[1:], times, side="right")
+    slope = _slope(times, delays, stretch, undo)
+    delays = delays - slope * times
+    found: list[tuple[float, float]] = []
+    pattern, middle = _pattern(delays, nearer, stretch)
+    for index, start in enumerate(starts):
+        own = np.flatnonzero(stretch == index)
+        if not len(own):
+            found.append((start, -slope * start))
+            continue
+        for first, offset in _jumps(delays[own], nearer[own], pattern):
+            found.append((_pause_near(times[own], first) if first else start, offset * BIN + middle))
+    starts, offsets = np.array(found).T
+    return Slips(starts, offsets, slope)
+
+
+def _slope(times: np.ndarray, delays: np.ndarray, stretch: np.ndarray, undo: float) -> float:
+    every = len(times) // 3000 + 1
+    times, delays, stretch = times[::every], delays[::every], stretch[::every]
+    members = [stretch == index for index in np.unique(stretch)]
+    longest = max(*(np.ptp(times[own]) for own in members), 1)
+    since = times - np.select(members, [times[own].mean() for own in members])
+
+    def gathering(slope: float, width: float) -> float:
+        # Each stretch has an offset of its own, so they are laid a second apart.
+        values = np.sort(delays - slope * since + stretch)
+        return float((np.searchsorted(values, values + width) - np.arange(len(values))).sum())
+
+    best = 0.0
+    for reach, width in ((MISSED, 0.001), (0.002, 0.0002)):
+        slopes = [undo, *(best + np.arange(-reach, reach, width / 4) / longest)]
+        best = max(slopes, key=lambda slope: gathering(slope, width))
+    return float(best) if gathering(best, 0.0005) > BETTER * gathering(undo, 0.0005) else undo
+
+
+def _pattern(delays: np.ndarray, nearer: np.ndarray, stretch: np.ndarray) -> tuple[np.ndarray, float]:
+    """Where each side's delays lie in the part of the recording that shows both best, and the middle between them."""
+    parts = [
+        own[first : first + PATTERN]
+        for own in (np.flatnonzero(stretch == index) for index in np.unique(stretch))
+        for first in range(0, max(len(own) - PATTERN // 2, 1), PATTERN // 2)
+    ]
+    counts = max(
+        (_counts(delays[part], nearer[part], np.zeros(len(part), int))[0] for part in parts),
+        key=lambda counts: np.prod(1 + gaussian_filter1d(counts, 3).max(axis=1)),
+    )
+    # The broad part forgives a talker who leans, and the narrow part keeps the offset exact.
+    blurred = [gaussian_filter1d(counts, width) for width in (1.5, 12)]
+    pattern = np.mean([one / (one.max(axis=1, keepdims=True) + 1e-9) for one in blurred], axis=0)
+    return pattern, float(pattern[counts.any(axis=1)].argmax(axis=1).mean() - BINS // 2) * BIN
+
+
+def _jumps(delays: np.ndarray, nearer: np.ndarray, pattern: np.ndarray) -> list[tuple[int, int]]:
+    """The index of each delay at which a new offset begins, and that offset in bins."""
+    path = best_path(_evidence(delays, nearer, pattern), JUMP) - BINS // 2
+    firsts = np.flatnonzero(np.diff(path, prepend=np.inf))
+    offsets, bounds = path[firsts], np.r_[firsts * BLOCK, len(delays)]
+    surest = np.diff(bounds).argmax()
+    for at in sorted(range(len(offsets)), key=lambda at: abs(at - surest))[1:]:
+        own, beside = slice(*bounds[at : at + 2]), offsets[at + np.sign(surest - at)]
+        bins, side = to_bins(delays[own]), nearer[own].astype(int)
+        new, old = (pattern[side, (bins - offset).clip(0, BINS - 1)] for offset in (offsets[at], beside))
+        moved = bins[(new > 0.5) & (old < 0.1)]
+        # A talker who moves shifts one delay. A jump of the clock shifts those of two talkers alike.
+        if not len(moved) or np.count_nonzero(np.abs(moved - np.median(moved)) > 2) < max(BLOCK, len(moved) / 10):
+            offsets[at] = beside
+    return [(bounds[at], offsets[at]) for at in np.flatnonzero(np.diff(offsets, prepend=np.inf))]
+
+
+def _evidence(delays: np.ndarray, nearer: np.ndarray, pattern: np.ndarray) -> np.ndarray:
+    """For each block, how many of its delays fit the pattern under each offset."""
+    parts = []
+    for first in range(0, len(delays), 100 * BLOCK):
+        own = slice(first, first + 100 * BLOCK)
+        counts = _counts(delays[own], nearer[own], np.arange(len(delays[own])) // BLOCK)
+        parts.append(oaconvolve(counts, pattern[None, :, ::-1], "same", axes=2).sum(axis=1))
+    return np.concatenate(parts)
+
+
+def _counts(delays: np.ndarray, nearer: np.ndarray, block: np.ndarray) -> np.ndarray:
+    """Blocks by sides by bins."""
+    counts = np.zeros((block[-1] + 1, 2, BINS), "float32")
+    np.add.at(counts, (block, nearer.astype(int), to_bins(delays)), 1)
+    return counts
+
+
+def _pause_near(times: np.ndarray, at: int) -> float:
+    around = times[max(at - BLOCK // 2, 0) : at + BLOCK // 2 + 1]
+    return float(around[np.diff(around).argmax() :][:2].mean())
