@@ -2,8 +2,9 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ WITHHELD = "withheld"
 # A message with fewer fixed characters than this could be a user's by chance.
 DISTINCT = 12
 JOINT = re.compile(r"(; |: |, | and )")
-NUMBER = re.compile(r"[-+]?\d[\d,]*(\.\d+)?")
+NUMBER = re.compile(r"[-+]?\d[\d,]*(\.\d+)?%?")
 
 # From a value to what may be shown for it, if it is a name that is known.
 Namer = Callable[[str], str | None]
@@ -51,7 +52,10 @@ def _filled(message: Message, text: str, name: Namer) -> str | None:
     if not wording or not (match := re.fullmatch("(.*?)".join(map(re.escape, message.fixed)), text)):
         return None
     values = list(zip(match.groups(), message.fixed, message.formatted, strict=False))
-    if not values or (len(wording) < DISTINCT and not all(name(value) for value, *_ in values)):
+    certain = all(
+        name(value) or (formatted and " " in wording and NUMBER.fullmatch(value)) for value, _, formatted in values
+    )
+    if not values or (len(wording) < DISTINCT and not certain):
         return None
     shown = ""
     for value, before, formatted in values:
@@ -76,11 +80,24 @@ def _strings(path: Path) -> Iterator[Message]:
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             yield Message((node.value,), ())
         elif isinstance(node, ast.JoinedStr):
-            fixed, formatted = [""], []
-            for part in node.values:
-                if isinstance(part, ast.FormattedValue):
-                    fixed.append("")
-                    formatted.append(part.format_spec is not None)
-                else:
-                    fixed[-1] += ast.literal_eval(part)
-            yield Message(tuple(fixed), tuple(formatted))
+            yield from map(_message, product(*map(_readings, node.values)))
+
+
+def _readings(part: ast.expr) -> list[ast.expr]:
+    """A part of an f-string as itself or, if it chooses between two strings, as each of them."""
+    if isinstance(part, ast.FormattedValue) and isinstance(part.value, ast.IfExp):
+        choices = [part.value.body, part.value.orelse]
+        if all(isinstance(choice, ast.Constant) and isinstance(choice.value, str) for choice in choices):
+            return choices
+    return [part]
+
+
+def _message(parts: Iterable[ast.expr]) -> Message:
+    fixed, formatted = [""], []
+    for part in parts:
+        if isinstance(part, ast.FormattedValue):
+            fixed.append("")
+            formatted.append(part.format_spec is not None)
+        else:
+            fixed[-1] += ast.literal_eval(part)
+    return Message(tuple(fixed), tuple(formatted))

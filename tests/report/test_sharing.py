@@ -179,6 +179,10 @@ def test_any_reason_that_the_source_holds_is_kept(lab):
         ("Quentin has a role, but the track is a mix", "withheld has a role, but the track is a mix"),
         ("Zoe was ill, and left at 1530; room 12", "withheld"),
         ("4711", "withheld"),
+        (
+            "the track of Zoe was put in step: it ran 80 ppm slow and lost 0.25 s.",
+            "it ran 80 ppm slow and lost 0.25 s.",
+        ),
         ("m.csv: line 2: there is no speaker '4711'. Choose from Zoe, Bo.", "there is no speaker 'withheld'. Choose"),
     ],
 )
