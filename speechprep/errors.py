@@ -32,7 +32,7 @@ class DataError(SpeechprepError):
 
 
 class TooLittleSpeech(DataError):
-    """A mission is sound, but too short for one measure. It lacks that measure, and has not failed."""
+    """A mission is sound, but gives one measure too little. It lacks that measure, and has not failed."""
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:

@@ -18,6 +18,9 @@ LOW_CONFIDENCE = 0.5
 # The flag of every utterance in a mission that is kept out of pooled results.
 UNPOOLED = "not_pooled"
 
+# The column of the features that a recording cannot carry: a list in `quality`, and joined by ";" in `mission`.
+UNRELIABLE = "unreliable_features"
+
 SPANS: Schema = {"speaker": "str", "start": "float64", "end": "float64"}
 # A stretch of one player's speech with no long pause in it, and the voice detector's certainty.
 PIECES: Schema = {**SPANS, "speech": "float64"}

@@ -64,3 +64,10 @@ def later(samples, seconds):
 
 def gated(samples, threshold=0.01):
     return samples * maximum_filter1d(uniform_filter1d(samples**2, 320) > threshold**2, 3200)
+
+
+def envelope(samples, seconds):
+    """The level of the loudest 20 ms of the last seconds, as a share of that of the track's loudest."""
+    size = round(seconds * RATE)
+    held = maximum_filter1d(np.sqrt(uniform_filter1d(samples**2, 320).clip(1e-12)), size, origin=(size - 1) // 2)
+    return uniform_filter1d(held, 160) / held.max()

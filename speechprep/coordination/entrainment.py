@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import EntrainmentSettings
-from speechprep.coordination.series import shuffled_turns, to_series
+from speechprep.coordination.series import reliable_series, shuffled_turns
 from speechprep.errors import TooLittleSpeech
 
 
@@ -14,9 +14,11 @@ class Entrainment(NamedTuple):
     entrainment: pd.DataFrame
 
 
-def measure_entrainment(utterances: pd.DataFrame, settings: EntrainmentSettings) -> Entrainment:
-    """One row for each feature and measure, over the exchanges: the utterances that follow another speaker's."""
-    series = to_series(utterances)
+def measure_entrainment(
+    utterances: pd.DataFrame, settings: EntrainmentSettings, mission: pd.DataFrame | None = None
+) -> Entrainment:
+    """One row for each reliable feature and measure, over the utterances that follow another speaker's."""
+    series = reliable_series(utterances, mission)
     speakers, rng = series.speakers, np.random.default_rng(settings.seed)
     exchanges, followed = series.exchanges()
     if len(exchanges) == 0:

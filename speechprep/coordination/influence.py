@@ -14,8 +14,9 @@ import pandas as pd
 from scipy.special import softmax
 
 from speechprep.coordination.lanes import compiled
-from speechprep.coordination.series import Series, standardise, to_series
+from speechprep.coordination.series import Series, marked_features, reliable_series, standardise
 from speechprep.errors import TooLittleSpeech
+from speechprep.tables import NOTES, make_table
 
 MEMORIES = np.array([10.0, 15, 25, 40, 70, 120, 240, 600])  # seconds
 EMPTY_MEMORY = 0.5  # a recent mean starts as this many utterances of 0
@@ -28,6 +29,7 @@ PARTNER, OWN, OWN_MEAN, OTHERS_MEAN = range(4)
 class Influence(NamedTuple):
     influence: pd.DataFrame
     summary: pd.DataFrame
+    notes: pd.DataFrame
 
 
 class _Regression(NamedTuple):
@@ -42,9 +44,12 @@ class _Regression(NamedTuple):
         return mean, np.sqrt(self.probability @ (self.variances[:, regressor] + (weights - mean) ** 2))
 
 
-def measure_influence(utterances: pd.DataFrame) -> Influence:
-    """One row over all, one for each feature, and one for each speaker after each partner."""
-    series = to_series(utterances)
+def measure_influence(utterances: pd.DataFrame, mission: pd.DataFrame | None = None) -> Influence:
+    """One row over all, one for each feature, and one for each speaker after each partner.
+
+    The features that `mission` marks as unreliable count in none of them.
+    """
+    series = reliable_series(utterances, mission)
     values = series.standard()
     design, turns, partners = design_matrix(series, values)
     if len(turns) - len(set(series.speakers[turns])) < MIN_FREEDOM:
@@ -78,7 +83,13 @@ def measure_influence(utterances: pd.DataFrame) -> Influence:
 
     table = pd.DataFrame(rows)
     overall = table.loc[[0], ["influence", "lower", "upper"]]
-    return Influence(table, overall.rename(columns={"lower": "influence_lower", "upper": "influence_upper"}))
+    summary = overall.rename(columns={"lower": "influence_lower", "upper": "influence_upper"})
+    left_out = " and ".join(name for name in marked_features(mission) if f"{name}_z" in utterances)
+    note = (
+        f"its influence and entrainment leave out {left_out}, which its recording cannot carry. "
+        "The coordination model takes all of zscore.features."
+    )
+    return Influence(table, summary, make_table(NOTES, [note] if left_out else []))
 
 
 def forecast_last(series: Series) -> np.ndarray:

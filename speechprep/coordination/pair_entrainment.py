@@ -13,7 +13,7 @@ from scipy.special import huber
 
 from speechprep.config import EntrainmentSettings
 from speechprep.coordination.influence import MIN_FREEDOM, OWN, PARTNER, centred, design_matrix, regress, whitened
-from speechprep.coordination.series import Series, shuffled_turns, to_series
+from speechprep.coordination.series import Series, reliable_series, shuffled_turns
 from speechprep.coordination.voice_encoder import for_features, load_encoder
 from speechprep.tables import PAIR_ENTRAINMENT, make_table
 
@@ -31,9 +31,11 @@ class Exchanges(NamedTuple):
     answers: np.ndarray
 
 
-def measure_pair_entrainment(utterances: pd.DataFrame, settings: EntrainmentSettings) -> PairEntrainment:
+def measure_pair_entrainment(
+    utterances: pd.DataFrame, settings: EntrainmentSettings, mission: pd.DataFrame | None = None
+) -> PairEntrainment:
     """One row for each pair of speakers. Its measures are missing if the two have too few exchanges."""
-    return PairEntrainment(compare_pairs(to_series(utterances), load_encoder(), settings))
+    return PairEntrainment(compare_pairs(reliable_series(utterances, mission), load_encoder(), settings))
 
 
 def compare_pairs(series: Series, encoder: pd.DataFrame, settings: EntrainmentSettings) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from speechprep.config import OrderSettings, ZscoreSettings
 from speechprep.errors import DataError, TooLittleSpeech
-from speechprep.tables import DROPPED, make_table
+from speechprep.tables import DROPPED, UNRELIABLE, make_table
 
 MIN_UTTERANCES = 10
 MIN_SPEAKERS = 2
@@ -76,6 +76,12 @@ def order_series(
 def first_second(mission: pd.DataFrame) -> int:
     """The second of the mission that is step 0. It is later than 0 only under a window."""
     return int(mission["first_second"].item()) if "first_second" in mission else 0
+
+
+def marked_features(mission: pd.DataFrame | None) -> list[str]:
+    """The features that some player's track cannot carry."""
+    cell = mission[UNRELIABLE].item() if mission is not None and UNRELIABLE in mission else ""
+    return cell.split(";") if cell else []
 
 
 def next_steps(seconds: np.ndarray, utterances: pd.DataFrame) -> pd.api.extensions.ExtensionArray:
@@ -204,6 +210,17 @@ def to_series(utterances: pd.DataFrame) -> Series:
     if scores.empty or not np.isfinite(scores.to_numpy("float64")).all():
         raise DataError("an utterance in the series has no z-score.")
     return Series(rows["step"].to_numpy("int64"), speakers, scores, start_times(rows))
+
+
+def reliable_series(utterances: pd.DataFrame, mission: pd.DataFrame | None) -> Series:
+    """The series without the features that the mission's recording cannot carry, if any is left."""
+    series = to_series(utterances)
+    scores = series.scores.drop(columns=marked_features(mission), errors="ignore")
+    if scores.empty:
+        raise TooLittleSpeech(
+            "it has no influence or entrainment, as its recording carries none of the features in zscore.features."
+        )
+    return series._replace(scores=scores)
 
 
 def start_times(series: pd.DataFrame) -> np.ndarray:

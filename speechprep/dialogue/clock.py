@@ -9,7 +9,7 @@ import pandas as pd
 
 from speechprep.config import WindowSettings
 from speechprep.errors import DataError
-from speechprep.tables import DROPPED, NOTES, OUTSIDE, make_table
+from speechprep.tables import DROPPED, FEATURES, NOTES, OUTSIDE, UNRELIABLE, make_table
 
 # A track may lack this much of a mission, since recorders seldom start and stop at the very same moment.
 USUAL_GAP_SECONDS, USUAL_GAP_SHARE = 5, 0.02
@@ -26,6 +26,7 @@ def set_clock(
     utterances: pd.DataFrame,
     recording: pd.DataFrame,
     gaps: pd.DataFrame,
+    quality: pd.DataFrame,
     setup: dict[str, Any],
     settings: WindowSettings,
 ) -> Clocked:
@@ -50,9 +51,13 @@ def set_clock(
     # `seconds` counts whole steps. Rates need the true length.
     analysed = min(stop, seconds - start) if setup["end"] is None else stop
     clock = {"seconds": math.ceil(round(stop - first, 6)), "first_second": first, "length": round(analysed - first, 6)}
+    # A stored run of release 0.1.0 has no marks.
+    marked = {feature for own in quality.get(UNRELIABLE, ()) for feature in own}
+    unreliable = ";".join(feature for feature in FEATURES if feature in marked)
+    mission = make_table({"seconds": "int64", "first_second": "int64", "length": "float64"}, [clock])
     return Clocked(
         rows[kept].reset_index(drop=True),
-        make_table({"seconds": "int64", "first_second": "int64", "length": "float64"}, [clock]),
+        mission.assign(**{UNRELIABLE: unreliable}),
         make_table(DROPPED, dropped[~kept]),
         make_table(NOTES, _gap_notes(on_clock(gaps[~dead], start), first, analysed)),
     )

@@ -24,6 +24,7 @@ terms:
   reason:
     - cross-talk
     - echo
+    - other voice
     - too faint or short
     - no words
     - invented text
@@ -154,6 +155,8 @@ tables:
     offset: [number, "The seconds by which it was found to start late, beyond a manifest's offset"]
     drift_ppm: [number, "How much faster its recorder ran than the shared clock, in parts per million"]
     lost_seconds: [number, The seconds of sound that its recorder lost without a trace]
+    unreliable_features: [feature list, The features that the track cannot carry]
+    unreliable_because: [text list, Each of them with its cause]
 
   dataset:
     number: [integer, "The row's number, from 0"]
@@ -173,6 +176,7 @@ tables:
     roles: [role literal, The role of each subject]
     first_second: [integer, The second of the mission that is step 0]
     vocalic_start_seconds: [number literal, "Each utterance's start, in seconds from the beginning of step 0"]
+    unreliable_features: [feature literal, "The features that the recording cannot carry, which influence leaves out"]
     exclude: [mark, Not empty if the mission is kept out of pooled results]
 
   coordination:
@@ -217,6 +221,7 @@ tables:
     rhat_max: [number, The fit's highest rank-normalised split R-hat]
     influence: [number, "The weight on the previous speaker's z-scores, over all features. 0 means no influence"]
     influence_(lower|upper): [number, "The {0} end of the 95 % interval of influence"]
+    unreliable_features: [feature list, "The features that some track cannot carry, which influence and entrainment leave out"]
     (utterances|links): [integer, "The number of {0}"]
     (utterances|links)_per_minute: [number, "The {0} in a minute of the mission"]
     (?P<label>.+)_per_minute: [number, "Utterances with the label {0}, in a minute of the mission"]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from speechprep.coordination.series import first_second, in_series, link_steps, previous_turns
-from speechprep.tables import FEATURES
+from speechprep.coordination.series import first_second, in_series, link_steps, marked_features, previous_turns
+from speechprep.tables import FEATURES, UNRELIABLE
 
 NAME = "experiment_id"
 SCORE = "final_team_score"
@@ -61,6 +61,7 @@ def dataset_row(
         FIRST_SECOND: first_second(mission),
         **{column: facts.get(fact) for fact, column in FACTS.items()},
         STARTS: _literal((series["start"] - first_second(mission)).round(6)) if "start" in series else None,
+        UNRELIABLE: repr(marked_features(mission)),
     }
 
 

@@ -1,7 +1,7 @@
 """A methods paragraph, from the settings, the versions and the counts of one run."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,8 @@ import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
 from speechprep.export.report.speech import STILL_KEPT, Tables, table_of
+from speechprep.export.report.study import moved_tracks
+from speechprep.tables import UNRELIABLE
 
 TEMPLATE = Path(__file__).with_name("methods.jinja")
 # fmt: off
@@ -19,6 +21,8 @@ REFERENCES = {
         "5(9/10), 341-345.",
     "Eyben et al., 2010": "Eyben, F., Wöllmer, M., & Schuller, B. (2010). openSMILE: The Munich versatile and fast "
         "open-source audio feature extractor. Proceedings of ACM Multimedia, 1459-1462.",
+    "Knapp & Carter, 1976": "Knapp, C., & Carter, G. (1976). The generalized correlation method for estimation of time "
+        "delay. IEEE Transactions on Acoustics, Speech, and Signal Processing, 24(4), 320-327.",
     "Levitan & Hirschberg, 2011": "Levitan, R., & Hirschberg, J. (2011). Measuring acoustic-prosodic entrainment with "
         "respect to multiple levels and dimensions. Proceedings of Interspeech, 3081-3084.",
     "Pyarelal et al., 2025": "Pyarelal, A., et al. (2025). MultiCAT: Multimodal communication annotations for teams. "
@@ -35,7 +39,7 @@ def methods_text(tables: Tables, provenance: Mapping[str, Any], skipped: int = 0
     """The paragraph, and below it a list of the works that it cites. `skipped` counts the study's unused files."""
     environment = Environment(undefined=StrictUndefined)
     environment.filters |= {"of": _counted, "listed": _listed, "g": "{:g}".format}
-    counts = _counts(tables) | {"skipped": skipped}
+    counts = _counts(tables, provenance["settings"]["zscore"]["features"]) | {"skipped": skipped}
     # A run of release 0.1.0 did not record how many missions completed a stage.
     completed = dict.fromkeys(provenance["stages"], counts["missions"]) | provenance.get("completed", {})
     text = environment.from_string(TEMPLATE.read_text("utf-8")).render(
@@ -52,10 +56,11 @@ def methods_text(tables: Tables, provenance: Mapping[str, Any], skipped: int = 0
     return f"{paragraph}\n\n{''.join(cited)}".strip() + "\n"
 
 
-def _counts(tables: Tables) -> dict[str, Any]:
+def _counts(tables: Tables, features: Collection[str]) -> dict[str, Any]:
     summary, reasons = tables["summary"], table_of(tables, "dropped", "reason")["reason"]
     utterances = table_of(tables, "utterances", "pieces", "corrected", "callout_probability", "addressee_probability")
-    tracks = table_of(tables, "quality", "kind")
+    tracks = table_of(tables, "quality", "kind", "crosstalk_db")
+    marked = table_of(tables, "summary", UNRELIABLE)[UNRELIABLE].explode()
     fits = table_of(tables, "summary", "mean_coordination", "ess_min", "rhat_max")
     fitted = fits["mean_coordination"].notna()
     ok, pooled = summary["status"] == "ok", summary["pooled"]
@@ -67,6 +72,9 @@ def _counts(tables: Tables) -> dict[str, Any]:
         "tracks": (tracks["kind"] == "player").sum(),
         "other_tracks": _tally(tracks.loc[tracks["kind"] != "player", "kind"]),
         "several_tracks": tracks["mission"].duplicated().any(),
+        "moved": len(moved_tracks(tables)),
+        "crosstalk": tracks["crosstalk_db"].notna().any(),
+        "marked": marked[marked.isin(features)].value_counts().to_dict(),
         "pieces": len(table_of(tables, "pieces")),
         "utterances": len(utterances),
         "merged": (utterances["pieces"] > 1).sum(),

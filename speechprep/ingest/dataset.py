@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from speechprep.coordination.series import next_steps, previous_turns
-from speechprep.errors import DataError
+from speechprep.errors import DataError, did_you_mean
 from speechprep.export.dataset import (
     COUNT,
     EXCLUDE,
@@ -27,7 +27,7 @@ from speechprep.export.dataset import (
 )
 from speechprep.ingest.formats.marks import NO
 from speechprep.ingest.formats.spreadsheet import read_table
-from speechprep.tables import FEATURES
+from speechprep.tables import FEATURES, UNRELIABLE
 
 MAX_SECONDS = 24 * 3600
 
@@ -102,6 +102,7 @@ def _read_mission(row: dict[str, str], features: Sequence[str]) -> MissionSeries
         links = next_steps(links, utterances)
     excluded = "" if row.get(EXCLUDE, "").lower() in NO else row[EXCLUDE]
     facts = {column: cell for column, cell in row.items() if not cell.startswith("[")}
+    facts[UNRELIABLE] = ";".join(_unreliable(row))
     return MissionSeries(
         utterances,
         pd.DataFrame({"step": pd.array(links, dtype="Int64")}),
@@ -143,6 +144,16 @@ def _speakers(row: dict[str, str], subjects: np.ndarray) -> pd.Series:
     if unnamed := [subject for subject in subjects if not 0 <= subject < len(names)]:
         raise DataError(f"{SPEAKERS} has no name for subject {unnamed[0]}.")
     return pd.Series([names[subject] for subject in subjects], dtype="str")
+
+
+def _unreliable(row: dict[str, str]) -> list[str]:
+    """The features that the row marks. A misspelt one would silently count."""
+    names = _literal(row.get(UNRELIABLE) or "[]")
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise DataError(f"{UNRELIABLE} must be a list of features, such as ['intensity'], or empty.")
+    for name in (name for name in names if name not in (*FEATURES, *row)):
+        raise DataError(f"{UNRELIABLE} names {name[:40]!r}, which is no feature. {did_you_mean(name, FEATURES)}")
+    return list(dict.fromkeys(names))
 
 
 def _numbers(row: dict[str, str], column: str, *, whole: bool = False, gaps: bool = False) -> np.ndarray:

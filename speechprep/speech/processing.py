@@ -1,13 +1,19 @@
 """Find the voice features that a track cannot carry, because its sound was levelled or coarsely encoded."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from speechprep.ingest.audio import lossy_bit_rate
-from speechprep.ingest.source import Audio, as_source
+from speechprep.ingest.source import Audio, Source, as_source
 from speechprep.speech.frames import FRAME_RATE, mask_of, to_frames
+from speechprep.speech.segmentation.activity import SILENT_FRAME
+from speechprep.speech.synchronisation.clocks import on_shared_clock
+from speechprep.tables import NOTES, UNRELIABLE, make_table
 
 # Under these kbit/s, a feature's z-scores correlate with the true ones at about 0.7 or less. Other codecs count as AAC.
 LEAST_KILOBITS = {
@@ -28,6 +34,38 @@ LEAST_PIECES = 5
 NEAR, FARTHEST = to_frames(0.4), to_frames(15)
 # The gain takes time to recover. Quick talk has only short pauses.
 RELEASES = (to_frames(1), to_frames(3))
+
+
+class Marked(NamedTuple):
+    quality: pd.DataFrame
+    notes: pd.DataFrame
+
+
+def mark_features(
+    heard: Mapping[str, Source],
+    frames: Mapping[str, pd.DataFrame],
+    signal: Mapping[str, pd.DataFrame],
+    pieces: pd.DataFrame,
+    quality: pd.DataFrame,
+) -> Marked:
+    """Add to `quality` the features that each player's track cannot carry and why, with a note for each cause.
+
+    The tracks that are `heard` must be in step. `frames` and `signal` are on each recorder's own clock.
+    """
+    causes, notes = dict[str, dict[str, str]](), []
+    for name, own in pieces.groupby("speaker"):
+        clock, nothing = heard[name].stretches, [0] * signal[name].shape[1]
+        activity = on_shared_clock(frames[name], clock, SILENT_FRAME), on_shared_clock(signal[name], clock, nothing)
+        found = causes[name] = unreliable_features(heard[name], *activity, own)
+        for cause in dict.fromkeys(found.values()):
+            features = " and ".join(feature for feature in found if found[feature] == cause)
+            notes.append(f"the track of {name} cannot carry {features}: {cause}.")
+    marks = [causes.get(name, {}) for name in quality["speaker"]]
+    columns = {
+        UNRELIABLE: [list(own) for own in marks],
+        "unreliable_because": [[f"{feature}: {cause}" for feature, cause in own.items()] for own in marks],
+    }
+    return Marked(quality.assign(**columns), make_table(NOTES, notes))
 
 
 def unreliable_features(

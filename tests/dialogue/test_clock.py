@@ -14,12 +14,13 @@ TALK = spans([(1, 2), (9.5, 10.5), (12, 13), (40, 41), (69.5, 70.5), (99, 100)],
 
 
 RECORDING = pd.DataFrame({"seconds": [100.0]})
+QUALITY = pd.DataFrame({"speaker": ["ann"]})
 SETUP = {"start": 10.0, "end": 70.0, "speakers": {"ann": {"role": "medic"}}}
 
 
 def clock(start=10.0, end=70.0, window=None):
     return set_clock(
-        TALK, RECORDING, make_table(GAPS), SETUP | {"start": start, "end": end}, window or WindowSettings()
+        TALK, RECORDING, make_table(GAPS), QUALITY, SETUP | {"start": start, "end": end}, window or WindowSettings()
     )
 
 
@@ -46,7 +47,7 @@ def test_a_window_keeps_the_mission_clock():
     clocked = clock(window=WindowSettings(start=20, end=50))
     assert clocked.utterances["start"].tolist() == [30]
     assert clocked.dropped.query("reason == 'outside the window'")["start"].tolist() == [2]
-    assert clocked.mission.to_numpy().tolist() == [[30, 20, 30]]
+    assert clocked.mission.to_numpy().tolist() == [[30, 20, 30, ""]]
 
 
 @pytest.mark.parametrize(("ends_at", "pooled"), [(80, True), (66, True), (50, False)])
@@ -89,5 +90,5 @@ def test_a_gap_is_told_in_the_seconds_of_the_mission():
     gaps = make_table(
         GAPS, [("ann", 0, 25, "starts late"), ("bo", 0, 12, "starts late"), ("bo", 100, 1e9, "has ended")]
     )
-    (note,) = set_clock(TALK, RECORDING, gaps, SETUP, WindowSettings()).notes["note"]
+    (note,) = set_clock(TALK, RECORDING, gaps, QUALITY, SETUP, WindowSettings()).notes["note"]
     assert note == "the track of ann starts late, so whatever that player said from 0 s to 15 s is missing."

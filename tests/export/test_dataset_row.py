@@ -5,7 +5,7 @@ import pandas as pd
 
 from speechprep.export.dataset import LINKS, STARTS, STEPS, dataset_row
 from speechprep.ingest.dataset import read_dataset
-from speechprep.tables import FEATURES
+from speechprep.tables import FEATURES, UNRELIABLE
 
 UTTERANCES = pd.DataFrame(
     {
@@ -25,7 +25,7 @@ def test_the_published_dataset_is_written_back_as_it_was(public_data):
     written = pd.DataFrame(
         dataset_row(name, number, *tables) for number, (name, tables) in enumerate(read_dataset(path).items())
     )
-    assert list(written) == [*published, "speakers", "roles", "first_second", "team", "exclude", STARTS]
+    assert list(written) == [*published, "speakers", "roles", "first_second", "team", "exclude", STARTS, UNRELIABLE]
     unknown = ["advisor_condition", "mission_order", "final_team_score"]
     assert written[unknown].isna().all(axis=None)
     exact = published.columns.drop([*unknown, "avg_vocalic"])

@@ -46,7 +46,9 @@ def test_a_rewritten_track_reruns_its_own_mission_only(study):
     track = study.input / "second/medic.wav"
     write(track, sf.read(track)[0] / 2)
     assert study.status().query("state == 'would run'")["reason"].iloc[0] == "the recording changed"
-    assert study.jobs_run() == {(stage, "second") for stage in NAMES if stage not in ("functionals", "words")}
+    # The transcript stays the same, so it is not checked again.
+    skipped = ("check", "functionals", "words")
+    assert study.jobs_run() == {(stage, "second") for stage in NAMES if stage not in skipped}
 
 
 def test_an_edited_rule_file_reruns_the_labels(study):

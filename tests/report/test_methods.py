@@ -93,7 +93,8 @@ def test_a_copy_of_the_first_releases_run_says_what_that_release_did(public_data
     speechprep.share(out, tmp_path / "copy")
     methods = speechprep.load(tmp_path / "copy").methods
     assert [part for part in ("own sample rate", "drawn at random", "to 1 mission") if part not in methods] == []
-    assert not [word for word in ("verbatim", "mains hum", "octave") if word in methods]
+    assert not [word for word in ("verbatim", "mains hum", "octave", "Knapp", "in step", "subtract") if word in methods]
+    assert "where it exceeded the cross-talk predicted" in methods
 
 
 def test_the_references_are_whole(lab):

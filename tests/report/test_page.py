@@ -5,6 +5,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import speechprep
+from speechprep.export.report.page import Report
+from speechprep.export.report.speech import DRAWN
 from tests.report.names import FIRST, MARKUP, SECOND, SPEAKERS, START
 
 PLAYING = "[...document.querySelectorAll('audio')].find((audio) => !audio.paused)"
@@ -64,6 +66,26 @@ def test_markup_in_names_and_words_stays_text(browser, lab):
         assert set(page.locator("#transcript strong").all_text_contents()) == set(SPEAKERS.values())
         assert page.locator("img, b").count() == 0
         assert page.title() == "speechprep report"
+
+
+def test_a_mission_shows_its_clocks_and_the_features_that_influence_lacks(browser, lab, tmp_path):
+    run = speechprep.load(lab.out)
+    tables = {name: getattr(run, name) for name in run.names if name in DRAWN}
+    quality, summary = tables["quality"], tables["summary"]
+    row = quality.index[quality["mission"] == FIRST][0]
+    quality.loc[row, ["offset", "drift_ppm", "lost_seconds"]] = 2.5, -80, 0.25
+    summary["unreliable_features"] = [["intensity"] if name == FIRST else [] for name in summary["mission"]]
+    shutil.copytree(lab.out / "report", tmp_path / "report")
+    (tmp_path / "report.html").write_bytes(Report(tables).page(run.provenance, run.methods, ""))
+    with opened(browser, tmp_path) as page:
+        visit(page, FIRST)
+        expect(page.locator("#clocks")).to_have_text(
+            f"Put in step: {quality.at[row, 'speaker']} starts 2.500 s late, runs 80 ppm slow, loses 0.250 s"
+        )
+        expect(page.locator("#facts")).to_contain_text("without intensity")
+        expect(page.locator("#pooled")).to_contain_text("left out in 1 mission.")
+        visit(page, SECOND)
+        expect(page.locator("#clocks")).to_be_hidden()
 
 
 def test_search_narrows_the_transcript_and_the_timeline(browser, lab):

@@ -6,13 +6,12 @@ import av
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from speechprep.ingest.audio import read_blocks
 from speechprep.ingest.source import Part, Source
 from speechprep.speech.processing import unreliable_features
 from speechprep.speech.segmentation.activity import measure_activity
-from tests.signals import RATE, gated, write
+from tests.signals import RATE, envelope, gated, write
 
 
 @pytest.fixture(scope="module")
@@ -24,13 +23,6 @@ def medic(sample):
 
 def marks(track, pieces):
     return unreliable_features(track, *measure_activity(track), pieces)
-
-
-def envelope(samples, seconds):
-    """The level of the loudest 20 ms of the last seconds, as a share of that of the track's loudest."""
-    size = round(seconds * RATE)
-    held = maximum_filter1d(np.sqrt(uniform_filter1d(samples**2, 320).clip(1e-12)), size, origin=(size - 1) // 2)
-    return uniform_filter1d(held, 160) / held.max()
 
 
 def noise(samples, share):

@@ -7,6 +7,17 @@ const MEASURES = {
   loops_closed_share: (value) => `${Math.round(100 * value)} % of loops closed`,
 };
 
+const CLOCK = {
+  offset: (value) => `starts ${d3.format(".3f")(Math.abs(value))} s ${value > 0 ? "late" : "early"}`,
+  drift_ppm: (value) => `runs ${d3.format(".1~f")(Math.abs(value))} ppm ${value > 0 ? "fast" : "slow"}`,
+  lost_seconds: (value) => `${value > 0 ? "loses" : "gains"} ${d3.format(".3f")(Math.abs(value))} s`,
+};
+
+function describeClock(track) {
+  const found = Object.entries(CLOCK).filter(([column]) => track[column]);
+  return `${track.speaker} ${found.map(([column, words]) => words(track[column])).join(", ")}`;
+}
+
 let opened = null; // its row of the study's table, and the row of its speech to show
 let redraw = () => {};
 
@@ -30,13 +41,17 @@ function openMission(summary, row = null) {
       known(summary.mean_coordination) &&
         `coordination ${fixed(summary.mean_coordination)}, chance ${fixed(summary.shuffled_coordination)}`,
       known(summary.influence) &&
-        `influence ${interval(summary.influence, summary.influence_lower, summary.influence_upper)}`,
+        `influence ${interval(summary.influence, summary.influence_lower, summary.influence_upper)}` +
+          (summary.unreliable_features?.length ? ` without ${summary.unreliable_features.join(", ")}` : ""),
     ]
       .filter(Boolean)
       .join(" · "),
   );
   const measures = Object.entries(MEASURES).filter(([column]) => known(summary[column]));
   $("#measures").text(measures.map(([column, words]) => words(summary[column])).join(" · "));
+  $("#clocks")
+    .attr("hidden", summary.clocks.length ? null : "")
+    .text(`Put in step: ${summary.clocks.map(describeClock).join(" · ")}`);
   const flags = $("#flags").html(null).selectAll("li").data(summary.flags).join("li");
   flags
     .append("span")

@@ -83,9 +83,11 @@ function drawOverview() {
   if (!missions.some((row) => known(row.mean_coordination) || known(row.influence))) hide("reading");
   if (!study.pooled) return;
   const { influence, lower, upper, teams, teamless } = study.pooled;
+  const marked = missions.filter((row) => row.pooled && known(row.influence) && row.unreliable_features?.length);
   $("#pooled").text(
     `Influence pooled over ${counted(study.pooled.missions, "mission")} of ${counted(teams, "team")}: ` +
       `${d3.format("+.3f")(influence)} (95 % interval ${[lower, upper].map(d3.format("+.3f")).join(" to ")}).` +
+      (marked.length ? ` Features that the recording cannot carry are left out in ${counted(marked.length, "mission")}.` : "") +
       (teamless
         ? " A mission with no team counts as a team of its own, so if teams played several, this interval is too narrow."
         : ""),

@@ -13,23 +13,32 @@ FAILED, UNPOOLED, DOUBTFUL = 3, 2, 1
 # From these values on, a track or a mission gets a flag.
 CLIPPED_PCT, NOISE_MARGIN_DB, CROSSTALK_DB, DROPOUT_SECONDS, DOUBTFUL_SHARE = 1, 15, -6, 1, 0.2
 QUALITY = ("speaker", "kind", "level_db", "noise_db", "clipped_pct", "dropout_seconds", "crosstalk_db")
+CLOCK = ("offset", "drift_ppm", "lost_seconds")
 
 
 def mission_rows(tables: Tables, speech: pd.DataFrame) -> list[dict[str, Any]]:
-    """Each row of the summary with its `players` and its flags, the gravest first."""
+    """Each row of the summary with its `players`, the `clocks` that were put in step, and its flags, gravest first."""
     summary = tables["summary"]
     summary = summary.assign(**{name: pd.to_numeric(summary[name], "coerce") for name in ("score", "mission_order")})
     kept = speech[speech["reason"] == ""]
     spoken = (kept["end"] - kept["start"]).groupby([kept["mission"], kept["speaker"]]).agg(["sum", "size"])
-    players, flags = defaultdict(list), defaultdict(list)
+    players, clocks, flags = defaultdict(list), defaultdict(list), defaultdict(list)
     for (mission, speaker), seconds, count in spoken.itertuples():
         players[mission].append({"speaker": speaker, "seconds": round(seconds, 2), "utterances": count})
+    for track in moved_tracks(tables).to_dict("records"):
+        clocks[track.pop("mission")].append(track)
     for mission, level, name, why in (*_mission_flags(summary), *_track_flags(tables), *_text_flags(kept)):
         flags[mission].append({"level": level, "name": name, "why": why})
     return [
-        row | {"players": players[row["mission"]], "flags": flags[row["mission"]]}
+        row | {"players": players[row["mission"]], "clocks": clocks[row["mission"]], "flags": flags[row["mission"]]}
         for row in summary.astype("object").where(summary.notna(), None).to_dict("records")
     ]
+
+
+def moved_tracks(tables: Tables) -> pd.DataFrame:
+    """The offset, drift and losses of each track that was put in step."""
+    tracks = table_of(tables, "quality", "speaker", *CLOCK)
+    return tracks[tracks[list(CLOCK)].fillna(0).any(axis=1)]
 
 
 def pooled_influence(tables: Tables) -> dict[str, float] | None:

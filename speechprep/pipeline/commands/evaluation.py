@@ -18,7 +18,7 @@ from speechprep.coordination.pooling import pool_influence
 from speechprep.coordination.prediction import prediction_errors, prediction_table
 from speechprep.coordination.recovery import recover_levels, recovery_table
 from speechprep.coordination.score import score_errors, score_predictors
-from speechprep.coordination.series import zscore_series
+from speechprep.coordination.series import marked_features, zscore_series
 from speechprep.errors import DataError, SpeechprepError, TooLittleSpeech, did_you_mean
 from speechprep.export.dataset import EXCLUDE, FACTS, NAME, SCORE
 from speechprep.export.spreadsheet import csv_bytes
@@ -30,6 +30,7 @@ from speechprep.pipeline.fingerprints import library_version
 from speechprep.pipeline.intake import given_missions
 from speechprep.pipeline.missions import zscore_pool
 from speechprep.pipeline.store import digest
+from speechprep.tables import UNRELIABLE
 
 EVERY_GROUP = "(all)"
 FILES = ("recovery.csv", "recovery.png", "prediction.csv", "score.csv", "pooled_influence.csv", "evaluation.json")
@@ -147,6 +148,9 @@ class Study:
     def _pooled(self, influence: dict[str, pd.DataFrame]) -> pd.DataFrame:
         if not self.team:
             say("Each mission counts as a team of its own. If teams played several, name their column with --team.")
+        for name in influence:
+            if marked := marked_features(self.missions[name].mission):
+                say(f"{name} adds no {' or '.join(marked)} to influence, as its column {UNRELIABLE} says.")
         rows = _stacked(influence).query("speaker == ''")
         rows["team"] = rows["mission"].map(self.facts[self.team or NAME])
 
@@ -179,8 +183,10 @@ def table_files(evaluation: Evaluation) -> dict[str, bytes]:
     return {f"{name}.csv": csv_bytes(table) for name, table in evaluation.tables.items()}
 
 
-def _influence(utterances: pd.DataFrame, *_: object) -> pd.DataFrame:
-    return measure_influence(utterances).influence
+def _influence(
+    utterances: pd.DataFrame, _links: pd.DataFrame, mission: pd.DataFrame, _settings: Settings
+) -> pd.DataFrame:
+    return measure_influence(utterances, mission).influence
 
 
 def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -87,7 +87,7 @@ def _tables(plan: Plan, results: Results, files: list[str], provenance: dict[str
 
 
 def _exports(plan: Plan, mission: Mission, code: str) -> Iterator[Product]:
-    """A mission's files for correcting."""
+    """A mission's files for correcting, and its cleaned tracks."""
     name = file_name(mission.name)
     # `corrections` lies as deep in OUT as `eaf` does, so ELAN finds the audio from both.
     media = {
@@ -100,8 +100,9 @@ def _exports(plan: Plan, mission: Mission, code: str) -> Iterator[Product]:
         from speechprep.export.annotations import textgrid_bytes
         from speechprep.export.corrections import to_tiers
 
-        seconds = plan.read(mission.name, "recording")[0]["seconds"].item()
-        yield f"textgrids/{name}.TextGrid", textgrid_bytes(to_tiers(_draft(plan, mission)), seconds)
+        draft, seconds = _draft(plan, mission), plan.read(mission.name, "recording")[0]["seconds"].item()
+        longest = max(track.file_time(seconds) for track in draft.tracks.values())
+        yield f"textgrids/{name}.TextGrid", textgrid_bytes(to_tiers(draft), longest)
 
     def eaf() -> Files:
         from speechprep.export.annotations import eaf_bytes
@@ -130,6 +131,7 @@ def _exports(plan: Plan, mission: Mission, code: str) -> Iterator[Product]:
         from speechprep.speech.subtraction import cleaned_track
 
         heard, (pieces,), (leaks,) = _in_step(plan, mission), *(plan.read(mission.name, t) for t in ("pieces", "leaks"))
+        leaks = leaks if plan.settings.segment.subtract else leaks[:0]
         for speaker in mission.tracks:
             yield f"tracks/{name}/{file_name(speaker)}.wav", wav_bytes(cleaned_track(heard, speaker, pieces, leaks))
 
@@ -146,7 +148,7 @@ def _exports(plan: Plan, mission: Mission, code: str) -> Iterator[Product]:
         "eaf": (eaf, media),
         "sheet": (sheet, coded),
         "clips": (clips, later),
-        "tracks": (tracks, None),
+        "tracks": (tracks, plan.settings.segment.subtract),
     }
     for kind in dict.fromkeys(("textgrid", *plan.settings.export.formats)):
         make, also = kinds[kind]

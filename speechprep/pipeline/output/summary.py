@@ -4,13 +4,14 @@ from collections.abc import Collection, Sequence
 
 import pandas as pd
 
+from speechprep.coordination.series import marked_features
 from speechprep.errors import SpeechprepError
 from speechprep.export.dataset import NAME, dataset_row
 from speechprep.ingest.study import MISSION_FACTS, PLAYER_FACTS
 from speechprep.pipeline.missions import Mission
 from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.pooled import not_pooled_because
-from speechprep.tables import FEATURES, UNPOOLED
+from speechprep.tables import FEATURES, UNPOOLED, UNRELIABLE
 
 # They are there, and empty, also when no mission reached their stage.
 COLUMNS_OF_STAGES = {
@@ -39,11 +40,13 @@ def summary_table(plan: Plan) -> pd.DataFrame:
         measured = {column: table[column].item() for table in plan.read(name, "summary") for column in table}
         unpooled = not_pooled_because(plan, mission)
         counted = plan.reached(name, "clock") or not mission.tracks
+        marked = [feature for table in plan.read(name, "mission") for feature in marked_features(table)]
         rows.append(
             {
                 "mission": name,
                 **dict.fromkeys(expected, float("nan")),
                 **measured,
+                **({UNRELIABLE: marked} if "series" in stages else {}),
                 **{table: len(t[0]) if counted and (t := plan.read(name, table)) else None for table in COUNTED},
                 **{fact: mission.about.get(fact) for fact in MISSION_FACTS},
                 "roles": _per_speaker(mission, "role"),
