@@ -80,7 +80,7 @@ def find_leaks(
         [uniform_filter1d(track.sound.sum(axis=1), 30) / (track.level * track.gain) for track in tracks]
     )
     speaking = dict(enumerate(loudness >= loudness.max(axis=0)))
-    unplaced = ~np.any([talker.leading for talker in talkers.values()], axis=0)
+    unplaced = ~np.any([talker.leading | talker.stranger for talker in talkers.values()], axis=0)
     for index, talker in talkers.items():
         speaking[index] = talker.leading | (speaking[index] & unplaced & (tracks[index].speech > 0.5))
     leaks = _leaks_from(tracks, talkers, speaking, slow)

@@ -66,10 +66,10 @@ def find_lags(sent: np.ndarray, received: np.ndarray) -> tuple[int, list[int]]:
     """The frames by which the received onsets best follow the sent ones, and any echo over `MAX_DELAY` either way."""
     lags = np.arange(-2 * MAX_ECHO, 2 * MAX_ECHO + 1)
     scores = standard_scores(block_matches(sent, received, 4096 - 4 * MAX_ECHO, 0, 2 * MAX_ECHO).sum(axis=0))
-    peaks = [(scores * side).argmax() for side in (lags > 0, lags < 0)]
+    peaks = [(scores * side).argmax() for side in (lags > MAX_DELAY, lags < -MAX_DELAY)]
     clear = max(1.5 * MIN_PEAK, scores.max() / 3)
     return int(lags[scores.argmax()]), [
-        int(lags[at]) for at in peaks if abs(lags[at]) > MAX_DELAY and scores[at] > clear
+        int(lags[at]) for at in peaks if scores[at] > clear
     ]
 
 
