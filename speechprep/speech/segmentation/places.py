@@ -111,10 +111,10 @@ def _elsewhere(room: Room, pair: int, player: int, other: Pattern, peaks: pd.Dat
     found = np.zeros(len(steps), bool)
     for at, top in tops.items():
         # Noise evens out the levels of faint sounds, so like is compared with like.
-        alike = np.abs(loudness - top + 3) < 5
-        if top < tops[home] - FURTHER and (places[home] & alike).any() and (places[at] & alike).any():
-            less = np.median(lead[places[home] & alike]) - np.median(lead[places[at] & alike])
-            always_faint = at in settled and top < tops[home] - 3 * FURTHER
-            if less > max(FURTHER, 0 if always_faint else halfway / 2):
-                found |= places[at] & (uniform_filter1d(places[at].astype(float), 7) > 0.6)
+        louder = places[at] & (loudness >= np.median(loudness[places[at]]))
+        alike = np.argsort(np.abs(loudness[places[home]] - np.median(loudness[louder])))[: 3 * FEWEST]
+        less = np.median(lead[places[home]][alike]) - np.median(lead[louder])
+        always_faint = at in settled and top < tops[home] - 3 * FURTHER
+        if top < tops[home] - FURTHER and less > max(FURTHER, 0 if always_faint else halfway / 2):
+            found |= places[at] & (uniform_filter1d(places[at].astype(float), 7) > 0.6)
     return steps[found]

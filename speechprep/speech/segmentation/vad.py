@@ -11,7 +11,7 @@ from speechprep.speech.segmentation.bands import HOP, filtered
 STEP = 512
 BLOCK = 32 * STEP
 LEAD_IN = 8 * STEP
-LOUD_RMS = 0.15
+LOUD_RMS, MOST_GAIN = 0.15, 4
 
 
 def speech_probability(track: Audio, level: float, wanted: np.ndarray, gains: np.ndarray | None = None) -> np.ndarray:
@@ -28,6 +28,9 @@ def speech_probability(track: Audio, level: float, wanted: np.ndarray, gains: np
     verdicts = np.zeros((len(counts), BLOCK // STEP), "float32")
     for block, (first, stop), samples in zip(blocks, spans, read_spans(track, MODEL_RATE, spans), strict=False):
         samples = np.pad(samples * gain, (0, stop - first - len(samples)))
+        # The detector misses a faint voice, such as a whisper, that it knows when it is louder.
+        loudest = np.sqrt(np.square(samples).reshape(-1, 4 * STEP).mean(axis=1).max())
+        samples *= np.clip(LOUD_RMS / (loudest + 1e-9), 1, MOST_GAIN)
         if gains is not None:
             samples = filtered(samples, first, gains)
         verdicts[block] = get_vad_model()(samples.clip(-1, 1)).ravel()[-verdicts.shape[1] :]
