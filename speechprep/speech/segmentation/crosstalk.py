@@ -23,7 +23,7 @@ TAIL_ALLOWANCE = 1.3
 CHUNK = to_frames(0.4)
 GAIN_MEMORY = 15  # chunks of the source's speech
 MIN_LIKENESS = 0.6
-# A leak this weak, against each track's own voice, hides none of that voice.
+# Leaks this weak in all, against each track's own voice, hide none of that voice.
 FAINT_LEAK = 10 ** (-15 / 10)
 # A sound that goes there and back between two microphones loses at least this much.
 MAX_ROUND_TRIP = 10 ** (-8 / 10)
@@ -119,7 +119,8 @@ def _leaks_from(
 
 def _between_talkers(leak: Leak, tracks: list[Track], talkers: Mapping[int, Talker]) -> Leak:
     """While the target's player speaks, much of what the source holds is that very voice, and no copy comes of it."""
-    cap = np.minimum(FAINT_LEAK * tracks[leak.target].level / tracks[leak.source].level / leak.gain.clip(1e-12), 1)
+    faint = FAINT_LEAK / (len(talkers) - 1) * tracks[leak.target].level / tracks[leak.source].level
+    cap = np.minimum(faint / leak.gain.clip(1e-12), 1)
     own, alone = talkers[leak.target].speaking, talkers[leak.target].speaking & ~talkers[leak.source].speaking
     allowance = np.select([alone, own], [1, cap], leak.allowance).astype("float32")
     return replace(leak, gain=np.where(alone, leak.gain * cap, leak.gain), allowance=allowance)

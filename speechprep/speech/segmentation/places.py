@@ -108,13 +108,16 @@ def _elsewhere(room: Room, pair: int, player: int, other: Pattern, peaks: pd.Dat
         return steps[:0]
     home = max(settled, key=lambda at: tops[at] + np.median(lead[places[at]]))
     halfway = (np.median(lead[places[home]]) - side * other.levels[pair, 0]) / 2
-    found = np.zeros(len(steps), bool)
+    apart, found = max(abs(other.delays[pair].argmax() - home), 1), np.zeros(len(steps), bool)
     for at, top in tops.items():
         # Noise evens out the levels of faint sounds, so like is compared with like.
         louder = places[at] & (loudness >= np.median(loudness[places[at]]))
         alike = np.argsort(np.abs(loudness[places[home]] - np.median(loudness[louder])))[: 3 * FEWEST]
         less = np.median(lead[places[home]][alike]) - np.median(lead[louder])
-        always_faint = at in settled and top < tops[home] - 3 * FURTHER
-        if top < tops[home] - FURTHER and less > max(FURTHER, 0 if always_faint else halfway / 2):
+        by_level = less > max(FURTHER, halfway / 2) and top < tops[home] - FURTHER
+        always_faint = less > FURTHER and top < tops[home] - 3 * FURTHER
+        # On a table or under gain control a stranger is as loud as a player, but sits far round from them.
+        far_round = 0.3 < abs(at - home) / apart < 1.5 and (less > halfway / 2 or halfway < FURTHER)
+        if by_level or (at in settled and (always_faint or far_round)):
             found |= places[at] & (uniform_filter1d(places[at].astype(float), 7) > 0.6)
     return steps[found]

@@ -12,9 +12,9 @@ from speechprep.speech.synchronisation.lags import Lags, follow_lags
 CHUNK = to_frames(0.5)
 ALIKE = 0.22  # the correlation of a chunk's onsets on both tracks
 LOUD = 1 / 40  # of a track's loud syllables
-LEADS = 4  # by this much, a sound is clearly nearer to one microphone
+LEADS = 10  # by this much, a sound is clearly nearer to one microphone
 # A track is heard on the other if that holds this share of the sounds that lead on it.
-HEARD, SOMETIMES = 0.4, 0.12
+HEARD, SOMETIMES = 0.22, 0.1
 
 
 class Link(NamedTuple):
@@ -65,13 +65,12 @@ def _heard(alike: np.ndarray, loudness: np.ndarray, spoken: np.ndarray, live: np
     for own, other, voiced, open_there in zip(loudness, loudness[::-1], spoken, live[::-1], strict=True):
         loud = voiced & (own > LOUD)
         leading = loud & (own > LEADS * other)
-        # Under gain control, or on microphones that hear everyone alike, nothing leads.
-        judged = leading if leading.sum() > 0.05 * loud.sum() else loud
-        share = (alike & judged).sum() / (judged.sum() + 1)
-        # A shut noise gate hides the bleed.
-        shares.append(
-            (alike & judged).sum() / ((judged & (open_there | alike)).sum() + 1) if share > SOMETIMES else share
-        )
+        if leading.sum() <= 0.05 * loud.sum():
+            # Nothing leads under gain control, or on microphones that hear everyone alike. A loud echo looks so too.
+            shares.append((alike & loud).sum() / (loud.sum() + 1) / 2)
+        else:
+            # A shut noise gate hides the bleed, so it counts less against it.
+            shares.append((alike & leading).sum() / (np.where(open_there | alike, 1, 0.4)[leading].sum() + 1))
     return shares
 
 
