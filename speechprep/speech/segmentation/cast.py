@@ -61,7 +61,9 @@ class Cast:
             slow |= {(one, other) if late > 0 else (other, one): abs(late) for late in echoes}
         # "medic" is the original of "medic (1)".
         ranked = sorted(tracks, key=lambda name: (name in self.listeners, len(name)))
-        mixes, self.copies = find_doubles({name: tracks[name] for name in ranked}, self.lags)
+        mixes, copies = find_doubles({name: tracks[name] for name in ranked}, self.lags)
+        # Microphones side by side sound alike too, but each talker reaches them with a delay of their own.
+        self.copies = {a: b for a, b in copies.items() if not find_talkers({a: tracks[a], b: tracks[b]}, self.delays)}
         self.mixes |= mixes
         self.dead |= {copy: [original] for copy, original in self.copies.items()}
         while not self._cut(slow):

@@ -68,9 +68,7 @@ def find_lags(sent: np.ndarray, received: np.ndarray) -> tuple[int, list[int]]:
     scores = standard_scores(block_matches(sent, received, 4096 - 4 * MAX_ECHO, 0, 2 * MAX_ECHO).sum(axis=0))
     peaks = [(scores * side).argmax() for side in (lags > MAX_DELAY, lags < -MAX_DELAY)]
     clear = max(1.5 * MIN_PEAK, scores.max() / 3)
-    return int(lags[scores.argmax()]), [
-        int(lags[at]) for at in peaks if scores[at] > clear
-    ]
+    return int(lags[scores.argmax()]), [int(lags[at]) for at in peaks if scores[at] > clear]
 
 
 def shifted(values: np.ndarray, lag: int) -> np.ndarray:

@@ -57,6 +57,18 @@ def doubts_about_strangers(cuts: list[Cut], gaps: Mapping[str, list[Gap]]) -> It
         yield f"{heard.sum() / FRAME_RATE:.0f} s of speech by someone without a track were left out. See dropped.csv."
 
 
+def doubts_about_loud_strangers(cuts: Mapping[str, Cut]) -> Iterator[str]:
+    """Where someone without a track is as loud as a player, nothing says which of the two the player is."""
+    for speaker, cut in cuts.items():
+        if (heard := cut.stranger & cut.voice & ~cut.kept).sum() > MUCH:
+            strange, own = (np.quantile(cut.track.total[frames], 0.85) for frames in (heard, cut.kept))
+            if strange > 0.8 * own:
+                yield (
+                    f"someone without a track is as loud as {speaker} on the track of {speaker}, so the two may be "
+                    "mixed up. Listen to both in the report, and record everyone who talks"
+                )
+
+
 def doubts_about_echo(speakers: list[str], leaks: list[Leak]) -> Iterator[str]:
     for leak in leaks:
         if leak.delay > MAX_DELAY:

@@ -24,9 +24,10 @@ def player_patterns(room: Room) -> dict[int, Pattern]:
     """The pattern of each track's player who has one. A first guess by nearness trains better ones."""
     if room.telling.sum() < max(2 * FEWEST, SHARED * room.loud.sum()):
         return {}
-    nearness, players = _nearness(room), list(range(len(room.tracks)))
+    (louder, sooner), players = _leads(room), list(range(len(room.tracks)))
+    nearness = louder + DB_PER_MS * sooner
     while len(players) > 1:
-        talker = _nearest(nearness[:, players], room.telling)
+        talker = _first_guess(louder[:, players], sooner[:, players], room.telling)
         for _ in range(3):
             members = [own for one in np.unique(talker) if (own := room.telling & (talker == one)).sum() >= FEWEST]
             if len(members) < 2:
@@ -60,23 +61,37 @@ def stranger_steps(room: Room, players: dict[int, Pattern], leader: np.ndarray) 
     return strange & (strange.sum() >= FEWEST / 2)
 
 
-def _nearness(room: Room) -> np.ndarray:
-    """Steps by tracks: how much louder and sooner each has the sound, in decibels."""
-    lead = uniform_filter1d(room.levels[..., 0], 3, axis=0)
+def _leads(room: Room) -> tuple[np.ndarray, np.ndarray]:
+    """Steps by tracks: how many decibels louder, and how many milliseconds sooner, each has the sound."""
+    louder = uniform_filter1d(room.levels[..., 0], 5, axis=0)
+    sooner = np.zeros_like(louder)
     for pair, own in room.main.groupby("pair"):
         late = median_filter(own["bin"].to_numpy() - BINS // 2, 5) * BIN * 1000
-        lead[:, pair] += DB_PER_MS * np.interp(np.arange(len(lead)), own["step"], late)
+        sooner[:, pair] = np.interp(np.arange(len(sooner)), own["step"], late.clip(*np.quantile(late, [0.02, 0.98])))
     tracks = np.eye(len(room.tracks))
-    return lead @ (tracks[room.pairs[:, 0]] - tracks[room.pairs[:, 1]]) / len(tracks)
+    sides = (tracks[room.pairs[:, 0]] - tracks[room.pairs[:, 1]]) / len(tracks)
+    return louder @ sides, sooner @ sides
 
 
-def _nearest(nearness: np.ndarray, telling: np.ndarray) -> np.ndarray:
-    """The nearest track in each step, after taking out what each track's own gain and delay add."""
-    bias = np.quantile(nearness[telling], [0.03, 0.97], axis=0).mean(axis=0)
+def _first_guess(louder: np.ndarray, sooner: np.ndarray, telling: np.ndarray) -> np.ndarray:
+    """The nearest track in each step.
+
+    Microphones side by side differ little in delay, but more steadily than in level. So the delays count for more if
+    that sets the talkers much further apart.
+    """
+    guesses = [_nearest(louder + DB_PER_MS * 4**power * sooner, telling) for power in range(4)]
+    return guesses[np.argmin([scatter * 1.3**power for power, (_, scatter) in enumerate(guesses)])][0]
+
+
+def _nearest(nearness: np.ndarray, telling: np.ndarray) -> tuple[np.ndarray, float]:
+    """The nearest track in each step without each track's own gain and delay, and the variance that this leaves."""
+    known = nearness[telling]
+    bias = np.quantile(known, [0.03, 0.97], axis=0).mean(axis=0)
     for _ in range(5):
-        nearest = (nearness - bias).argmax(axis=1)
-        bias = pd.DataFrame(nearness[telling]).groupby(nearest[telling]).mean().mean().to_numpy()
-    return nearest
+        found, nearest = np.unique((known - bias).argmax(axis=1), return_inverse=True)
+        means = np.array([known[nearest == at].mean(axis=0) for at in range(len(found))])
+        bias = means.mean(axis=0)
+    return (nearness - bias).argmax(axis=1), (known - means[nearest]).var() / (known.var(axis=0).mean() + 1e-9)
 
 
 def _are_two(room: Room, owners: np.ndarray, patterns: list[Pattern], near: np.ndarray) -> bool:
@@ -89,7 +104,7 @@ def _are_two(room: Room, owners: np.ndarray, patterns: list[Pattern], near: np.n
     # A talker who moves gives some contrast too, but then one track is plainly the fainter and the noisier.
     one, other = (room.tracks[owner] for owner in owners)
     unlike = np.abs(10 * np.log10([one.level / other.level, one.clarity / other.clarity])).min()
-    return bool(contrast > (1.5 if unlike < 5 else 10))
+    return bool(contrast > (0.5 if unlike < 5 else 10))
 
 
 def _elsewhere(room: Room, pair: int, player: int, other: Pattern, peaks: pd.DataFrame) -> np.ndarray:
@@ -106,7 +121,7 @@ def _elsewhere(room: Room, pair: int, player: int, other: Pattern, peaks: pd.Dat
     settled = [at for at in tops if places[at].sum() >= 3 * FEWEST]
     if not settled:
         return steps[:0]
-    home = max(settled, key=lambda at: tops[at] + np.median(lead[places[at]]))
+    home = max(settled, key=lambda at: tops[at] + np.median(lead[places[at]]) + side * at * BIN * 1000 * DB_PER_MS)
     halfway = (np.median(lead[places[home]]) - side * other.levels[pair, 0]) / 2
     apart, found = max(abs(other.delays[pair].argmax() - home), 1), np.zeros(len(steps), bool)
     for at, top in tops.items():
@@ -117,7 +132,9 @@ def _elsewhere(room: Room, pair: int, player: int, other: Pattern, peaks: pd.Dat
         by_level = less > max(FURTHER, halfway / 2) and top < tops[home] - FURTHER
         always_faint = less > FURTHER and top < tops[home] - 3 * FURTHER
         # On a table or under gain control a stranger is as loud as a player, but sits far round from them.
-        far_round = 0.3 < abs(at - home) / apart < 1.5 and (less > halfway / 2 or halfway < FURTHER)
+        far_round = max(0.3 * apart, 1.5 * APART) < abs(at - home) < 1.5 * apart and (
+            less > halfway / 2 or halfway < FURTHER
+        )
         if by_level or (at in settled and (always_faint or far_round)):
             found |= places[at] & (uniform_filter1d(places[at].astype(float), 7) > 0.6)
     return steps[found]

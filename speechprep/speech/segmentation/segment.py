@@ -18,6 +18,7 @@ from speechprep.speech.segmentation.doubts import (
     doubt_about_mix,
     doubts_about_clock,
     doubts_about_echo,
+    doubts_about_loud_strangers,
     doubts_about_mix_lags,
     doubts_about_silence,
     doubts_about_strangers,
@@ -102,7 +103,7 @@ def segment_mission(
         make_table(QUALITY, [_quality(cast, name, signal[name], gaps.get(name, [])) for name in frames]),
         make_table(GAPS, [(name, *gap.seconds(), gap.cause) for name in cast.players for gap in gaps[name]]),
         make_table(LEAKS, [row for name in cuts for row in _leaks(cast, name)]),
-        make_table(FAULTS, doubts_about_mix_lags(cast.mixes, cast.lags)),
+        make_table(FAULTS, [*doubts_about_mix_lags(cast.mixes, cast.lags), *doubts_about_loud_strangers(cuts)]),
     )
 
 

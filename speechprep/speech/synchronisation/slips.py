@@ -17,7 +17,7 @@ MISSED = 0.045
 # A drift must gather the delays this much better than none, as talkers also move.
 BETTER = 1.2
 # In delays, of which speech gives ten a second: a block of the path, the pattern that it follows, and a jump's cost.
-BLOCK, PATTERN, JUMP = 10, 400, 60
+BLOCK, PATTERN, JUMP = 10, 400, 30
 FEWEST = 30
 
 
@@ -77,10 +77,11 @@ def _slope(times: np.ndarray, delays: np.ndarray, stretch: np.ndarray, undo: flo
 
 def _pattern(delays: np.ndarray, nearer: np.ndarray, stretch: np.ndarray) -> tuple[np.ndarray, float]:
     """Where each side's delays lie in the part of the recording that shows both best, and the middle between them."""
+    size = min(PATTERN, len(delays) // 3)
     parts = [
-        own[first : first + PATTERN]
+        own[first : first + size]
         for own in (np.flatnonzero(stretch == index) for index in np.unique(stretch))
-        for first in range(0, max(len(own) - PATTERN // 2, 1), PATTERN // 2)
+        for first in range(0, max(len(own) - size // 2, 1), size // 2)
     ]
     counts = max(
         (_counts(delays[part], nearer[part], np.zeros(len(part), int))[0] for part in parts),
