@@ -120,6 +120,13 @@ def side_powers(part: Part, rate: int) -> np.ndarray | None:
         return steps.take(np.arange(0, steps.shape[1], stream.rate / STEP / rate).astype(int), axis=1, mode="clip")
 
 
+def read_clips(track: Audio, rate: int, first: np.ndarray, last: np.ndarray) -> Iterator[np.ndarray]:
+    """The samples between each pair of seconds. Only they are resampled, which is quicker if they are few."""
+    native = native_rate(track)
+    for samples in read_spans(track, native, np.round(np.column_stack([first, last]) * native).astype(int)):
+        yield samples if native == rate else soxr.resample(samples, native, rate)
+
+
 def read_spans(track: Audio, rate: int, spans: Iterable[tuple[int, int]]) -> Iterator[np.ndarray]:
     """The samples of each (first, stop) span, in order of start. A span is cut short where the track ends."""
     blocks = read_blocks(track, rate)

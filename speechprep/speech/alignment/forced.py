@@ -10,10 +10,12 @@ import pandas as pd
 from speechprep.config import AlignSettings
 from speechprep.errors import DataError
 from speechprep.hub import Say, hub_folder, own_folder, silent
+from speechprep.ingest.audio import read_clips
 from speechprep.ingest.source import Audio
 from speechprep.speech.alignment.given import given_lines
 from speechprep.speech.alignment.spelling import spell, split_words
-from speechprep.speech.transcription.packing import read_clips, with_margins
+from speechprep.speech.frames import MODEL_RATE
+from speechprep.speech.transcription.packing import with_margins
 from speechprep.speech.transcription.transcribe import TRANSCRIBED, Transcript
 from speechprep.speech.transcription.weights import ALIGNER, ALIGNER_REVISION
 from speechprep.tables import DROPPED, NOTES, make_table
@@ -61,7 +63,9 @@ def time_words(
         raise DataError(f"has an utterance of over {MAX_UTTERANCE_SECONDS // 60} minutes, too long to align", track)
     aligner, (first, last) = _aligner(settings), with_margins(utterances)
     rows = []
-    for at, (row, clip) in enumerate(zip(utterances.itertuples(), read_clips(track, first, last), strict=True)):
+    for at, (row, clip) in enumerate(
+        zip(utterances.itertuples(), read_clips(track, MODEL_RATE, first, last), strict=True)
+    ):
         words = split_words(row.text)
         spellings = list(map(spell, words))
         placed = aligner.place(aligner.listen(clip), spellings)
@@ -93,7 +97,7 @@ def align_track(
         [(line, word, spell(word)) for line, text in enumerate(lines) for word in split_words(text)],
     )
     aligner, heard = _aligner(settings), []
-    for clip in read_clips(track, *with_margins(pieces)) if len(pieces) else ():
+    for clip in read_clips(track, MODEL_RATE, *with_margins(pieces)) if len(pieces) else ():
         heard.append(aligner.listen(clip))
         progress(len(heard) / len(pieces))
     pieces = pieces.reset_index(drop=True)

@@ -3,7 +3,7 @@
 import numpy as np
 from faster_whisper.vad import get_vad_model
 
-from speechprep.ingest.audio import read_spans
+from speechprep.ingest.audio import read_clips
 from speechprep.ingest.source import Audio
 from speechprep.speech.frames import MODEL_RATE
 from speechprep.speech.segmentation.bands import HOP, filtered
@@ -23,11 +23,12 @@ def speech_probability(track: Audio, level: float, wanted: np.ndarray, gains: np
     gain = np.float32(LOUD_RMS / np.sqrt(level))
     centres = np.arange(len(wanted)) * HOP + HOP // 2
     counts = np.bincount(centres // BLOCK, wanted)
-    blocks = np.flatnonzero(counts >= 2).tolist()
-    spans = [(max(block * BLOCK - LEAD_IN, 0), (block + 1) * BLOCK) for block in blocks]
+    blocks = np.flatnonzero(counts >= 2)
+    firsts, stops = (blocks * BLOCK - LEAD_IN).clip(0), (blocks + 1) * BLOCK
     verdicts = np.zeros((len(counts), BLOCK // STEP), "float32")
-    for block, (first, stop), samples in zip(blocks, spans, read_spans(track, MODEL_RATE, spans), strict=False):
-        samples = np.pad(samples * gain, (0, stop - first - len(samples)))
+    clips = read_clips(track, MODEL_RATE, firsts / MODEL_RATE, stops / MODEL_RATE)
+    for block, first, stop, samples in zip(blocks, firsts, stops, clips, strict=False):
+        samples = np.pad(samples * gain, (0, max(stop - first - len(samples), 0)))[: stop - first]
         # The detector misses a faint voice, such as a whisper, that it knows when it is louder.
         loudest = np.sqrt(np.square(samples).reshape(-1, 4 * STEP).mean(axis=1).max())
         samples *= np.clip(LOUD_RMS / (loudest + 1e-9), 1, MOST_GAIN)

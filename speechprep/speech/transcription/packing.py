@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import soxr
 
-from speechprep.ingest.audio import native_rate, read_spans
+from speechprep.ingest.audio import read_clips
 from speechprep.ingest.source import Audio
 from speechprep.speech.frames import MODEL_RATE
 
@@ -49,13 +48,6 @@ def with_margins(pieces: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return np.clip(earliest, start - MARGIN, start), np.clip(latest, end, end + MARGIN)
 
 
-def read_clips(track: Audio, first: np.ndarray, last: np.ndarray) -> Iterator[np.ndarray]:
-    """The samples between each pair of seconds, at the models' rate. Only they are resampled."""
-    rate = native_rate(track)
-    for native in read_spans(track, rate, np.round(np.column_stack([first, last]) * rate).astype(int)):
-        yield soxr.resample(native, rate, MODEL_RATE)
-
-
 def _windows(track: Audio, pieces: pd.DataFrame, seconds: float) -> Iterator[Window]:
     if pieces.empty:
         return
@@ -63,7 +55,7 @@ def _windows(track: Audio, pieces: pd.DataFrame, seconds: float) -> Iterator[Win
     first, last = with_margins(pieces)
     empty = np.empty(0, "float32")
     samples, slots = empty, list[Slot]()
-    for at, (piece, clip) in enumerate(zip(pieces.index, read_clips(track, first, last), strict=True)):
+    for at, (piece, clip) in enumerate(zip(pieces.index, read_clips(track, MODEL_RATE, first, last), strict=True)):
         gap = round(GAP * MODEL_RATE) if slots and first[at] != last[at - 1] else 0
         if slots and len(samples) + gap + len(clip) > seconds * MODEL_RATE:
             yield Window(samples, slots)

@@ -5,9 +5,9 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import butter, sosfilt
 
+from speechprep.ingest.audio import read_clips
 from speechprep.ingest.source import Audio
 from speechprep.speech.frames import FRAME_RATE, MODEL_RATE
-from speechprep.speech.transcription.packing import read_clips
 
 RATE = 8000
 # Above mains hum, and low enough that a period need not be a whole number of samples.
@@ -24,7 +24,7 @@ SOME, MOST = 0.2, 0.5
 
 def find_voiced(track: Audio, pieces: pd.DataFrame) -> list[bool]:
     """Whether each piece sounds like a voice, as a click, a cough, a note or a whisper does not."""
-    clips = read_clips(track, pieces["start"].to_numpy(), pieces["end"].to_numpy() + TAIL)
+    clips = read_clips(track, MODEL_RATE, pieces["start"].to_numpy(), pieces["end"].to_numpy() + TAIL)
     return [len(clip) > 0 and _is_voiced(clip, speech) for clip, speech in zip(clips, pieces["speech"], strict=True)]
 
 
