@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import irfft, rfft
 from scipy.ndimage import uniform_filter, uniform_filter1d
-from scipy.signal import oaconvolve
+from scipy.signal import fftconvolve
 from scipy.signal.windows import tukey
 
 from speechprep.config import SegmentSettings
@@ -30,11 +30,13 @@ BLEED = {"speaker": "str", "start": "float64", "samples": "object", "rate": "int
 # Frames. A chunk is read with context, and the longest echo before that.
 CHUNK, CONTEXT, MARGIN, TAIL = to_frames(30), to_frames(8), to_frames(0.3), to_frames(0.3)
 WINDOW = 16384
-EARLY, LATE = 1600, 6400  # the filter's taps before and after the delay
-# Seconds over which a filter is learned. The short one follows a talker who moves.
-MEMORIES = (3, 60)
+EARLY, LATE = 2400, 8000  # the filter's taps before and after the delay
+# A second filter is learned over only this many seconds, to follow a talker who moves.
+MEMORY = 3
 # Cross-talk this many decibels under a player's own voice changes neither words nor features.
 FAINT = -24
+# Keeps the unmixing calm at frequencies where both tracks hold both voices alike.
+DAMPING = 0.05
 # A prediction is used if the track holds at least this much of it.
 FITS = 0.4
 
@@ -48,85 +50,118 @@ def predict_bleed(
 ) -> Subtracted:
     """The cross-talk during each player's own speech. The tracks are in step, and the tables from `segment_mission`."""
     loud = leaks[leaks["decibels"] > FAINT] if settings.subtract else leaks[:0]
-    found = _bleed(heard, pieces, loud, throughout=False)
+    found = _bleed(heard, pieces, loud)
     rows = [(speaker, bleed.start, bleed.samples.tobytes(), bleed.rate) for speaker, bleed in found]
     return Subtracted(make_table(BLEED, rows))
 
 
 def cleaned_track(heard: Mapping[str, Audio], speaker: str, pieces: pd.DataFrame, leaks: pd.DataFrame) -> Source:
     """A player's track without its cross-talk, also where the player is silent."""
-    found = _bleed(heard, pieces, leaks[leaks["speaker"] == speaker], throughout=True)
+    found = _bleed(heard, pieces, leaks[(leaks["speaker"] == speaker) | (leaks["source"] == speaker)], speaker)
     return replace(as_source(heard[speaker]), bleed=tuple(bleed for _, bleed in found))
 
 
 def _bleed(
-    heard: Mapping[str, Audio], pieces: pd.DataFrame, leaks: pd.DataFrame, throughout: bool
+    heard: Mapping[str, Audio], pieces: pd.DataFrame, leaks: pd.DataFrame, whole: str | None = None
 ) -> Iterator[tuple[str, Bleed]]:
+    """The cross-talk during every player's own speech, or else all that is on the `whole` track of one."""
     if leaks.empty:
         return
     length = to_frames(leaks["end"].max()) + TAIL + CHUNK + 2 * CONTEXT
-    paths = [_Path(speaker, source, own, length) for (speaker, source), own in leaks.groupby(["speaker", "source"])]
+    paths = {pair: _Path(own, length) for pair, own in leaks.groupby(["speaker", "source"])}
     busy = {name: _mask(pieces[pieces["speaker"] == name], MARGIN, MARGIN, length) for name in heard}
-    wanted = {path: path.arrives & (throughout | busy[path.speaker]) for path in paths}
+    wanted = {pair: path.arrives & (pair[0] == whole if whole else busy[pair[0]]) for pair, path in paths.items()}
     firsts = [at for at in range(0, length, CHUNK) if any(mask[at : at + CHUNK].any() for mask in wanted.values())]
-    names = sorted({name for path in paths for name in (path.speaker, path.source)})
+    names = sorted({name for pair in paths for name in pair})
     spans = [(max(first - CONTEXT, 0) * HOP, (first + CHUNK + CONTEXT) * HOP) for first in firsts]
-    for first, (low, high), *clips in zip(
-        firsts, spans, *(read_spans(heard[name], MODEL_RATE, spans) for name in names), strict=True
-    ):
+    chunks = zip(firsts, spans, *(read_spans(heard[name], MODEL_RATE, spans) for name in names), strict=True)
+    for first, (low, high), *clips in chunks:
         sound = {name: np.pad(clip, (0, high - low - len(clip))) for name, clip in zip(names, clips, strict=True)}
         frames = np.arange(low // HOP, high // HOP)
-        inside = (frames >= first) & (frames < first + CHUNK)
-        for speaker in dict.fromkeys(path.speaker for path in paths):
-            own = [path for path in paths if path.speaker == speaker]
-            left, changed = sound[speaker].copy(), np.zeros(len(frames), bool)
-            others = sum(path.arrives[frames] * 1 for path in own)
-            for path in (path for path in own if (wanted[path][frames] & inside).any()):
-                path.learn(sound[path.source], sound[speaker], frames, (others == 1) & ~busy[speaker][frames])
-                for start, stop in runs(wanted[path][frames] & inside):
-                    if (copy := path.predict(left, start, stop)) is not None:
-                        left[start * HOP : stop * HOP] -= copy
-                        changed[start:stop] = True
-            for start, stop in runs(changed):
-                samples = (sound[speaker] - left)[start * HOP : stop * HOP].astype("float16")
+        due = {pair: runs(mask[frames] & (frames // CHUNK == first // CHUNK)) for pair, mask in wanted.items()}
+        for (speaker, source), path in paths.items():
+            if len(due[speaker, source]) or len(due.get((source, speaker), ())):
+                voices = sum(other.arrives[frames] * 1 for pair, other in paths.items() if pair[0] == speaker)
+                path.learn(sound[source], sound[speaker], frames, (voices == 1) & ~busy[speaker][frames])
+        for speaker in names:
+            own = [(paths[pair], paths.get(pair[::-1]), due[pair]) for pair in paths if pair[0] == speaker]
+            for start, samples in _all_sources(sound[speaker], own):
                 yield speaker, Bleed(frames[start] / FRAME_RATE, samples, MODEL_RATE)
 
 
 class _Path:
     """The way from one player's track into another's. It learns from one chunk at a time."""
 
-    def __init__(self, speaker: str, source: str, leaks: pd.DataFrame, length: int) -> None:
-        self.speaker, self.source, self.leaks = speaker, source, leaks
-        self.arrives = _mask(leaks, to_frames(0.1), TAIL, length)
+    def __init__(self, leaks: pd.DataFrame, length: int) -> None:
+        self.leaks, self.arrives = leaks, _mask(leaks, to_frames(0.1), TAIL, length)
         self.delay, self.earlier = 0, np.zeros((2, WINDOW // 2 + 1), "complex64")
 
     def learn(self, sent: np.ndarray, received: np.ndarray, frames: np.ndarray, alone: np.ndarray) -> None:
         nearest = np.abs(self.leaks["start"] - frames.mean() / FRAME_RATE).idxmin()
         if abs((delay := round(self.leaks.at[nearest, "delay"] * MODEL_RATE)) - self.delay) > EARLY / 2:
             self.delay, self.earlier = delay, 0 * self.earlier
-        self.sent = np.pad(sent, (self.delay, 0))[: len(sent)]
-        mask = uniform_filter1d((alone & self.arrives[frames]).astype("float32"), 5).repeat(HOP)
-        starts = np.arange(0, len(mask) - WINDOW, WINDOW // 2)
-        starts = starts[sliding_window_view(mask, WINDOW)[starts].mean(axis=1) > 0.2]
-        taper = np.hanning(WINDOW).astype("float32")
-        ours, theirs = (rfft(sliding_window_view(x * mask, WINDOW)[starts] * taper) for x in (self.sent, received))
+        self.sent, self.received = np.pad(sent, (self.delay, 0))[: len(sent)], received
+        mask = uniform_filter1d((alone & self.arrives[frames]).astype("float32"), 5)
+        starts = np.arange(0, len(sent) - WINDOW, WINDOW // 2)
+        starts = starts[uniform_filter1d(mask, WINDOW // HOP)[(starts + WINDOW // 2) // HOP] > 0.2]
+        taper = sliding_window_view(mask.repeat(HOP), WINDOW)[starts] * np.hanning(WINDOW).astype("float32")
+        ours, theirs = (rfft(sliding_window_view(one, WINDOW)[starts] * taper) for one in (self.sent, received))
         self.seconds, self.spectra = (starts + WINDOW / 2) / MODEL_RATE, np.stack([ours, theirs]) * ours.conj()
-        self.before, self.earlier = self.earlier, self.earlier / 2 + self.spectra.sum(axis=1) / 2
+        # A window that the filter explains badly may hold the player's own voice after all, and counts for less.
+        self.trust = np.ones(len(starts), "float32")
+        for _ in range(2):
+            copy = ours * _ratio(self.trust @ self.spectra + self.earlier)
+            error, power = (np.square(np.abs(one)).sum(axis=1) for one in (theirs - copy, copy))
+            self.trust = 1 / (1 + error / (0.05 * power + 1e-12)) ** 2
+        self.before, self.earlier = self.earlier, (self.earlier + self.trust @ self.spectra) / 2
 
-    def predict(self, received: np.ndarray, start: int, stop: int) -> np.ndarray | None:
-        """The source's sound in these frames of the chunk, or None if no filter fits there."""
-        first, last = start * HOP, stop * HOP
-        sent = np.pad(self.sent[max(first - LATE, 0) : last + EARLY], (max(LATE - first, 0), 0))[1:]
-        trials = []
-        for memory in MEMORIES:
-            away = np.abs(self.seconds - np.clip(self.seconds, first / MODEL_RATE, last / MODEL_RATE))
-            weights = np.exp(-away / memory).astype("float32")
-            power, cross = weights @ self.spectra + self.before * np.exp(-CHUNK / FRAME_RATE / 2 / memory)
-            response = irfft(cross / (power.real + 0.01 * uniform_filter1d(power.real, 200) + 1e-12))
-            taps = np.roll(response, EARLY)[: EARLY + LATE] * tukey(EARLY + LATE, 0.2)
-            trials.append(_fitted(oaconvolve(sent, taps, "valid").astype("float32"), received[first:last]))
-        fit, copy = max(trials, key=lambda trial: trial[0])
-        return copy if fit > FITS**2 else None
+    def copies(self, first: int, last: int, back: "_Path | None") -> Iterator[np.ndarray]:
+        """Predictions of the source's sound between two samples of the chunk. `back` is the way in reverse."""
+        for lately in (False, True):
+            there = self._response(first, last, lately)
+            yield _convolved(self.sent, there, first, last)
+            if back and not (self.delay or back.delay):
+                # The source's track also holds this player, who must not be subtracted. So the two are unmixed first.
+                reverse = back._response(first, last, lately)
+                left = 1 - there * reverse
+                there = there * (left.conj() + DAMPING) / (np.abs(left) ** 2 + DAMPING)
+                own = _convolved(self.received, there * reverse, first, last)
+                yield _convolved(self.sent, there, first, last) - own
+
+    def _response(self, first: int, last: int, lately: bool) -> np.ndarray:
+        if not lately:
+            return _ratio(self.trust @ self.spectra + self.before)
+        away = np.abs(self.seconds - np.clip(self.seconds, first / MODEL_RATE, last / MODEL_RATE))
+        return _ratio(np.exp(-away / MEMORY).astype("float32") @ self.spectra + self.before / 100)
+
+
+def _ratio(spectra: np.ndarray) -> np.ndarray:
+    """The transfer function, from the source's power and the cross-spectrum."""
+    power, cross = spectra
+    return cross / (power.real + 0.01 * uniform_filter1d(power.real, 200) + 1e-12)
+
+
+def _all_sources(
+    received: np.ndarray, paths: list[tuple[_Path, _Path | None, np.ndarray]]
+) -> Iterator[tuple[int, np.ndarray]]:
+    """The first frame and the samples of each stretch of bleed. Each path has its reverse, and its spans of frames."""
+    bleed, changed = np.zeros_like(received), np.zeros(len(received) // HOP, bool)
+    for path, back, spans in paths:
+        for start, stop in spans:
+            left = (received[start * HOP : stop * HOP] - bleed[start * HOP : stop * HOP]).astype("float32")
+            copies = list(path.copies(start * HOP, stop * HOP, back))
+            fit, copy = _fitted(max(copies, key=lambda copy: (copy @ left) / (np.linalg.norm(copy) + 1e-9)), left)
+            if fit > FITS**2:
+                bleed[start * HOP : stop * HOP] += copy
+                changed[start:stop] = True
+    for start, stop in runs(changed):
+        yield start, bleed[start * HOP : stop * HOP].astype("float16")
+
+
+def _convolved(samples: np.ndarray, response: np.ndarray, first: int, last: int) -> np.ndarray:
+    taps = np.roll(irfft(response), EARLY)[: EARLY + LATE] * tukey(EARLY + LATE, 0.2)
+    around = np.pad(samples[max(first - LATE, 0) : last + EARLY], (max(LATE - first, 0), 0))[1:]
+    return fftconvolve(around, taps.astype("float32"), "valid")
 
 
 def _fitted(copy: np.ndarray, received: np.ndarray) -> tuple[float, np.ndarray]:

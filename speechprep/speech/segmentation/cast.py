@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
+import numpy as np
 import pandas as pd
 
 from speechprep.config import SegmentSettings
@@ -34,6 +35,7 @@ class Cast:
     dead: dict[str, list[str]] = field(default_factory=dict)  # with the tracks that each hears
     copies: dict[str, str] = field(default_factory=dict)  # the dead that repeat another track
     lags: dict[tuple[str, str], int] = field(default_factory=dict)  # at which each track best matches another
+    uncovered: dict[str, np.ndarray] = field(default_factory=dict)  # frames of speech that cross-talk hid
     _tracks: dict[str, Track] = field(default_factory=dict)
 
     @property
@@ -74,7 +76,10 @@ class Cast:
         active = self._active()
         names, tracks = list(active), list(active.values())
         echoes = {(names.index(a), names.index(b)): lag for (a, b), lag in slow.items() if active.keys() >= {a, b}}
-        talkers = {names.index(name): talker for name, talker in find_talkers(active, self.delays).items()}
+        talkers = {
+            names.index(name): talker._replace(speaking=talker.speaking | self.uncovered.get(name, False))
+            for name, talker in find_talkers(active, self.delays).items()
+        }
         leaks = find_leaks(tracks, talkers, margin_of(self.settings), echoes) if tracks else []
         self.cuts = {
             name: cut_track(self.audio[name], tracks, leaks, index, talkers.get(index), self.settings)

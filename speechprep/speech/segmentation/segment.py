@@ -24,6 +24,7 @@ from speechprep.speech.segmentation.doubts import (
     doubts_about_strangers,
 )
 from speechprep.speech.segmentation.gaps import Gap, dead_gap, find_gaps, gap_mask
+from speechprep.speech.segmentation.overlaps import HIDING, speech_left
 from speechprep.speech.segmentation.quality import (
     QUALITY,
     decibels,
@@ -31,6 +32,7 @@ from speechprep.speech.segmentation.quality import (
     describe_crosstalk,
     describe_signal,
 )
+from speechprep.speech.subtraction import cleaned_track
 from speechprep.speech.synchronisation.clocks import on_shared_clock
 from speechprep.tables import DROPPED, FAULTS, GAPS, NOTES, PIECES, SPANS, make_table
 
@@ -80,7 +82,7 @@ def segment_mission(
     gaps = {name: find_gaps(cut, recorded[name], list(cast.cuts.values())) for name, cut in cast.cuts.items()}
     for name, hears in cast.dead.items():
         gaps[name] = [dead_gap(cast.track(name), recorded[name], hears, cast.copies.get(name))]
-    cast = _without_dead_air(cast, gaps)
+    cast = _with_overlaps(_without_dead_air(cast, gaps))
     cuts = {name: cast.cuts[name] for name in cast.players if name in cast.cuts}
     if len(cuts) < 2:
         causes = [f"the track of {name} {gaps[name][0].cause}" for name in cast.players if name in cast.dead]
@@ -102,7 +104,7 @@ def segment_mission(
         make_table(NOTES, _notes(cast, gaps)),
         make_table(QUALITY, [_quality(cast, name, signal[name], gaps.get(name, [])) for name in frames]),
         make_table(GAPS, [(name, *gap.seconds(), gap.cause) for name in cast.players for gap in gaps[name]]),
-        make_table(LEAKS, [row for name in cuts for row in _leaks(cast, name)]),
+        make_table(LEAKS, _leaks(cast)),
         make_table(FAULTS, [*doubts_about_mix_lags(cast.mixes, cast.lags), *doubts_about_loud_strangers(cuts)]),
     )
 
@@ -116,7 +118,22 @@ def _without_dead_air(cast: Cast, gaps: Gaps) -> Cast:
             frames[name].iloc[np.flatnonzero(hiss)] = SILENT_FRAME
     if all(frames[name] is cast.frames[name] for name in frames):
         return cast
-    again = Cast(cast.audio, frames, cast.delays, cast.listeners, cast.settings)
+    return _again(cast, frames, {})
+
+
+def _with_overlaps(cast: Cast) -> Cast:
+    """Loud cross-talk hides a player who talks at the same time, so it is subtracted and the tracks are cut again."""
+    leaks, uncovered = make_table(LEAKS, _leaks(cast)), {}
+    pieces = make_table(SPANS, [(name, *span / FRAME_RATE) for name, cut in cast.cuts.items() for span in cut.spans])
+    for name, own in leaks[leaks["delay"] == 0].groupby("speaker"):
+        if own.groupby("source")["decibels"].median().max() > HIDING:
+            others = sum(cut.kept * 1 for other, cut in cast.cuts.items() if other != name) == 1
+            uncovered[name] = speech_left(cast.cuts[name], cleaned_track(cast.audio, name, pieces, leaks), others)
+    return _again(cast, cast.frames, uncovered) if any(map(np.any, uncovered.values())) else cast
+
+
+def _again(cast: Cast, frames: Mapping[str, pd.DataFrame], uncovered: dict[str, np.ndarray]) -> Cast:
+    again = Cast(cast.audio, frames, cast.delays, cast.listeners, cast.settings, uncovered=uncovered)
     again.settle()
     return again if again.cuts.keys() == cast.cuts.keys() and again.dead.keys() == cast.dead.keys() else cast
 
@@ -130,14 +147,15 @@ def _power(cast: Cast, name: str) -> float:
     return max(power - cut.track.noise.sum(), power / 2)
 
 
-def _leaks(cast: Cast, name: str) -> Iterator[tuple[Any, ...]]:
-    names, own = list(cast.cuts), _power(cast, name)
-    for leak, copy in cast.cuts[name].arriving:
-        source = names[leak.source]
-        for span in cast.cuts[source].spans:
-            delay = leak.delay_at(span[0]) if leak.late else 0
-            loudness = decibels(copy[slice(*span + delay)].sum() / np.ptp(span) / own + 1e-12)
-            yield name, *(span + delay) / FRAME_RATE, source, delay / FRAME_RATE, loudness
+def _leaks(cast: Cast) -> Iterator[tuple[Any, ...]]:
+    names = list(cast.cuts)
+    for name, cut in cast.cuts.items():
+        own = _power(cast, name)
+        for leak, copy in cut.arriving if name in cast.players else ():
+            for span in cast.cuts[names[leak.source]].spans:
+                delay = leak.delay_at(span[0]) if leak.late else 0
+                loudness = decibels(copy[slice(*span + delay)].sum() / np.ptp(span) / own + 1e-12)
+                yield name, *(span + delay) / FRAME_RATE, names[leak.source], delay / FRAME_RATE, loudness
 
 
 def _notes(cast: Cast, gaps: Gaps) -> Iterator[str]:
