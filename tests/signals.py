@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import soundfile as sf
 import soxr
+from scipy.linalg import solve_toeplitz
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
-from scipy.signal import oaconvolve
+from scipy.signal import lfilter, oaconvolve
 
 RATE = 16000
 
@@ -71,3 +72,14 @@ def envelope(samples, seconds):
     size = round(seconds * RATE)
     held = maximum_filter1d(np.sqrt(uniform_filter1d(samples**2, 320).clip(1e-12)), size, origin=(size - 1) // 2)
     return uniform_filter1d(held, 160) / held.max()
+
+
+def whispered(samples, rng):
+    """Noise through each frame's vocal tract, by linear prediction."""
+    out, taper, flat = np.zeros(len(samples)), np.hanning(400), lfilter([1, -0.97], 1, samples)
+    for first in range(0, len(samples) - 400, 200):
+        frame = flat[first : first + 400] * taper
+        lags = np.correlate(frame, frame, "full")[399:416] + np.r_[1e-4 * frame @ frame + 1e-12, np.zeros(16)]
+        breath = lfilter([1], np.r_[1, -solve_toeplitz(lags[:-1], lags[1:])], rng.standard_normal(400))
+        out[first : first + 400] += breath * np.sqrt(taper) * frame.std() / breath.std()
+    return out * samples.std() / out.std()

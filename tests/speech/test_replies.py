@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile as sf
-from scipy.linalg import solve_toeplitz
 from scipy.signal import butter, lfilter, sosfilt
 
 from benchmarks.replies import cut_calls, lay_out, replies_between_turns, replies_heard
@@ -18,7 +17,7 @@ from speechprep.speech.transcription.replies import check_replies
 from speechprep.speech.transcription.transcribe import transcribe_track
 from speechprep.speech.transcription.voicing import find_voiced
 from speechprep.speech.transcription.whisper import MAX_VOCABULARY_TOKENS, Word
-from tests.signals import RATE, spans, write
+from tests.signals import RATE, spans, whispered, write
 
 TINY = TranscribeSettings(model="tiny.en", language="en")
 # The start, end and speech probability of the pieces in the AMI clip.
@@ -133,17 +132,6 @@ def test_twelve_true_okays_are_no_loop(tmp_path, calls, in_one_breath):
     found = transcribed(tmp_path, *lay_out(rows.reset_index(), np.random.default_rng(0)))
     assert found["flags"].tolist() == [[]] * len(rows)
     assert found["text"].str.contains(r"(?i)\bo\.?k").all()
-
-
-def whispered(samples, rng):
-    """Noise through each frame's vocal tract, by linear prediction."""
-    out, taper, flat = np.zeros(len(samples)), np.hanning(400), lfilter([1, -0.97], 1, samples)
-    for first in range(0, len(samples) - 400, 200):
-        frame = flat[first : first + 400] * taper
-        lags = np.correlate(frame, frame, "full")[399:416] + np.r_[1e-4 * frame @ frame + 1e-12, np.zeros(16)]
-        breath = lfilter([1], np.r_[1, -solve_toeplitz(lags[:-1], lags[1:])], rng.standard_normal(400))
-        out[first : first + 400] += breath * np.sqrt(taper) * frame.std() / breath.std()
-    return out * samples.std() / out.std()
 
 
 def test_whispered_turns_stay_although_the_detector_doubts_them(tmp_path, calls):

@@ -6,8 +6,8 @@ import pytest
 
 from benchmarks import hard_missions, make_mission
 from benchmarks.score_mission import score
-from tests.missions import assert_own_speech, record, room, sample_voices, segmented
-from tests.signals import RATE, later, spoken, through_room
+from tests.missions import assert_own_speech, headset, record, room, sample_voices, segmented
+from tests.signals import RATE, later, spoken, through_room, whispered
 
 SECONDS = 150
 
@@ -91,3 +91,32 @@ def test_the_track_of_a_silent_player_gets_nothing_of_those_who_move(talk):
     silent = max(voices)
     _, segments = under(({**voices, silent: 0 * voices[silent]}, truth), "moving")
     assert silent not in set(segments.pieces["speaker"])
+
+
+def test_both_talkers_are_kept_through_long_overlaps_under_loud_bleed():
+    voices, _ = sample_voices(SECONDS)
+    time = np.arange(SECONDS * RATE) / RATE
+    # Both talk at once for a third of the time, and Bo is the softer.
+    voices = {"ann": voices["ann"] + voices["cy"] * (time // 20 % 3 == 2), "bo": voices["bo"]}
+    voices["bo"] = voices["bo"] + 0.7 * np.roll(voices["bo"], 7 * RATE) * (time // 20 % 3 == 2)
+    assert_own_speech(voices, segmented(record(voices, lambda x, _, rng: through_room(x, 0.006, -6, rng))).pieces)
+
+
+def test_a_stranger_as_loud_as_a_player_keeps_the_mission_out(talk):
+    voices, _ = talk
+    ann, bo, stranger = voices.values()
+    rng = np.random.default_rng(0)
+    made = record({"ann": ann, "bo": bo}, lambda x, _, rng: through_room(x, 0.004, -3, rng))
+    segments = segmented({name: x + through_room(stranger, 0.002, 0, rng) for name, x in made.items()})
+    assert "someone without a track is as loud as" in segments.faults["fault"][0]
+
+
+def test_whispered_turns_are_found(public_data):
+    voices, truth = make_mission.calls(public_data / "speech", RATE)
+    turns = [row for row in truth if row[0] == "caller" and row[2] - row[1] > 0.7 and row[3] and row[2] < 215][::2]
+    voices, rng = {name: samples[: 215 * RATE] for name, samples in voices.items()}, np.random.default_rng(0)
+    for _, start, end, _ in turns:
+        span = slice(int(start * RATE), int(end * RATE))
+        voices["caller"][span] = whispered(voices["caller"][span], rng) * 10 ** (-15 / 20)
+    found = segmented(record(voices, headset)).pieces.query("speaker == 'caller'")
+    assert all(((found["start"] < end) & (found["end"] > start)).any() for _, start, end, _ in turns)
