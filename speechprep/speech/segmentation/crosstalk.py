@@ -147,14 +147,16 @@ def _measure_leak(tracks: list[Track], source: int, target: int, speaking: np.nd
     sound, speaking = delayed(sender.sound, delays), delayed(speaking, delays)
     strength = _chunks(sound).sum(axis=2).mean(axis=1)
     level = sender.level * _chunks(sender.gain).mean(axis=1)
-    loud = (strength > np.maximum(level / 100, 3 * sender.noise.sum())) & _chunks(receiver.live).all(axis=1)
+    # A noise gate lets only the loudest syllables of a leak through, and is compared while it is open.
+    live = _chunks(receiver.live)
+    loud = (strength > np.maximum(level / 100, 3 * sender.noise.sum())) & (live.mean(axis=1) > 0.3)
     rows = np.flatnonzero(loud & (_chunks(speaking).mean(axis=1) > 0.7))
     received = _chunks(receiver.power)[rows]
     received_power = np.maximum(received.mean(axis=1) - receiver.noise, 0)
 
     def trial(reverberation: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        sent = _chunks(_in_room(sound, reverberation))[rows]
-        gains = received_power.sum(axis=1) / sent.mean(axis=1).sum(axis=1)
+        sent = _chunks(_in_room(sound, reverberation))[rows] * live[rows, :, None]
+        gains = received_power.sum(axis=1) / (sent.mean(axis=1).sum(axis=1) + 1e-15)
         return receiver.likeness(received, sent * gains[:, None, None]), gains, sent.mean(axis=1)
 
     trials = {seconds: trial(seconds) for seconds in REVERBERATION_SECONDS}
