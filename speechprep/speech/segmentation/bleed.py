@@ -8,7 +8,7 @@ import numpy as np
 from speechprep.speech.frames import FRAME_RATE, to_frames
 from speechprep.speech.segmentation.cast import Cast
 from speechprep.speech.segmentation.gaps import Gap, gap_mask
-from speechprep.speech.segmentation.pieces import Cut, margin_of
+from speechprep.speech.segmentation.pieces import NEARBY, Cut, margin_of
 
 # Bleed that could not be measured is taken to be under this share of a player's own voice.
 USUAL_BLEED = 10 ** (-9 / 10)
@@ -46,7 +46,9 @@ def _hears_a_stranger(cut: Cut, gap: Gap) -> bool:
 
 def _pieces_in(cut: Cut, gap: Gap) -> tuple[np.ndarray, np.ndarray]:
     """Each piece's length and its loudness as a share of the track's level. Those outside the gap get 0 and NaN."""
-    inside = (cut.spans[:, 1] > gap.first) & (cut.spans[:, 0] < gap.stop)
+    # Where samples were lost is known only roughly.
+    reach = NEARBY if gap.first and gap.stop - gap.first < LONG else 0
+    inside = (cut.spans[:, 1] > gap.first - reach) & (cut.spans[:, 0] < gap.stop + reach)
     loudness = np.full(len(inside), np.nan)
     loudness[inside] = [cut.track.loudest(*span) / cut.track.level for span in cut.spans[inside]]
     return np.diff(cut.spans).ravel() * inside, loudness

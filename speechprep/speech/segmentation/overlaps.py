@@ -16,8 +16,9 @@ MORE, AUDIBLE = 15, 10 ** (-20 / 10)
 SYLLABLE, PAUSE = to_frames(0.15), to_frames(0.3)
 
 
-def speech_left(cut: Cut, cleaned: Audio, others: np.ndarray) -> np.ndarray:
-    """The frames among those of the `others`' speech in which the `cleaned` track still holds a voice."""
+def speech_left(cut: Cut, cleaned: Audio, cuts: list[Cut]) -> np.ndarray:
+    """The frames of one other player's speech in which the `cleaned` track of `cut` still holds a voice."""
+    others = np.sum([other.kept for other in cuts if other is not cut], axis=0) == 1
     track, left = cut.track, np.zeros(len(others))
     power = band_power(read_blocks(cleaned, MODEL_RATE)).sum(axis=1)[: len(left)]
     left[: len(power)] = power
@@ -26,7 +27,8 @@ def speech_left(cut: Cut, cleaned: Audio, others: np.ndarray) -> np.ndarray:
     # A click is no voice.
     left, before = (uniform_filter1d(median_filter(one, 9), SYLLABLE) for one in (left, track.total))
     audible = AUDIBLE * track.level + 4 * track.noise.sum()
-    alone = others & ~maximum_filter1d(cut.kept, 2 * PAUSE) & (before > 4 * audible)
+    beside = maximum_filter1d(cut.kept, 2 * PAUSE)
+    alone = others & ~beside & (before > 4 * audible)
     if alone.sum() < to_frames(3):
         return np.zeros_like(others)
     # Where subtraction often fails, as when talkers move, little or nothing passes this.
@@ -39,4 +41,6 @@ def speech_left(cut: Cut, cleaned: Audio, others: np.ndarray) -> np.ndarray:
         & (left > max(MORE * usual, 0.15) * before)
     )
     spans = [span for span in runs(heard, PAUSE) if heard[slice(*span)].sum() >= SYLLABLE]
+    # What is left may also be a third player's voice, unless it carries on this one's.
+    spans = [span for span in spans if len(cuts) == 2 or beside[slice(*span)].any()]
     return mask_of(np.array(spans), len(heard))

@@ -28,6 +28,7 @@ MAX_PIECE = to_frames(20)
 DOMINATED = 0.5
 OTHER_VOICE = "other voice"
 STANDS_OUT = 10 ** (7 / 10)
+NEARBY = to_frames(1.5)
 SCRAPS = 0.03  # of the speech that a track hears
 
 
@@ -161,8 +162,9 @@ def _edges(power: np.ndarray, speech: np.ndarray, level: float) -> np.ndarray:
 def _is_from_place(span: tuple[int, int], track: Track, talker: Talker) -> bool:
     """A sound without the player's delays must at least stand out from the noise, and a faint one from a stranger."""
     first, stop = span
-    beside_stranger = talker.stranger[max(first - VAD_SLACK, 0) : stop + VAD_SLACK].any()
-    if beside_stranger and stop - first < 4 * VAD_SLACK and track.loudest(*span) < track.level / 20:
+    beside_stranger = talker.stranger[max(first - NEARBY, 0) : stop + NEARBY].any()
+    leads = stop - first >= 4 * VAD_SLACK and talker.leading[first:stop].any()
+    if beside_stranger and not leads and track.loudest(*span) < track.level / 16:
         return False
     return bool(talker.speaking[first:stop].any() or track.loudest(*span) > STANDS_OUT * track.noise.sum())
 

@@ -130,7 +130,7 @@ def _elsewhere(room: Room, pair: int, player: int, other: Pattern, peaks: pd.Dat
         alike = np.argsort(np.abs(loudness[places[home]] - np.median(loudness[louder])))[: 3 * FEWEST]
         less = np.median(lead[places[home]][alike]) - np.median(lead[louder])
         by_level = less > max(FURTHER, halfway / 2) and top < tops[home] - FURTHER
-        always_faint = less > FURTHER and top < tops[home] - 3 * FURTHER
+        always_faint = top < tops[home] - 3 * FURTHER and (less > FURTHER or abs(at - home) > 2 * APART)
         # On a table or under gain control a stranger is as loud as a player, but sits far round from them.
         far_round = max(0.3 * apart, 1.5 * APART) < abs(at - home) < 1.5 * apart and (
             less > halfway / 2 or halfway < FURTHER

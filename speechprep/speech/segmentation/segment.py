@@ -127,8 +127,8 @@ def _with_overlaps(cast: Cast) -> Cast:
     pieces = make_table(SPANS, [(name, *span / FRAME_RATE) for name, cut in cast.cuts.items() for span in cut.spans])
     for name, own in leaks[leaks["delay"] == 0].groupby("speaker"):
         if own.groupby("source")["decibels"].median().max() > HIDING:
-            others = sum(cut.kept * 1 for other, cut in cast.cuts.items() if other != name) == 1
-            uncovered[name] = speech_left(cast.cuts[name], cleaned_track(cast.audio, name, pieces, leaks), others)
+            cleaned = cleaned_track(cast.audio, name, pieces, leaks)
+            uncovered[name] = speech_left(cast.cuts[name], cleaned, list(cast.cuts.values()))
     return _again(cast, cast.frames, uncovered) if any(map(np.any, uncovered.values())) else cast
 
 
