@@ -40,7 +40,9 @@ def test_an_overlap_comes_nearer_to_the_players_own_voice_and_nothing_else_chang
     overlap = speaking("ann") & others
     assert overlap.sum() > 3 * RATE
     assert decibels_less((before - VOICES["ann"])[overlap], (after - VOICES["ann"])[overlap]) > least
-    far = ~np.any([np.roll(others, shift) for shift in range(-RATE, RATE, RATE // 10)], axis=0)
+    far = np.ones(len(before), bool)
+    for piece in found.pieces.query("speaker != 'ann'").itertuples():
+        far[max(int((piece.start - 1) * RATE), 0) : int((piece.end + 1) * RATE)] = False
     assert (before == after)[far].all()
 
 

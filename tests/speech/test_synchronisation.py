@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soxr
 
+from benchmarks import hard_missions
 from speechprep.ingest.source import IN_STEP, Part, Source
 from tests.missions import assert_own_speech, headset, in_step_and_segmented, record, room, sample_voices
 from tests.signals import RATE, gated, later, through_room, write
@@ -58,6 +59,7 @@ def test_tracks_in_step_stay_untouched(tracks):
         {"ppm": 40},
         {"ppm": -400},
         {"stalls": [(70, 0.02)]},
+        {"stalls": [(95, 0.04)]},
         {"stalls": [(70, 1.5)]},
         {"late": 2, "ppm": 200, "stalls": [(50, 0.4), (100, 6)]},
     ],
@@ -149,3 +151,11 @@ def test_headsets_that_hear_nobody_keep_their_clocks(voices):
     heard, segments = in_step_and_segmented(record(voices, headset))
     assert {track.stretches for track in heard.values()} == {IN_STEP}
     assert segments.leaks.empty
+
+
+def test_music_that_started_at_other_times_on_each_headset_moves_no_clock(voices):
+    scene = hard_missions.Scene({}, {"music": np.zeros((SECONDS + 3) * RATE)}, None, np.random.default_rng(0))
+    hard_missions.music(scene)
+    tunes = {name: scene.tracks["music"][int(at * RATE) :] / 2 for name, at in zip(voices, (0, 0.8, 2.3), strict=True)}
+    heard, _ = in_step_and_segmented({name: x + tunes[name][: len(x)] for name, x in record(voices, headset).items()})
+    assert {track.stretches for track in heard.values()} == {IN_STEP}

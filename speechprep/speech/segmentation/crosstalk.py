@@ -133,6 +133,8 @@ def _is_mirror(leak: Leak, reverse: Leak | None, tracks: list[Track]) -> bool:
         return False
     if leak.typical_gain * reverse.typical_gain < MAX_ROUND_TRIP:
         return False
+    if max(leak.steadiness, reverse.steadiness) < 0.05:
+        return False  # Each track has a voice of its own, and what both hold alike is a third's, such as a briefing.
     if min(leak.steadiness, reverse.steadiness) < max(leak.steadiness, reverse.steadiness) / 3:
         return leak.steadiness < reverse.steadiness
     return (source.clarity, leak.source) < (target.clarity, leak.target)
@@ -163,7 +165,8 @@ def _measure_leak(tracks: list[Track], source: int, target: int, speaking: np.nd
     reverberation = max(trials, key=lambda seconds: np.square(trials[seconds][0].clip(0)).sum())
     likeness, gains, sent_power = trials[reverberation]
     alike = (likeness > MIN_LIKENESS) & (gains > 0)
-    if not alike.any():
+    # Among all the delays that an echo may have, a chunk or two are alike by chance.
+    if alike.sum() < (3 if np.median(delays) > SIMULTANEOUS else 1):
         return None
 
     # Where the target holds something else, such as its own player, a chunk says nothing about the gain.

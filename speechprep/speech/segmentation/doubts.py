@@ -50,9 +50,7 @@ def doubts_about_silence(speaker: str, cut: Cut, others: list[Cut], gaps: list[G
 
 
 def doubts_about_strangers(cuts: list[Cut], gaps: Mapping[str, list[Gap]]) -> Iterator[str]:
-    heard = np.any([cut.stranger & cut.voice & ~cut.kept for cut in cuts], axis=0)
-    # A player whose track has a gap is a stranger for that time, which is told already.
-    heard &= ~gap_mask([gap for own in gaps.values() for gap in own], len(heard))
+    heard = _strangers(cuts, gaps)
     if heard.sum() > MUCH:
         yield f"{heard.sum() / FRAME_RATE:.0f} s of speech by someone without a track were left out. See dropped.csv."
 
@@ -67,6 +65,26 @@ def doubts_about_loud_strangers(cuts: Mapping[str, Cut]) -> Iterator[str]:
                     f"someone without a track is as loud as {speaker} on the track of {speaker}, so the two may be "
                     "mixed up. Listen to both in the report, and record everyone who talks"
                 )
+
+
+def doubts_about_displaced_players(cuts: Mapping[str, Cut], gaps: Mapping[str, list[Gap]]) -> Iterator[str]:
+    """A player whose microphone has slipped passes for a stranger, who then talks just when that player does not."""
+    heard = _strangers(list(cuts.values()), gaps)
+    if heard.sum() < MUCH:
+        return
+    first, last = np.quantile(np.flatnonzero(heard), [0.03, 0.97])
+    around = (np.arange(len(heard)) >= first) & (np.arange(len(heard)) <= last)
+    talk = np.sum([cut.kept for cut in cuts.values()], axis=0)
+    # A briefing is short, or nobody else talks during it.
+    if last - first < 4 * MUCH or talk[around].sum() < MUCH:
+        return
+    for speaker, cut in cuts.items():
+        during, otherwise = (cut.kept[part].sum() / ((talk + heard)[part].sum() + 1) for part in (around, ~around))
+        if during < otherwise / 6 and cut.kept[~around].sum() > MUCH:
+            yield (
+                f"someone without a track talks in place of {speaker}, and may be {speaker} with a microphone that "
+                "has moved. Listen to the other voice in the report"
+            )
 
 
 def doubts_about_echo(speakers: list[str], leaks: list[Leak]) -> Iterator[str]:
@@ -87,3 +105,9 @@ def doubt_about_dead(speaker: str, gap: Gap) -> str:
 
 def doubt_about_mix(speaker: str, held: list[str]) -> str:
     return f"the track of {speaker} is a mix of {', '.join(held[:-1])} and {held[-1]}, and was left out."
+
+
+def _strangers(cuts: list[Cut], gaps: Mapping[str, list[Gap]]) -> np.ndarray:
+    heard = np.any([cut.stranger & cut.voice & ~cut.kept for cut in cuts], axis=0)
+    # A player whose track has a gap is a stranger for that time, which is told already.
+    return heard & ~gap_mask([gap for own in gaps.values() for gap in own], len(cuts[0].voice))

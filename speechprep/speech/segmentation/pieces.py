@@ -21,6 +21,7 @@ VAD_SLACK = to_frames(0.1)
 # Shares of a piece's loudest frame.
 LOUD, SOFT = 10 ** (-20 / 10), 10 ** (-35 / 10)
 # A sound under this share of the loud syllables is a breath or a click, unless the detector is sure of it.
+# Under a quarter of that share it is no speech of the player's in any case.
 BREATH, DOUBTFUL = 10 ** (-27 / 10), 0.6
 # Whisper hears 30 s at once, and shorter pieces pack better.
 MAX_PIECE = to_frames(20)
@@ -77,6 +78,7 @@ class Cut:
         beside_kept = maximum_filter1d(self.kept, 4 * VAD_SLACK + 1)
         for span in runs(self.voice & ~beside_kept, MIN_REJECTED):
             frames = slice(*span)
+            audible = self.track.loudest(*span) > BREATH / 4 * self.track.level * self.track.gain[span[0]]
             copies = [copy[frames].sum() for _, copy in self.arriving]
             if self.stranger[frames].mean() > 0.5:
                 yield span, OTHER_VOICE, ""
@@ -84,7 +86,7 @@ class Cut:
                 leak = self.arriving[int(np.argmax(copies))][0]
                 late = f", {leak.delay / FRAME_RATE:.2f} s late" if leak.late else ""
                 yield span, "echo" if leak.late else "cross-talk", f"from {speakers[leak.source]}{late}"
-            elif not beside_kept[max(span[0] - 1, 0) : span[1] + 1].any():
+            elif audible and not beside_kept[max(span[0] - 1, 0) : span[1] + 1].any():
                 yield span, "too faint or short", ""
 
 
@@ -136,7 +138,8 @@ def _pieces(
         if np.count_nonzero(solid[first:stop] & voice[first:stop]) < MIN_SPEECH:
             continue
         first, stop = first + _edges(track.total[first:stop], speech[first:stop], track.level)
-        if speech[first:stop].max() < DOUBTFUL and track.loudest(first, stop) < BREATH * track.level:
+        least = BREATH if speech[first:stop].max() < DOUBTFUL else BREATH / 4 * track.gain[first]
+        if track.loudest(first, stop) < least * track.level:
             continue
         yield from cut_at_lulls(first, stop, track.total)
 

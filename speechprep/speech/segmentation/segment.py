@@ -17,6 +17,7 @@ from speechprep.speech.segmentation.doubts import (
     doubt_about_dead,
     doubt_about_mix,
     doubts_about_clock,
+    doubts_about_displaced_players,
     doubts_about_echo,
     doubts_about_loud_strangers,
     doubts_about_mix_lags,
@@ -95,6 +96,11 @@ def segment_mission(
         dominated += [(name, *span / FRAME_RATE) for span in cut.dominated()]
         dropped += [(name, *span / FRAME_RATE, "", *why) for span, *why in cut.rejected(list(cast.cuts))]
     levels = [(name, np.sqrt(_power(cast, name))) for name in frames if name not in listeners]
+    faults = [
+        *doubts_about_mix_lags(cast.mixes, cast.lags),
+        *doubts_about_loud_strangers(cuts),
+        *doubts_about_displaced_players(cuts, gaps),
+    ]
     return Segments(
         make_table(PIECES, pieces),
         make_table(SPANS, dominated),
@@ -105,7 +111,7 @@ def segment_mission(
         make_table(QUALITY, [_quality(cast, name, signal[name], gaps.get(name, [])) for name in frames]),
         make_table(GAPS, [(name, *gap.seconds(), gap.cause) for name in cast.players for gap in gaps[name]]),
         make_table(LEAKS, _leaks(cast)),
-        make_table(FAULTS, [*doubts_about_mix_lags(cast.mixes, cast.lags), *doubts_about_loud_strangers(cuts)]),
+        make_table(FAULTS, dict.fromkeys(faults)),
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import grey_closing, grey_opening, minimum_filter1d, uniform_filter1d
+from scipy.ndimage import grey_closing, grey_opening, maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from speechprep.speech.frames import runs, to_frames
 
@@ -71,6 +71,11 @@ class Track:
         """The change of each band's log power, capped so that a click or a gate counts no more than a syllable."""
         loudness = np.log(self.power + 3 * self.noise)
         return np.pad(loudness[2:] - loudness[:-2], ((1, 1), (0, 0))).clip(-STEEP, STEEP)
+
+    @property
+    def spoken_onsets(self) -> np.ndarray:
+        """Those in speech. Music that plays on two tracks says nothing of their clocks."""
+        return self.onsets * maximum_filter1d(self.speech > 0.1, 21)[:, None]
 
     def loudest(self, first: int, stop: int) -> float:
         """The power of a stretch's loudest syllable, on the scale of `level`."""

@@ -35,7 +35,7 @@ class Lags:
 
 def follow_lags(one: Track, other: Track) -> Lags | None:
     """None if the tracks share no sound."""
-    sent, received = one.onsets, other.onsets
+    sent, received = one.spoken_onsets, other.spoken_onsets
     times, lags, evidence = _anchors(sent, received)
     if len(times) < 2:
         return None

@@ -31,8 +31,11 @@ def link_tracks(one: Track, other: Track) -> Link | None:
     inside = (frames[:, 0] + lag >= 1) & (frames[:, -1] + lag < len(other.power) - 1)
     frames, lag = frames[inside], lag[inside]
     theirs = frames + lag[:, None]
-    sent, received = one.onsets[frames], other.onsets
-    alike = np.max([_correlation(sent, received[theirs + slip]) for slip in (-1, 0, 1)], axis=0) > ALIKE
+    # Only the frames in which a voice is loud count, as a background that both tracks hold fills the rest.
+    voice = (_is_loud(one)[frames] | _is_loud(other)[theirs])[..., None]
+    sent, received = one.onsets[frames] * voice, other.onsets
+    correlation = np.max([_correlation(sent, received[theirs + slip] * voice) for slip in (-1, 0, 1)], axis=0)
+    alike = correlation * np.sqrt(voice.mean(axis=(1, 2))) > ALIKE
     loudness = np.array([one.total[frames].mean(axis=1) / one.level, other.total[theirs].mean(axis=1) / other.level])
     spoken = np.array([one.speech[frames].mean(axis=1), other.speech[theirs].mean(axis=1)]) > 0.5
     live = np.array([one.live[frames].all(axis=1), other.live[theirs].all(axis=1)])
@@ -55,22 +58,25 @@ def link_tracks(one: Track, other: Track) -> Link | None:
     there, back = lag[alike & forward], lag[alike & ~forward]
     ways = [(np.median(own), sign) for own, sign in ((there, 1), (back, -1)) if len(own) > sizes.sum() / 5]
     echo = all(-SIMULTANEOUS <= sign * late <= MAX_ECHO for late, sign in ways)
-    guess = 0 if echo else np.mean([late for late, _ in ways])
+    guess = 0 if echo or heard.max() < HEARD else np.mean([late for late, _ in ways])
     return Link(Lags(np.empty(0, int), np.array([guess]), 0, lags.evidence), exact=False)
+
+
+def _is_loud(track: Track) -> np.ndarray:
+    return track.total > np.clip(10 * track.noise.sum(), LOUD * track.level, track.level / 8)
 
 
 def _heard(alike: np.ndarray, loudness: np.ndarray, spoken: np.ndarray, live: np.ndarray) -> list[float]:
     """For each of the two tracks, the share of its own sound that the other holds."""
     shares = []
     for own, other, voiced, open_there in zip(loudness, loudness[::-1], spoken, live[::-1], strict=True):
-        loud = voiced & (own > LOUD)
-        leading = loud & (own > LEADS * other)
-        if leading.sum() <= 0.05 * loud.sum():
-            # Nothing leads under gain control, or on microphones that hear everyone alike. A loud echo looks so too.
-            shares.append((alike & loud).sum() / (loud.sum() + 1) / 2)
-        else:
-            # A shut noise gate hides the bleed, so it counts less against it.
-            shares.append((alike & leading).sum() / (np.where(open_there | alike, 1, 0.4)[leading].sum() + 1))
+        loud, lead = voiced & (own > LOUD), own / (other + 1e-12)
+        # Under gain control, or on microphones that hear everyone alike, little leads. A loud echo looks so too.
+        least = min(LEADS, np.quantile(lead[loud], 0.8)) if loud.any() else LEADS
+        leading = loud & (lead >= least)
+        # A shut noise gate hides the bleed, so it counts less against it.
+        share = (alike & leading).sum() / (np.where(open_there | alike, 1, 0.4)[leading].sum() + 1)
+        shares.append(share if least == LEADS else share / 2)
     return shares
 
 

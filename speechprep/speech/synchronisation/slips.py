@@ -19,6 +19,8 @@ BETTER = 1.2
 # In delays, of which speech gives ten a second: a block of the path, the pattern that it follows, and a jump's cost.
 BLOCK, PATTERN, JUMP = 10, 400, 30
 FEWEST = 30
+# Seconds by which talkers' delays may differ.
+FARTHEST = 0.009
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,17 @@ def find_slips(times: np.ndarray, delays: np.ndarray, nearer: np.ndarray, starts
     stretch = np.searchsorted(starts[1:], times, side="right")
     slope = _slope(times, delays, stretch, undo)
     delays = delays - slope * times
-    found: list[tuple[float, float]] = []
     pattern, middle = _pattern(delays, nearer, stretch)
-    for index, start in enumerate(starts):
-        own = np.flatnonzero(stretch == index)
-        if not len(own):
-            found.append((start, -slope * start))
-            continue
-        for first, offset in _jumps(delays[own], nearer[own], pattern):
-            found.append((_pause_near(times[own], first) if first else start, offset * BIN + middle))
-    starts, offsets = np.array(found).T
+    members = [stretch == index for index in np.unique(stretch)]
+    path = np.concatenate([_follow(delays[own], nearer[own], pattern) for own in members])
+    # All talkers are in the pattern only once it is that of the whole recording.
+    pattern = _blurred(_counts(delays - path * BIN, nearer, 0 * path)[0])
+    found = {start: -slope * start for start in starts}
+    for own in members:
+        path = _follow(delays[own], nearer[own], pattern)
+        for first in np.flatnonzero(np.diff(path, prepend=np.inf)):
+            found[_pause_near(times[own], first) if first else starts[stretch[own][0]]] = path[first] * BIN + middle
+    starts, offsets = np.array(sorted(found.items())).T
     return Slips(starts, offsets, slope)
 
 
@@ -87,27 +90,31 @@ def _pattern(delays: np.ndarray, nearer: np.ndarray, stretch: np.ndarray) -> tup
         (_counts(delays[part], nearer[part], np.zeros(len(part), int))[0] for part in parts),
         key=lambda counts: np.prod(1 + gaussian_filter1d(counts, 3).max(axis=1)),
     )
-    # The broad part forgives a talker who leans, and the narrow part keeps the offset exact.
-    blurred = [gaussian_filter1d(counts, width) for width in (1.5, 12)]
-    pattern = np.mean([one / (one.max(axis=1, keepdims=True) + 1e-9) for one in blurred], axis=0)
+    pattern = _blurred(counts)
     return pattern, float(pattern[counts.any(axis=1)].argmax(axis=1).mean() - BINS // 2) * BIN
 
 
-def _jumps(delays: np.ndarray, nearer: np.ndarray, pattern: np.ndarray) -> list[tuple[int, int]]:
-    """The index of each delay at which a new offset begins, and that offset in bins."""
-    path = best_path(_evidence(delays, nearer, pattern), JUMP) - BINS // 2
-    firsts = np.flatnonzero(np.diff(path, prepend=np.inf))
-    offsets, bounds = path[firsts], np.r_[firsts * BLOCK, len(delays)]
-    surest = np.diff(bounds).argmax()
-    for at in sorted(range(len(offsets)), key=lambda at: abs(at - surest))[1:]:
-        own, beside = slice(*bounds[at : at + 2]), offsets[at + np.sign(surest - at)]
-        bins, side = to_bins(delays[own]), nearer[own].astype(int)
-        new, old = (pattern[side, (bins - offset).clip(0, BINS - 1)] for offset in (offsets[at], beside))
-        moved = bins[(new > 0.5) & (old < 0.1)]
-        # A talker who moves shifts one delay. A jump of the clock shifts those of two talkers alike.
-        if not len(moved) or np.count_nonzero(np.abs(moved - np.median(moved)) > 2) < max(BLOCK, len(moved) / 10):
-            offsets[at] = beside
-    return [(bounds[at], offsets[at]) for at in np.flatnonzero(np.diff(offsets, prepend=np.inf))]
+def _blurred(counts: np.ndarray) -> np.ndarray:
+    """A pattern that peaks at 1 on each side. Its broad part forgives leaning, and its narrow part keeps it exact."""
+    blurred = [gaussian_filter1d(counts, width) for width in (1.5, 12)]
+    return np.sqrt(np.mean([one / (one.max(axis=1, keepdims=True) + 1e-9) for one in blurred], axis=0))
+
+
+def _follow(delays: np.ndarray, nearer: np.ndarray, pattern: np.ndarray) -> np.ndarray:
+    """The offset in bins at each delay."""
+    evidence, block = _evidence(delays, nearer, pattern), np.arange(len(delays)) // BLOCK
+    path = best_path(evidence, JUMP)[block]
+    states, sizes = np.unique(path, return_counts=True)
+    sure: list[int] = []
+    for state in states[np.argsort(-sizes)]:
+        bins, side = to_bins(delays[path == state]) + BINS // 2, nearer[path == state].astype(int)
+        new, *old = (pattern[side, (bins - one).clip(0, BINS - 1)] for one in (state, *sure))
+        moved = bins[(new > 0.5) & (np.max([0 * new, *old], axis=0) < 0.2)]
+        # A talker who moves shifts one delay, and not far. A jump of the clock shifts those of two talkers alike.
+        two = len(moved) and (np.abs(moved - np.median(moved)) > 2).sum() >= max(BLOCK, len(moved) / 10)
+        if two or all(abs(state - one) * BIN > FARTHEST for one in sure):
+            sure.append(state)
+    return np.take(sure, best_path(evidence[:, sure], JUMP))[block] - BINS // 2
 
 
 def _evidence(delays: np.ndarray, nearer: np.ndarray, pattern: np.ndarray) -> np.ndarray:

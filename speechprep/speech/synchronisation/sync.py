@@ -110,7 +110,9 @@ class _Mission:
         delays = measure_delays(sources, pairs, speech)
         for name, node in tree.items():
             if node.room != name:
-                slips = _slips(delays, node.parent, name, tracks, node.clock)
+                # Against one track for all where that will do, so that no error is handed on.
+                first, parent = (len(strongest(delays, one, name)[0]) for one in (node.room, node.parent))
+                slips = _slips(delays, node.room if 2 * first > parent else node.parent, name, tracks, node.clock)
                 tree[name] = node._replace(clock=_without_slips(sources[name], slips))
                 side = (delays["one"] == name).astype(int) - (delays["other"] == name)
                 delays["delay"] += (side * slips.at(delays["time"].to_numpy())).astype("float32")
