@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks import hard_missions, make_mission
 from benchmarks.score_mission import score
+from speechprep.speech.frames import mask_of
 from tests.missions import assert_own_speech, headset, record, room, sample_voices, segmented
 from tests.signals import RATE, later, spoken, through_room, whispered
 
@@ -63,6 +64,17 @@ def test_a_voice_without_a_track_is_dropped_as_another_voice(talk, effects):
         np.mean([((listed["start"] < row.end) & (listed["end"] > row.start)).any() for row in said.itertuples()]) > 0.8
     )
     assert "by someone without a track were left out" in segments.notes["note"].item()
+
+
+def test_a_stranger_who_sits_behind_a_player_is_known_by_level(talk):
+    (ann, bo, stranger), rng = talk[0].values(), np.random.default_rng(0)
+    made = record({"ann": ann, "bo": bo}, room)
+    heard = {"ann": through_room(stranger, 0.003, -13, rng), "bo": through_room(stranger, 0.009, -17, rng)}
+    pieces = segmented({name: made[name] + heard[name] for name in made}).pieces
+    for name, own in (("ann", ann), ("bo", bo)):
+        kept = mask_of((pieces.query("speaker == @name")[["start", "end"]].to_numpy() * RATE).astype(int), len(own))
+        assert np.square(own[kept]).sum() > 0.95 * np.square(own).sum()
+        assert np.square(stranger[kept & (own == 0)]).sum() < 0.05 * np.square(stranger).sum()
 
 
 def test_an_experimenter_who_says_one_sentence_is_no_player():

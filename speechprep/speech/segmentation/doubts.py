@@ -76,7 +76,7 @@ def doubts_about_displaced_players(cuts: Mapping[str, Cut], gaps: Mapping[str, l
     around = (np.arange(len(heard)) >= first) & (np.arange(len(heard)) <= last)
     talk = np.sum([cut.kept for cut in cuts.values()], axis=0)
     # A briefing is short, or nobody else talks during it.
-    if last - first < 4 * MUCH or talk[around].sum() < MUCH:
+    if last - first < 3 * MUCH or talk[around].sum() < MUCH / 2:
         return
     for speaker, cut in cuts.items():
         during, otherwise = (cut.kept[part].sum() / ((talk + heard)[part].sum() + 1) for part in (around, ~around))

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import gaussian_filter1d, median_filter, uniform_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d, median_filter, uniform_filter1d
 from scipy.optimize import linear_sum_assignment
 from scipy.signal import find_peaks
 
@@ -108,7 +108,7 @@ def _are_two(room: Room, owners: np.ndarray, patterns: list[Pattern], near: np.n
 
 
 def _elsewhere(room: Room, pair: int, player: int, other: Pattern, peaks: pd.DataFrame) -> np.ndarray:
-    """The steps from another place than the player's, and from further away.
+    """The steps from further away than the player is.
 
     A player who moves stays as loud on a worn microphone, and one who speaks softly stays in place.
     """
@@ -122,19 +122,31 @@ def _elsewhere(room: Room, pair: int, player: int, other: Pattern, peaks: pd.Dat
     if not settled:
         return steps[:0]
     home = max(settled, key=lambda at: tops[at] + np.median(lead[places[at]]) + side * at * BIN * 1000 * DB_PER_MS)
-    halfway = (np.median(lead[places[home]]) - side * other.levels[pair, 0]) / 2
-    apart, found = max(abs(other.delays[pair].argmax() - home), 1), np.zeros(len(steps), bool)
-    for at, top in tops.items():
-        # Noise evens out the levels of faint sounds, so like is compared with like.
-        louder = places[at] & (loudness >= np.median(loudness[places[at]]))
-        alike = np.argsort(np.abs(loudness[places[home]] - np.median(loudness[louder])))[: 3 * FEWEST]
-        less = np.median(lead[places[home]][alike]) - np.median(lead[louder])
-        by_level = less > max(FURTHER, halfway / 2) and top < tops[home] - FURTHER
-        always_faint = top < tops[home] - 3 * FURTHER and (less > FURTHER or abs(at - home) > 2 * APART)
+    # Someone who sits behind a player has that player's delay, and differs only in level.
+    loud = maximum_filter1d(uniform_filter1d(room.loudness[:, player], 3), 21)[steps] > tops[home] - 2 * FURTHER
+    own, faint = places[home] & loud, places[home] & ~loud
+    if own.sum() < FEWEST:
+        return steps[:0]
+
+    def less_lead(place: np.ndarray) -> float:
+        """Than the player has at home. Noise evens out the levels of faint sounds, so like is compared with like."""
+        louder = place & (loudness >= np.median(loudness[place]))
+        alike = np.argsort(np.abs(loudness[own] - np.median(loudness[louder])))[: 3 * FEWEST]
+        return np.median(lead[own][alike]) - np.median(lead[louder])
+
+    found = np.zeros(len(steps), bool)
+    if faint.sum() >= 3 * FEWEST and less_lead(faint) > 2 * FURTHER:
+        # A microphone that was turned down looks the same, but then the two do not take turns.
+        first, last = np.quantile(steps[faint], [0.2, 0.8])
+        found = faint & (((steps[own] > first) & (steps[own] < last)).mean() > 0.2)
+    halfway = (np.median(lead[own]) - side * other.levels[pair, 0]) / 2
+    apart = abs(other.delays[pair].argmax() - home)
+    for at in tops.keys() - {home}:
+        less, fainter, away = less_lead(places[at]), tops[home] - tops[at], abs(at - home)
+        by_level = less > max(FURTHER, halfway / 2) and fainter > FURTHER
+        always_faint = fainter > 3 * FURTHER and (less > FURTHER or away > 2 * APART)
         # On a table or under gain control a stranger is as loud as a player, but sits far round from them.
-        far_round = max(0.3 * apart, 1.5 * APART) < abs(at - home) < 1.5 * apart and (
-            less > halfway / 2 or halfway < FURTHER
-        )
+        far_round = max(0.3 * apart, 1.5 * APART) < away < 1.5 * apart and (less > halfway / 2 or halfway < FURTHER)
         if by_level or (at in settled and (always_faint or far_round)):
             found |= places[at] & (uniform_filter1d(places[at].astype(float), 7) > 0.6)
     return steps[found]

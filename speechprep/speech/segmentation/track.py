@@ -74,8 +74,8 @@ class Track:
 
     @property
     def spoken_onsets(self) -> np.ndarray:
-        """Those in speech. Music that plays on two tracks says nothing of their clocks."""
-        return self.onsets * maximum_filter1d(self.speech > 0.1, 21)[:, None]
+        """With less weight outside speech, where a faint voice may lie, but also music, which tells no clock."""
+        return self.onsets * np.where(maximum_filter1d(self.speech > 0.1, 21), 1, 0.4).astype("float32")[:, None]
 
     def loudest(self, first: int, stop: int) -> float:
         """The power of a stretch's loudest syllable, on the scale of `level`."""

@@ -17,7 +17,7 @@ REACH, CANDIDATES = 312, 6
 # In robust standard deviations: what a match of whole tracks must reach, and what chance gives a block.
 CLEAR, CHANCE = 8, 3.5
 # A block's evidence is capped, so that a jump of the lag takes at least two blocks.
-MAX_EVIDENCE, JUMP, SLIDE = 5, 8.5, 1
+MAX_EVIDENCE, JUMP, SLIDE = 5, 7, 1
 
 
 @dataclass(frozen=True)

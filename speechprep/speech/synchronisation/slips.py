@@ -20,7 +20,7 @@ BETTER = 1.2
 BLOCK, PATTERN, JUMP = 10, 400, 30
 FEWEST = 30
 # Seconds by which talkers' delays may differ.
-FARTHEST = 0.009
+FARTHEST = 0.03
 
 
 @dataclass(frozen=True)
