@@ -72,7 +72,9 @@ def test_a_stranger_who_sits_behind_a_player_is_known_by_level(talk):
     heard = {"ann": through_room(stranger, 0.003, -13, rng), "bo": through_room(stranger, 0.009, -17, rng)}
     pieces = segmented({name: made[name] + heard[name] for name in made}).pieces
     for name, own in (("ann", ann), ("bo", bo)):
-        kept = mask_of((pieces.query("speaker == @name")[["start", "end"]].to_numpy() * RATE).astype(int), len(own))
+        kept = mask_of(
+            (pieces.loc[pieces["speaker"] == name, ["start", "end"]].to_numpy() * RATE).astype(int), len(own)
+        )
         assert np.square(own[kept]).sum() > 0.95 * np.square(own).sum()
         assert np.square(stranger[kept & (own == 0)]).sum() < 0.05 * np.square(stranger).sum()
 

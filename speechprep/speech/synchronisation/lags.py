@@ -18,6 +18,7 @@ REACH, CANDIDATES = 312, 6
 CLEAR, CHANCE = 8, 3.5
 # A block's evidence is capped, so that a jump of the lag takes at least two blocks.
 MAX_EVIDENCE, JUMP, SLIDE = 5, 7, 1
+FEWEST = 5  # blocks
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,9 @@ def _anchors(sent: np.ndarray, received: np.ndarray) -> tuple[np.ndarray, np.nda
     blocks = np.arange(len(scores))
     best = near[blocks, scores[blocks[:, None], near].argmax(axis=1)]
     found = evidence[blocks, best] > 1
+    # A sentence that is played twice matches far from the true lag, but only for a few blocks.
+    alike = (np.abs(lags[best, None] - lags[best[found]]) < REACH).sum(axis=1)
+    found &= alike >= min(FEWEST, alike.max())
     return (blocks[found] + 0.5) * BLOCK, lags[best[found]].astype(float), evidence[blocks, best][found]
 
 

@@ -53,7 +53,7 @@ def find_slips(times: np.ndarray, delays: np.ndarray, nearer: np.ndarray, starts
     found = {start: -slope * start for start in starts}
     for own in members:
         path = _follow(delays[own], nearer[own], pattern)
-        for first in np.flatnonzero(np.diff(path, prepend=np.inf)):
+        for first in np.flatnonzero(np.diff(path, prepend=np.inf)).tolist():
             found[_pause_near(times[own], first) if first else starts[stretch[own][0]]] = path[first] * BIN + middle
     starts, offsets = np.array(sorted(found.items())).T
     return Slips(starts, offsets, slope)
