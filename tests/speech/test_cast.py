@@ -16,16 +16,6 @@ TIME = np.arange(SECONDS * RATE) / RATE
 
 
 @pytest.fixture(scope="module")
-def voices():
-    return sample_voices(SECONDS)[0]
-
-
-@pytest.fixture(scope="module")
-def tracks(voices):
-    return record(voices, room)
-
-
-@pytest.fixture(scope="module")
 def plain(tracks):
     return segmented(tracks)
 

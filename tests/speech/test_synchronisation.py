@@ -8,20 +8,10 @@ import soxr
 
 from benchmarks import hard_missions
 from speechprep.ingest.source import IN_STEP, Part, Source
-from tests.missions import assert_own_speech, headset, in_step_and_segmented, record, room, sample_voices
+from tests.missions import assert_own_speech, headset, in_step_and_segmented, record, room
 from tests.signals import RATE, gated, later, through_room, write
 
 SECONDS = 150
-
-
-@pytest.fixture(scope="module")
-def voices():
-    return sample_voices(SECONDS)[0]
-
-
-@pytest.fixture(scope="module")
-def tracks(voices):
-    return record(voices, room)
 
 
 @pytest.fixture(scope="module")
