@@ -63,7 +63,11 @@ def test_a_mistake_is_named_with_its_file(tmp_path, text, message):
 
 def test_the_paper_config_follows_the_authors():
     settings = load_settings(ROOT / "configs/paper.yaml")
+    assert (settings.segment.subtract, settings.order.keep) == (False, "draw")
     assert dict(settings.vocalics) == {
+        "native_rate": True,
+        "remove_hum": False,
+        "skip_octave_errors": False,
         "backend": "opensmile",
         "broken_jitter_threshold": True,
         "voiced_only": False,
