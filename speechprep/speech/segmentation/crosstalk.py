@@ -61,7 +61,9 @@ class Leak:
         if np.ptp(self.delays):
             around = np.pad(self.delays, 1, mode="edge")
             heard = np.maximum(heard, np.maximum(delayed(sound, around[:-2]), delayed(sound, around[2:])))
-        return heard * self.gain[:, None] * self.colour
+        heard *= self.gain[:, None]
+        heard *= self.colour
+        return heard
 
 
 Copies = list[tuple[Leak, np.ndarray]]
@@ -87,18 +89,19 @@ def find_leaks(
     if len(talkers) == len(tracks):
         return leaks
     for index in speaking.keys() - talkers.keys():
-        own = tracks[index].own_frames(total_copy(tracks[index], arriving_copies(tracks, leaks, index)), margin)
+        own = tracks[index].own_frames(arriving_copies(tracks, leaks, index)[0], margin)
         speaking[index] = maximum_filter1d(own, 15)
     return _leaks_from(tracks, talkers, speaking, slow)
 
 
-def arriving_copies(tracks: list[Track], leaks: list[Leak], target: int) -> Copies:
-    return [(leak, leak.copy_of(tracks[leak.source])) for leak in leaks if leak.target == target]
-
-
-def total_copy(track: Track, arriving: Copies) -> np.ndarray:
-    """The power that a sound must stand out from to be the player's own."""
-    return sum((copy * leak.allowance[:, None] for leak, copy in arriving), np.zeros_like(track.power))
+def arriving_copies(tracks: list[Track], leaks: list[Leak], target: int) -> tuple[np.ndarray, Copies]:
+    """The power by band that a sound must stand out from to be the player's own, and each copy's over all bands."""
+    total, copies = np.zeros_like(tracks[target].power), []
+    for leak in (leak for leak in leaks if leak.target == target):
+        copy = leak.copy_of(tracks[leak.source])
+        copies.append((leak, copy.sum(axis=1)))
+        total += np.multiply(copy, leak.allowance[:, None], out=copy)
+    return total, copies
 
 
 def _leaks_from(
@@ -142,8 +145,7 @@ def _is_mirror(leak: Leak, reverse: Leak | None, tracks: list[Track]) -> bool:
 
 def _measure_leak(tracks: list[Track], source: int, target: int, speaking: np.ndarray, earliest: int) -> Leak | None:
     sender, receiver = tracks[source], tracks[target]
-    sent = sender.onsets * speaking[:, None]
-    if (delays := find_delays(shifted(sent, earliest) if earliest else sent, receiver.onsets)) is None:
+    if (delays := find_delays(shifted(sender.onsets * speaking[:, None], earliest), receiver.onsets)) is None:
         return None
     delays += earliest
     sound, speaking = delayed(sender.sound, delays), delayed(speaking, delays)
@@ -186,7 +188,7 @@ def _measure_leak(tracks: list[Track], source: int, target: int, speaking: np.nd
 def _in_room(sound: np.ndarray, reverberation: float) -> np.ndarray:
     """As a distant microphone hears it: half direct, and half a tail that falls 60 dB in `reverberation` seconds."""
     left = 10 ** (-6 / (reverberation * FRAME_RATE))
-    return (sound + lfilter([1 - left], [1, -left], sound, axis=0).astype("float32")) / 2
+    return lfilter(np.array([2 - left, -left], "float32") / 2, np.array([1, -left], "float32"), sound, axis=0)
 
 
 def _chunks(values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from speechprep.config import SegmentSettings
 from speechprep.ingest.source import Audio
 from speechprep.speech.frames import FRAME_RATE, mask_of, runs, to_frames
-from speechprep.speech.segmentation.crosstalk import MIN_LIKENESS, Copies, Leak, arriving_copies, total_copy
+from speechprep.speech.segmentation.crosstalk import MIN_LIKENESS, Copies, Leak, arriving_copies
 from speechprep.speech.segmentation.talkers import Talker
 from speechprep.speech.segmentation.track import Track
 from speechprep.speech.segmentation.vad import speech_probability
@@ -98,8 +98,7 @@ def cut_track(
     speech, nowhere = track.speech, np.zeros(len(track.speech), bool)
     _, placed, stranger = talker or (nowhere, nowhere, nowhere)
     voice = _voice(speech, settings.vad_threshold)
-    arriving = arriving_copies(tracks, leaks, index)
-    copy = total_copy(track, arriving)
+    copy, arriving = arriving_copies(tracks, leaks, index)
     own = track.own_frames(copy, margin) & maximum_filter1d(voice, 2 * VAD_SLACK + 1) & (placed | ~stranger)
     # The detector also answers to a copy, so it must find speech in what the copy leaves, such as keys or music.
     contested = ~placed & (maximum_filter1d(copy.sum(axis=1), 4 * VAD_SLACK + 1) > track.noise.sum() / 2)
@@ -111,8 +110,7 @@ def cut_track(
     spans = [span for span in found if not _is_copy(span, track, tracks, copy, margin)]
     if talker:
         spans = [span for span in spans if _is_from_place(span, track, talker)]
-    totals = [(leak, power.sum(axis=1)) for leak, power in arriving]
-    return Cut(track, voice, speech, own, stranger, totals, np.array(spans, int).reshape(-1, 2))
+    return Cut(track, voice, speech, own, stranger, arriving, np.array(spans, int).reshape(-1, 2))
 
 
 def margin_of(settings: SegmentSettings) -> float:

@@ -83,9 +83,10 @@ class Track:
 
     def own_frames(self, copy: np.ndarray, margin: float) -> np.ndarray:
         """The frames with sound that neither noise nor the copy, `margin` times as strong, explains."""
-        power, copy = uniform_filter1d(self.power, 3, axis=0), uniform_filter1d(copy, 3, axis=0)
-        unexplained = power > margin * copy + 3 * self.noise
-        mostly = (power * unexplained).sum(axis=1) > 0.5 * np.abs(power.sum(axis=1))
+        explained = margin * uniform_filter1d(copy, 3, axis=0) + 3 * self.noise
+        power = uniform_filter1d(self.power, 3, axis=0)
+        unexplained = power > explained
+        mostly = power.sum(axis=1, where=unexplained) > 0.5 * np.abs(power.sum(axis=1))
         return mostly | (unexplained.sum(axis=1) >= 4)
 
     def likeness(self, heard: np.ndarray, copy: np.ndarray) -> np.ndarray:
