@@ -90,7 +90,9 @@ def _cut(sent: np.ndarray, received: np.ndarray, earlier: float, later: float, l
     )
     # If the second track lost samples, the first one's frames of that time match at neither lag.
     lost = np.minimum(np.arange(len(frames)) + max(round(lags[0] - lags[1]), 0), len(frames) - 1)
-    return int(frames[(before - after[lost]).argmax()])
+    # Of the places in a pause, the best is one that accounts for a sound which matches nothing.
+    sound = np.square(sent[frames]).sum(axis=1).cumsum()
+    return int(frames[(before - after[lost] + 0.2 * (sound[lost] - sound)).argmax()])
 
 
 def _products(sent: np.ndarray, received: np.ndarray, frames: np.ndarray, lag: int) -> np.ndarray:

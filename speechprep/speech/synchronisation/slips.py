@@ -47,7 +47,7 @@ def find_slips(times: np.ndarray, delays: np.ndarray, nearer: np.ndarray, starts
     delays = delays - slope * times
     pattern, middle = _pattern(delays, nearer, stretch)
     members = [stretch == index for index in np.unique(stretch)]
-    path = np.concatenate([_follow(delays[own], nearer[own], pattern) for own in members])
+    path = np.concatenate([_without_returns(_follow(delays[own], nearer[own], pattern)) for own in members])
     # All talkers are in the pattern only once it is that of the whole recording.
     pattern = _blurred(_counts(delays - path * BIN, nearer, 0 * path)[0])
     found = {start: -slope * start for start in starts}
@@ -115,6 +115,15 @@ def _follow(delays: np.ndarray, nearer: np.ndarray, pattern: np.ndarray) -> np.n
         if two or all(abs(state - one) * BIN > FARTHEST for one in sure):
             sure.append(state)
     return np.take(sure, best_path(evidence[:, sure], JUMP))[block] - BINS // 2
+
+
+def _without_returns(path: np.ndarray) -> np.ndarray:
+    """A clock seldom jumps back to where it was. More likely, talkers were taken for each other in between."""
+    states, sizes = np.unique(path, return_counts=True)
+    for state in states[np.argsort(-sizes)]:
+        if len(at := np.flatnonzero(path == state)):
+            path[at[0] : at[-1]] = state
+    return path
 
 
 def _evidence(delays: np.ndarray, nearer: np.ndarray, pattern: np.ndarray) -> np.ndarray:
