@@ -11,8 +11,7 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 from speechprep.ingest.audio import lossy_bit_rate
 from speechprep.ingest.source import Audio, Source, as_source
 from speechprep.speech.frames import FRAME_RATE, mask_of, to_frames
-from speechprep.speech.segmentation.activity import SILENT_FRAME
-from speechprep.speech.synchronisation.clocks import on_shared_clock
+from speechprep.speech.synchronisation.clocks import activity_in_step
 from speechprep.tables import NOTES, UNRELIABLE, make_table
 
 # Under these kbit/s, a feature's z-scores correlate with the true ones at about 0.7 or less. Other codecs count as AAC.
@@ -54,8 +53,7 @@ def mark_features(
     """
     causes, notes = dict[str, dict[str, str]](), []
     for name, own in pieces.groupby("speaker"):
-        clock, nothing = heard[name].stretches, [0] * signal[name].shape[1]
-        activity = on_shared_clock(frames[name], clock, SILENT_FRAME), on_shared_clock(signal[name], clock, nothing)
+        activity = activity_in_step(frames[name], signal[name], heard[name].stretches)
         found = causes[name] = unreliable_features(heard[name], *activity, own)
         for cause in dict.fromkeys(found.values()):
             features = " and ".join(feature for feature in found if found[feature] == cause)

@@ -34,7 +34,7 @@ from speechprep.speech.segmentation.quality import (
     describe_signal,
 )
 from speechprep.speech.subtraction import cleaned_track
-from speechprep.speech.synchronisation.clocks import on_shared_clock
+from speechprep.speech.synchronisation.clocks import activity_in_step
 from speechprep.tables import DROPPED, FAULTS, GAPS, NOTES, PIECES, SPANS, make_table
 
 # Each piece of `source`'s speech as it arrives on the track of `speaker`, and how loud against that player's own.
@@ -70,10 +70,9 @@ def segment_mission(
 
     The tables are those of `measure_activity` for each track, and `delays` that of `synchronise`.
     """
-    frames = {name: on_shared_clock(table, heard[name].stretches, SILENT_FRAME) for name, table in frames.items()}
-    signal = {
-        name: on_shared_clock(signal[name], heard[name].stretches, [0] * signal[name].shape[1]) for name in frames
-    }
+    activity = {name: activity_in_step(frames[name], signal[name], heard[name].stretches) for name in frames}
+    frames = {name: own.frames for name, own in activity.items()}
+    signal = {name: own.signal for name, own in activity.items()}
     cast = Cast(heard, frames, delays, listeners, settings)
     if len(cast.players) < 2:
         found = f"only {cast.players[0]} has" if cast.players else "no player has"

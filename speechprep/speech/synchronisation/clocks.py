@@ -8,6 +8,7 @@ import pandas as pd
 
 from speechprep.ingest.source import IN_STEP, Stretch
 from speechprep.speech.frames import FRAME_RATE
+from speechprep.speech.segmentation.activity import SILENT_FRAME, Activity
 
 Clock = tuple[Stretch, ...]
 
@@ -26,6 +27,11 @@ def shared_times(clock: Clock, times: np.ndarray) -> np.ndarray:
     recorded, start, speed = np.array(clock).T
     at = np.searchsorted(recorded[1:], times, side="right")
     return start[at] + (times - recorded[at]) / speed[at]
+
+
+def activity_in_step(frames: pd.DataFrame, signal: pd.DataFrame, clock: Clock) -> Activity:
+    """Both of a track's tables on the shared clock."""
+    return Activity(on_shared_clock(frames, clock, SILENT_FRAME), on_shared_clock(signal, clock, [0] * signal.shape[1]))
 
 
 def on_shared_clock(frames: pd.DataFrame, clock: Clock, missing: Sequence[float]) -> pd.DataFrame:
