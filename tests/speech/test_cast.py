@@ -6,6 +6,7 @@ import pytest
 import soundfile as sf
 from scipy.signal import resample_poly
 
+from benchmarks import make_mission
 from speechprep.errors import DataError
 from speechprep.ingest.source import Part, Source
 from tests.missions import assert_own_speech, headset, record, room, sample_voices, segmented
@@ -175,7 +176,10 @@ def test_a_microphone_that_is_turned_down_keeps_its_player(voices, tracks):
     assert gaps_of(segments, "bo").empty
 
 
-def test_quality_gives_the_levels_that_went_in(voices, plain):
+def test_quality_gives_the_levels_that_went_in(public_data):
+    readers, _ = make_mission.team(public_data / "speech", RATE, SECONDS / 60, np.random.default_rng(3))
+    voices = {name: make_mission.level(samples, RATE) for name, samples in readers.items()}
+    plain = segmented(record(voices, room))
     for row in plain.quality.itertuples():
         own = plain.pieces[plain.pieces["speaker"] == row.speaker]
         seconds = (own["end"] - own["start"]).sum()
@@ -183,7 +187,7 @@ def test_quality_gives_the_levels_that_went_in(voices, plain):
         energy = np.square(voices[row.speaker]).sum()
         assert row.level_db == pytest.approx(10 * np.log10(energy / seconds / RATE), abs=0.5)
         assert row.noise_db == pytest.approx(20 * np.log10(7e-4), abs=0.5)
-        assert row.crosstalk_db == pytest.approx(-14, abs=2.5)
+        assert row.crosstalk_db == pytest.approx(-14, abs=2)
         assert {cell.split(":")[0] for cell in row.crosstalk} == voices.keys() - {row.speaker}
         assert (row.clipped_pct, row.dropouts) == (0, 0)
 
