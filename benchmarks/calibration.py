@@ -9,8 +9,8 @@ from speechprep.config import FitSettings
 from speechprep.coordination.evidence import Evidence, turn_taking
 from speechprep.coordination.posterior import sample_posterior
 from speechprep.coordination.simulate import simulate
-from speechprep.errors import DataError
-from speechprep.tables import FEATURES
+from speechprep.core.errors import DataError
+from speechprep.core.tables import FEATURES
 
 SECONDS, UTTERANCES, LINKS = 300, 60, 15
 FORMS = {

@@ -17,8 +17,8 @@ import soundfile as sf
 import soxr
 
 from speechprep.config import VocalicsSettings
+from speechprep.core.tables import FEATURES
 from speechprep.speech.features.vocalics import measure_vocalics
-from speechprep.tables import FEATURES
 
 RATE, READERS, SECONDS, UTTERANCE = 16000, 6, 90, 2
 # The encoder, its file's suffix, its sample rate, and bit rates in kbit/s.

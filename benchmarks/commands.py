@@ -13,8 +13,8 @@ import pandas as pd
 from common import HERE, arguments, mission, timed
 
 import speechprep
-from speechprep.ingest.settings import load_settings
-from speechprep.pipeline.intake import recorded_missions
+from speechprep.io.settings import load_settings
+from speechprep.pipeline.missions import recorded_missions
 from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.stages import NAMES, stages_between
 from speechprep.pipeline.store import FileHashes, Store

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from speechprep.config import SegmentSettings
-from speechprep.ingest.mending import mended
-from speechprep.ingest.source import Source
+from speechprep.core.audio import Source
+from speechprep.io.mending import mended
 from speechprep.speech.segmentation.activity import measure_activity
 from speechprep.speech.segmentation.segment import Segments, segment_mission
 from speechprep.speech.synchronisation.sync import synchronise

@@ -13,9 +13,9 @@ from common import timed
 
 from speechprep.config import DialogueSettings
 from speechprep.dialogue.coding.encoder import load_encoder
-from speechprep.dialogue.coding.examples import coded_missions
-from speechprep.dialogue.coding.restyle import bare
-from speechprep.ingest.multicat import LOOP_TEST_TRIALS, TEST_TRIALS, read_multicat
+from speechprep.evaluation.dialogue.examples import coded_missions
+from speechprep.evaluation.dialogue.restyle import bare
+from speechprep.io.multicat import LOOP_TEST_TRIALS, TEST_TRIALS, read_multicat
 
 
 def cpu_seconds(words: list) -> float:

@@ -12,11 +12,11 @@ from common import HERE, arguments, segmented, timed
 from score_mission import read, score, stretches, words
 
 from speechprep.config import AlignSettings, TranscribeSettings
-from speechprep.speech.alignment.forced import align_track, fetch_aligner, time_words
+from speechprep.speech.alignment.forced import align_track, fetch_models, time_words
 from speechprep.speech.alignment.wav2vec import load_aligner
 from speechprep.speech.transcription.align import share_words
-from speechprep.speech.transcription.engines import load_whisper
 from speechprep.speech.transcription.packing import batches_of_windows
+from speechprep.speech.transcription.recognisers import load_whisper
 from speechprep.speech.transcription.transcribe import transcribe_track
 from speechprep.speech.transcription.whisper import WINDOW_SECONDS
 
@@ -107,7 +107,7 @@ def main() -> None:
     parser.add_argument("--kinds", nargs="+", default=["team", "calls"])
     args = parser.parse_args()
     # The same pieces are aligned several times over.
-    aligner = load_aligner(fetch_aligner(AlignSettings(), print))
+    aligner = load_aligner(fetch_models(AlignSettings(), print))
     listen = cache(lambda clip, listen=aligner.listen: listen(np.frombuffer(clip, "float32")))
     aligner.listen = lambda clip: listen(clip.tobytes())
     columns = {}

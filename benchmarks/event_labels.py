@@ -21,13 +21,19 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import LabelSettings
-from speechprep.dialogue.events.corpus import TRAINING_LABELS, TRAINING_NAMES, bare, with_event_labels
 from speechprep.dialogue.events.labels import label_events
 from speechprep.dialogue.events.reading import read
 from speechprep.dialogue.events.rules import label_names, load_rules
 from speechprep.dialogue.events.scorers import BUILT_IN_SCORERS, load_scorers, places_in, scorers_json
-from speechprep.dialogue.events.training import f1, train_events
 from speechprep.dialogue.events.wording import plain_sentences
+from speechprep.evaluation.dialogue.events import (
+    TRAINING_LABELS,
+    TRAINING_NAMES,
+    bare,
+    f1,
+    train_events,
+    with_event_labels,
+)
 
 TEST_LABELS = Path(__file__).with_name("event_labels_test.csv")
 ACTS = {"Question": {"qy", "qw", "qr", "qo", "qrr"}, "Agreement": {"aa", "aap", "na", "bk"}}

@@ -18,10 +18,10 @@ import soundfile
 from event_labels import ACTS, SETTINGS, TEST_LABELS, by_dialog_acts, public_corpus, score
 
 from speechprep.config import TranscribeSettings
-from speechprep.dialogue.events.corpus import with_event_labels
+from speechprep.core.tables import PIECES, make_table
 from speechprep.dialogue.events.rules import label_names
+from speechprep.evaluation.dialogue.events import with_event_labels
 from speechprep.speech.transcription.transcribe import transcribe_track
-from speechprep.tables import PIECES, make_table
 
 MARKS = ".,?!"
 

@@ -11,10 +11,10 @@ import pandas as pd
 
 from speechprep.config import DialogueSettings, LabelSettings, LinkSettings
 from speechprep.dialogue.coding.codes import code_dialogue
-from speechprep.dialogue.coding.restyle import whisper_style
 from speechprep.dialogue.events.labels import label_events
 from speechprep.dialogue.links import find_links
-from speechprep.ingest.multicat import TEST_TRIALS, read_multicat
+from speechprep.evaluation.dialogue.restyle import whisper_style
+from speechprep.io.multicat import TEST_TRIALS, read_multicat
 
 CODES = ["labels", "dialog_acts", "clc", "sentiment", "emotion", "addressee"]
 RATE = 0.1  # of words that something is put before

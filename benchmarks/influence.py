@@ -15,12 +15,13 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import OrderSettings, ZscoreSettings
-from speechprep.coordination.influence import measure_influence
+from speechprep.coordination.influence import mission_influence
 from speechprep.coordination.pooling import pool_influence
 from speechprep.coordination.series import order_series, zscore_series
-from speechprep.errors import TooLittleSpeech
-from speechprep.ingest.dataset import read_dataset
-from speechprep.tables import FEATURES, LINKS, make_table
+from speechprep.core.errors import TooLittleSpeech
+from speechprep.core.tables import FEATURES, make_table
+from speechprep.dialogue.links import LINKS
+from speechprep.io.dataset import read_dataset
 
 SECONDS = 1020
 
@@ -114,7 +115,7 @@ def shuffled(utterances, rng):
 
 
 def overall(missions):
-    return pd.DataFrame([measure_influence(mission).influence.iloc[0] for mission in missions]).reset_index(drop=True)
+    return pd.DataFrame([mission_influence(mission).influence.iloc[0] for mission in missions]).reset_index(drop=True)
 
 
 def excludes(table, value=0.0):
@@ -161,7 +162,7 @@ def real_timing(rng, count):
 def measurable(mission):
     """A stretch of a meeting can be one person's talk."""
     try:
-        measure_influence(mission)
+        mission_influence(mission)
     except TooLittleSpeech:
         return False
     return True

@@ -3,7 +3,7 @@
 import pandas as pd
 from common import arguments, mission, ours, timed
 
-from speechprep.coordination.influence import measure_influence
+from speechprep.coordination.influence import mission_influence
 
 
 def main() -> None:
@@ -14,7 +14,7 @@ def main() -> None:
     def influence(mic: str, seed: int) -> float:
         folder = mission(args.work, args.kind, mic, seed)
         timed(ours(folder, out := args.work / f"{folder.name}-{args.model}", args.model))
-        return measure_influence(pd.read_parquet(out / "utterances.parquet")).summary["influence"].item()
+        return mission_influence(pd.read_parquet(out / "utterances.parquet")).summary["influence"].item()
 
     rows = [{mic: influence(mic, seed) for mic in ("headset", "room", "echo")} for seed in args.seeds]
     table = pd.DataFrame(rows, index=args.seeds)

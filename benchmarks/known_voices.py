@@ -16,8 +16,8 @@ from parselmouth.praat import call
 from scipy.signal import lfilter, resample_poly
 
 from speechprep.config import VocalicsSettings
+from speechprep.core.tables import FEATURES
 from speechprep.speech.features.vocalics import measure_vocalics
-from speechprep.tables import FEATURES
 
 RATE, RATES = 16000, (16000, 44100, 48000)
 PITCHES = (90, 100, 110, 120, 150, 200, 250, 300, 380)

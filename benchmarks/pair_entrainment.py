@@ -20,8 +20,8 @@ from speechprep.config import EntrainmentSettings
 from speechprep.coordination.pair_entrainment import compare_pairs, exchanges_without_drift, measure_pair_entrainment
 from speechprep.coordination.series import to_series
 from speechprep.coordination.voice_encoder import BUILT_IN_ENCODER, train_encoder
-from speechprep.ingest.dataset import read_dataset
-from speechprep.tables import FEATURES
+from speechprep.core.tables import FEATURES
+from speechprep.io.dataset import read_dataset
 
 ACCURACIES = ["accuracy", "accuracy_with_drift"]
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 import speechprep
 from speechprep.coordination.series import shuffled_turns
-from speechprep.tables import FEATURES
+from speechprep.core.tables import FEATURES
 
 # The paper infers every noise level on synthetic data. Its errors fit values scaled over all speakers together.
 SYNTHETIC = {

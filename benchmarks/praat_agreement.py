@@ -12,10 +12,10 @@ from common import HERE, arguments, segmented, timed
 from parselmouth.praat import call
 
 from speechprep.config import FunctionalSettings, IpuSettings, VocalicsSettings
+from speechprep.core.tables import CONTOURS, FEATURES, make_table
 from speechprep.speech.features.functionals import measure_functionals
 from speechprep.speech.features.ipus import split_ipus
 from speechprep.speech.features.vocalics import measure_vocalics
-from speechprep.tables import CONTOURS, FEATURES, make_table
 
 MEANS = {
     "egemaps": ("F0semitoneFrom27.5Hz_sma3nz", "loudness_sma3", "jitterLocal_sma3nz", "shimmerLocaldB_sma3nz"),

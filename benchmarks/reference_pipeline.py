@@ -9,7 +9,7 @@ import soxr
 import torch
 
 from speechprep.config import TranscribeSettings
-from speechprep.speech.transcription.engines import load_whisper
+from speechprep.speech.transcription.recognisers import load_whisper
 
 
 def main() -> None:

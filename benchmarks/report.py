@@ -18,16 +18,16 @@ import pandas as pd
 from common import arguments, mission, timed
 from playwright.sync_api import sync_playwright
 from score_mission import read, stretches, words
+from speechprep.pipeline.output.provenance import provenance
 
 import speechprep
-from speechprep.export.audio import encode_track
-from speechprep.export.report.doubts import LISTED, with_doubts
-from speechprep.export.report.speech import speech_rows
 from speechprep.pipeline.output.folder import OutputFolder
 from speechprep.pipeline.output.products import Product, products
-from speechprep.pipeline.output.provenance import provenance
 from speechprep.pipeline.output.results import Results
 from speechprep.pipeline.plan import Plan
+from speechprep.report.audio import encode_track
+from speechprep.report.doubts import LISTED, with_doubts
+from speechprep.report.speech import speech_rows
 from speechprep.speech.transcription.weights import converted_model
 
 

@@ -24,10 +24,10 @@ import pandas as pd
 from speechprep.config import EntrainmentSettings, FitSettings, ZscoreSettings
 from speechprep.coordination.entrainment import measure_entrainment
 from speechprep.coordination.fit import fit_mission, mission_evidence
-from speechprep.coordination.influence import measure_influence
+from speechprep.coordination.influence import mission_influence
 from speechprep.coordination.posterior import converge, make_model, sample_posterior
 from speechprep.coordination.series import zscore_series
-from speechprep.ingest.dataset import read_dataset
+from speechprep.io.dataset import read_dataset
 
 MISSION = "T000613"
 DATASET = Path(os.environ["SPEECHPREP_PUBLIC_DATA"]) / "coordination/asist_data.csv"
@@ -119,7 +119,7 @@ def scaling(_):
             )
             utterances["speaker"] = utterances["speaker"].str[-1]
             started = time.process_time()
-            measure_influence(utterances)
+            mission_influence(utterances)
             measure_entrainment(utterances, EntrainmentSettings())
             fit = fit_mission(utterances, links, pd.DataFrame({"seconds": [1025 * parts]}), FitSettings(seed=seed))
             costs.append((time.process_time() - started, len(utterances), fit.summary["ess_min"].item()))

@@ -7,7 +7,7 @@ import pandas as pd
 import soundfile as sf
 from common import arguments, mission, ours, timed
 
-from speechprep.tables import FEATURES
+from speechprep.core.tables import FEATURES
 
 
 def quieter(folder: Path) -> Path:

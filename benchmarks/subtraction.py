@@ -12,7 +12,7 @@ from hard_missions import RATE
 from score_mission import score
 
 from speechprep.config import SegmentSettings, TranscribeSettings
-from speechprep.ingest.mending import bleed_of
+from speechprep.io.mending import bleed_of
 from speechprep.speech.subtraction import predict_bleed
 from speechprep.speech.transcription.transcribe import transcribe_track
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from speechprep.ingest.settings import FIELDS
+from speechprep.io.settings import FIELDS
 
 PAGE = Path(__file__).with_name("settings.md")
 HEADER = "| Setting | Default | Meaning |\n| --- | --- | --- |\n"

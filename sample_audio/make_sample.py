@@ -14,7 +14,7 @@ from huggingface_hub import hf_hub_download
 from piper import PiperVoice
 from scipy.signal import fftconvolve, lfilter
 
-from speechprep.export.spreadsheet import csv_bytes
+from speechprep.io.spreadsheet import csv_bytes
 
 HERE = Path(__file__).parent
 RATE = 16_000

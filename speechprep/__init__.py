@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from speechprep.errors import DataError, SpeechprepError
+from speechprep.core.errors import DataError, SpeechprepError
 
 if TYPE_CHECKING:
     from speechprep.api import Results, evaluate, fit, label, load, run, share, simulate, status, store, train

@@ -9,7 +9,7 @@ import pandas as pd
 import soundfile as sf
 
 from speechprep.config import SegmentSettings
-from speechprep.ingest.mending import mended
+from speechprep.io.mending import mended
 from speechprep.speech.segmentation.activity import measure_activity
 from speechprep.speech.segmentation.segment import segment_mission
 from speechprep.speech.synchronisation.sync import synchronise

@@ -13,8 +13,8 @@ import yaml
 import speechprep
 from docs import make_settings
 from speechprep import cli
-from speechprep.api import arguments
-from speechprep.ingest.settings import load_settings
+from speechprep.io.settings import load_settings
+from speechprep.pipeline import settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted(ROOT.glob("docs/*.md"))
@@ -36,7 +36,7 @@ def test_the_examples_run(page, after_the_readme, tmp_path, monkeypatch, request
     monkeypatch.chdir(shutil.copytree(after_the_readme, tmp_path / "clone"))
     Path("configs").symlink_to(ROOT / "configs")
     monkeypatch.setattr(
-        arguments, "load_settings", lambda c, o: load_settings(c, {"transcribe.model": "tiny", **(o or {})})
+        settings, "load_settings", lambda c, o: load_settings(c, {"transcribe.model": "tiny", **(o or {})})
     )
     examples, names = EXAMPLE.findall(page.read_text()), {}
     if any("public-data/" in code for _, code in examples):
@@ -47,7 +47,7 @@ def test_the_examples_run(page, after_the_readme, tmp_path, monkeypatch, request
             continue
         for line in code.replace("\\\n", " ").splitlines():
             program, *words = shlex.split(line, comments=True)
-            assert (cli.carry_out(words) if program == "speechprep" else subprocess.call(line, shell=True)) == 0, line
+            assert (cli.run_command(words) if program == "speechprep" else subprocess.call(line, shell=True)) == 0, line
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.stem)

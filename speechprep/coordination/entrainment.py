@@ -7,13 +7,29 @@ import pandas as pd
 
 from speechprep.config import EntrainmentSettings
 from speechprep.coordination.series import reliable_series, shuffled_turns
-from speechprep.errors import TooLittleSpeech
+from speechprep.core.errors import TooLittleSpeech
+from speechprep.core.tables import (
+    Column,
+    Table,
+    outputs,
+)
+
+ENTRAINMENT = Table(
+    "entrainment",
+    "Proximity, convergence and synchrony of each feature.",
+    Column("feature", "feature", "The feature"),
+    Column("measure", "measure", "The measure of entrainment", terms=("proximity", "convergence", "synchrony")),
+    Column("value", "number", "Its value. Positive means entrained"),
+    Column("p", "number", "Its two-sided p-value in a permutation test"),
+    Column("exchanges", "integer", "The utterances that follow another speaker's"),
+)
 
 
 class Entrainment(NamedTuple):
     entrainment: pd.DataFrame
 
 
+@outputs(ENTRAINMENT)
 def measure_entrainment(
     utterances: pd.DataFrame, settings: EntrainmentSettings, mission: pd.DataFrame | None = None
 ) -> Entrainment:

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import helmert
 
-from speechprep.coordination.series import previous_turns, shuffled_turns
-from speechprep.errors import DataError
+from speechprep.coordination.series import shuffled_turns
+from speechprep.core.errors import DataError
+from speechprep.core.series import previous_turns
 
 
 @dataclass(frozen=True)

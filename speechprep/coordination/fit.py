@@ -7,8 +7,47 @@ import pandas as pd
 from speechprep.config import FitSettings
 from speechprep.coordination.evidence import Evidence, turn_taking
 from speechprep.coordination.posterior import sample_posterior
-from speechprep.coordination.series import first_second, link_steps, to_series
-from speechprep.tables import NOTES, make_table
+from speechprep.coordination.series import to_series
+from speechprep.core.series import first_second, link_steps
+from speechprep.core.tables import (
+    NOTES,
+    Column,
+    Table,
+    make_table,
+    more_columns,
+    outputs,
+)
+
+CHANCE = Column(
+    "shuffled_coordination", "number", "The chance level: mean coordination with each speaker's values shuffled"
+)
+COORDINATION = Table(
+    "coordination",
+    "The fitted coordination at each second.",
+    Column("second", "integer", "The second of the mission"),
+    Column("mean", "number", "The posterior mean of coordination. Compare it with shuffled_coordination, never with 0"),
+    Column("sd", "number", "The posterior standard deviation of coordination"),
+    Column("lower", "number", "The lower end of its central 95 % interval"),
+    Column("upper", "number", "The upper end of its central 95 % interval"),
+    CHANCE,
+)
+FIT_SUMMARY = more_columns(
+    "summary",
+    Column(
+        "mean_coordination",
+        "number",
+        "The mean of the coordination curve. Compare it with shuffled_coordination, never with 0",
+    ),
+    Column(
+        "peak_coordination", "number", "The mean height of the curve's peaks at least 5 s wide. It has no chance level"
+    ),
+    CHANCE,
+    Column("ess_min", "number", "The fit's lowest bulk effective sample size"),
+    Column("rhat_max", "number", "The fit's highest rank-normalised split R-hat"),
+    Column("peak_mcse", "number", "The Monte Carlo error of peak_coordination"),
+    Column("shuffled_min", "number", "The lowest mean coordination of the eight shuffles"),
+    Column("shuffled_max", "number", "The highest mean coordination of the eight shuffles"),
+)
 
 
 class Fitted(NamedTuple):
@@ -17,6 +56,7 @@ class Fitted(NamedTuple):
     notes: pd.DataFrame
 
 
+@outputs(COORDINATION, FIT_SUMMARY)
 def fit_mission(utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataFrame, settings: FitSettings) -> Fitted:
     """Coordination at each second, and one row that sums the fit up."""
     evidence, notes = mission_evidence(utterances, links, mission), []

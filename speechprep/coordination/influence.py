@@ -14,9 +14,40 @@ import pandas as pd
 from scipy.special import softmax
 
 from speechprep.coordination.lanes import compiled
-from speechprep.coordination.series import Series, marked_features, reliable_series, standardise
-from speechprep.errors import TooLittleSpeech
-from speechprep.tables import NOTES, make_table
+from speechprep.coordination.series import Series, reliable_series, standardise
+from speechprep.core.errors import TooLittleSpeech
+from speechprep.core.series import marked_features
+from speechprep.core.tables import (
+    NOTES,
+    Column,
+    Table,
+    make_table,
+    more_columns,
+    outputs,
+)
+
+INFLUENCE = Table(
+    "influence",
+    "How much a speaker's voice follows the previous speaker's: over all, per feature and per pair.",
+    Column("feature", "feature", "The feature. Empty for all together"),
+    Column("speaker", "speaker", "Who follows. Empty for all speakers"),
+    Column("partner", "speaker", "Who is followed. Empty for all speakers"),
+    Column("influence", "number", "The weight on the partner's last z-score. 0 means no influence"),
+    Column("lower", "number", "The lower end of its 95 % interval"),
+    Column("upper", "number", "The upper end of its 95 % interval"),
+    Column("se", "number", "Its standard error"),
+    Column("drift", "number", "The weight on the others' recent mean"),
+    Column("utterances", "integer", "The utterances that the estimate rests on"),
+)
+INFLUENCE_SUMMARY = more_columns(
+    "summary",
+    Column(
+        "influence", "number", "The weight on the previous speaker's z-scores, over all features. 0 means no influence"
+    ),
+    Column("influence_lower", "number", "The lower end of the 95 % interval of influence"),
+    Column("influence_upper", "number", "The upper end of the 95 % interval of influence"),
+)
+
 
 MEMORIES = np.array([10.0, 15, 25, 40, 70, 120, 240, 600])  # seconds
 EMPTY_MEMORY = 0.5  # a recent mean starts as this many utterances of 0
@@ -44,7 +75,8 @@ class _Regression(NamedTuple):
         return mean, np.sqrt(self.probability @ (self.variances[:, regressor] + (weights - mean) ** 2))
 
 
-def measure_influence(utterances: pd.DataFrame, mission: pd.DataFrame | None = None) -> Influence:
+@outputs(INFLUENCE, INFLUENCE_SUMMARY)
+def mission_influence(utterances: pd.DataFrame, mission: pd.DataFrame | None = None) -> Influence:
     """One row over all, one for each feature, and one for each speaker after each partner.
 
     The features that `mission` marks as unreliable count in none of them.

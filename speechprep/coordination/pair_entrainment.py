@@ -15,7 +15,31 @@ from speechprep.config import EntrainmentSettings
 from speechprep.coordination.influence import MIN_FREEDOM, OWN, PARTNER, centred, design_matrix, regress, whitened
 from speechprep.coordination.series import Series, reliable_series, shuffled_turns
 from speechprep.coordination.voice_encoder import for_features, load_encoder
-from speechprep.tables import PAIR_ENTRAINMENT, make_table
+from speechprep.core.tables import (
+    Column,
+    Table,
+    make_table,
+    outputs,
+)
+
+PAIR_ENTRAINMENT = Table(
+    "pair_entrainment",
+    "One row per pair of speakers: their entrainment against shuffled turns.",
+    Column("speaker", "speaker", "One of the pair"),
+    Column("partner", "speaker", "The other"),
+    Column("exchanges", "integer", "The utterances of either that directly follow the other's"),
+    Column(
+        "entrainment",
+        "number",
+        "How much smaller their real distance is than the shuffled, as a share of it. 0 means none",
+    ),
+    Column(
+        "accuracy", "number", "The share of shuffles in which the real order has the smaller distance. Chance is 0.5"
+    ),
+    Column("p", "number", "Its one-sided p-value, not corrected for the number of pairs"),
+    Column("accuracy_with_drift", "number", "accuracy on the plain z-scores, which a shared drift also raises"),
+)
+
 
 MIN_EXCHANGES = 10
 SHUFFLES_AT_ONCE = 100
@@ -31,6 +55,7 @@ class Exchanges(NamedTuple):
     answers: np.ndarray
 
 
+@outputs(PAIR_ENTRAINMENT)
 def measure_pair_entrainment(
     utterances: pd.DataFrame, settings: EntrainmentSettings, mission: pd.DataFrame | None = None
 ) -> PairEntrainment:

@@ -14,7 +14,7 @@ from speechprep.coordination.discrete import DiscreteModel
 from speechprep.coordination.evidence import Evidence
 from speechprep.coordination.lanes import CHAINS
 from speechprep.coordination.model import Model
-from speechprep.errors import DataError, SpeechprepError
+from speechprep.core.errors import DataError, SpeechprepError
 
 WARMUP = 100
 EFFORTS = (1, 4, 16, 64)  # each attempt's multiple of the warm-up and the draws

@@ -8,8 +8,27 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import OrderSettings, ZscoreSettings
-from speechprep.errors import DataError, TooLittleSpeech
-from speechprep.tables import DROPPED, UNRELIABLE, make_table
+from speechprep.core.errors import DataError, TooLittleSpeech
+from speechprep.core.series import (
+    first_second,
+    in_series,
+    marked_features,
+    next_steps,
+    previous_turns,
+    start_times,
+)
+from speechprep.core.tables import (
+    DROPPED,
+    Column,
+    make_table,
+    more_columns,
+    outputs,
+)
+
+STEP = Column("step", "integer", "Its second in the model's series. Empty if it is out of the series")
+LINK_STEP = Column("step", "integer", "The step of the series on which the link falls. Empty if none follows")
+ZSCORE = Column("{feature}_z", "number", "{feature} as the model gets it: z-scored as the setting zscore.scope says")
+
 
 MIN_UTTERANCES = 10
 MIN_SPEAKERS = 2
@@ -37,6 +56,7 @@ class _Exclusion(NamedTuple):
     detail: str
 
 
+@outputs(more_columns("utterances", STEP), more_columns("links", LINK_STEP))
 def order_series(
     utterances: pd.DataFrame,
     links: pd.DataFrame,
@@ -71,23 +91,6 @@ def order_series(
     ]
     dropped = [{**utterances.loc[row], "reason": reason, "detail": detail} for row, reason, detail in lost]
     return Ordered(utterances, links, make_table(DROPPED, dropped))
-
-
-def first_second(mission: pd.DataFrame) -> int:
-    """The second of the mission that is step 0. It is later than 0 only under a window."""
-    return int(mission["first_second"].item()) if "first_second" in mission else 0
-
-
-def marked_features(mission: pd.DataFrame | None) -> list[str]:
-    """The features that some player's track cannot carry."""
-    cell = mission[UNRELIABLE].item() if mission is not None and UNRELIABLE in mission else ""
-    return cell.split(";") if cell else []
-
-
-def next_steps(seconds: np.ndarray, utterances: pd.DataFrame) -> pd.api.extensions.ExtensionArray:
-    """For each second, the first step of the series at or after it. It is missing if there is none."""
-    steps = utterances["step"].dropna().sort_values()
-    return pd.array([*steps, None], dtype="Int64")[steps.searchsorted(seconds)]
 
 
 def _features(utterances: pd.DataFrame, settings: ZscoreSettings) -> list[str]:
@@ -131,6 +134,7 @@ def _exclusions(utterances: pd.DataFrame, features: Sequence[str], settings: Ord
     return excluded
 
 
+@outputs(more_columns("utterances", ZSCORE))
 def zscore_series(
     utterances: pd.DataFrame,
     pool: pd.DataFrame,
@@ -163,11 +167,6 @@ def standardise(values: np.ndarray, speakers: np.ndarray, known: np.ndarray, kno
         own, rows = known[known_speakers == speaker], speakers == speaker
         scores[rows] = (values[rows] - own.mean(axis=0)) / np.where(np.ptp(own, axis=0) > 0, own.std(axis=0), np.nan)
     return scores
-
-
-def in_series(utterances: pd.DataFrame) -> pd.DataFrame:
-    """The rows that have a step, in its order."""
-    return utterances[utterances["step"].notna()].sort_values("step")
 
 
 class Series(NamedTuple):
@@ -221,35 +220,6 @@ def reliable_series(utterances: pd.DataFrame, mission: pd.DataFrame | None) -> S
             "it has no influence or entrainment, as its recording carries none of the features in zscore.features."
         )
     return series._replace(scores=scores)
-
-
-def start_times(series: pd.DataFrame) -> np.ndarray:
-    """When each row starts. A dataset may not say, and its utterances then count as starting in the order they end."""
-    known = "start" in series and series["start"].notna().all()
-    return series["start" if known else "step"].to_numpy("float64")
-
-
-def link_steps(links: pd.DataFrame) -> np.ndarray:
-    """The steps that have a link. As in the paper, a step counts once, however many links fall on it."""
-    return np.unique(links["step"].dropna().to_numpy("int64"))
-
-
-def previous_turns(speakers: np.ndarray, starts: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """For each utterance, the index of the latest earlier one by the same speaker, and by any other; -1 for none.
-
-    Given `starts`, an earlier utterance counts only if it also starts earlier: a turn does not answer a "yeah" that
-    was said during it.
-    """
-    starts = np.arange(len(speakers)) if starts is None else starts
-    turns: dict[object, list[int]] = {}
-    own, other = np.full((2, len(speakers)), -1)
-    for index, speaker in enumerate(speakers):
-        for name, earlier in turns.items():
-            latest = next((turn for turn in reversed(earlier) if starts[turn] < starts[index]), -1)
-            side = own if name == speaker else other
-            side[index] = max(side[index], latest)
-        turns.setdefault(speaker, []).append(index)
-    return own, other
 
 
 def shuffled_turns(speakers: np.ndarray, versions: int, rng: np.random.Generator) -> np.ndarray:

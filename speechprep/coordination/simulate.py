@@ -10,7 +10,7 @@ from speechprep.coordination.evidence import Evidence
 from speechprep.coordination.model import Model
 from speechprep.coordination.posterior import make_model
 from speechprep.coordination.states import evolve
-from speechprep.errors import DataError
+from speechprep.core.errors import DataError
 
 MAX_ATTEMPTS = 100_000
 

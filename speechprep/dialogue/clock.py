@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import WindowSettings
-from speechprep.errors import DataError
-from speechprep.tables import DROPPED, FEATURES, NOTES, OUTSIDE, UNRELIABLE, make_table
+from speechprep.core.clock import lies_within, on_clock
+from speechprep.core.errors import DataError
+from speechprep.core.tables import DROPPED, FEATURES, NOTES, OUTSIDE, UNRELIABLE, make_table
 
 # A track may lack this much of a mission, since recorders seldom start and stop at the very same moment.
 USUAL_GAP_SECONDS, USUAL_GAP_SHARE = 5, 0.02
@@ -61,16 +62,6 @@ def set_clock(
         make_table(DROPPED, dropped[~kept]),
         make_table(NOTES, _gap_notes(on_clock(gaps[~dead], start), first, analysed)),
     )
-
-
-def on_clock(table: pd.DataFrame, start: float) -> pd.DataFrame:
-    """Times counted from that second of the recording."""
-    return table.assign(**{side: (table[side] - start).round(6) for side in ("start", "end") if side in table})
-
-
-def lies_within(spans: pd.DataFrame, first: float, stop: float) -> pd.Series:
-    """Whether each span lies between the two seconds. It may touch either."""
-    return (spans["start"].round(6) >= round(first, 6)) & (spans["end"].round(6) <= round(stop, 6))
 
 
 def missing_players(

@@ -6,15 +6,44 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from speechprep.config import LinkSettings
+from speechprep.core.errors import DataError
+from speechprep.core.tables import (
+    Column,
+    Table,
+    make_table,
+    outputs,
+)
 from speechprep.dialogue.disfluency import without_fillers
-from speechprep.errors import DataError
-from speechprep.tables import LINK_DETAILS, LINKS, make_table
+
+LINK_DETAILS = ("speaker", "start", "end", "text")
+LINKS = Table(
+    "links",
+    "One row per semantic link: an utterance that responds to another speaker's.",
+    Column("source_id", "utterance", "The id of the source. The target responds to the source"),
+    Column("target_id", "utterance", "The id of the target. The target responds to the source"),
+    Column(
+        "source_label",
+        "label",
+        "The label of the source that makes the link",
+        terms=("FirstPart", "SecondPart", "CallOut", "CheckBack"),
+    ),
+    Column("target_label", "label", "The label of the target that makes the link"),
+    Column("source_speaker", "speaker", "Who speaks the source"),
+    Column("source_start", "number", "The start of the source, in seconds of the mission"),
+    Column("source_end", "number", "The end of the source, in seconds of the mission"),
+    Column("source_text", "text", "The words of the source"),
+    Column("target_speaker", "speaker", "Who speaks the target"),
+    Column("target_start", "number", "The start of the target, in seconds of the mission"),
+    Column("target_end", "number", "The end of the target, in seconds of the mission"),
+    Column("target_text", "text", "The words of the target"),
+)
 
 
 class Linked(NamedTuple):
     links: pd.DataFrame
 
 
+@outputs(LINKS)
 def find_links(utterances: pd.DataFrame, settings: LinkSettings) -> Linked:
     """At most one link per target: from the nearest source that starts before it and fits, named by its first pair."""
     if not utterances["end"].is_monotonic_increasing:
@@ -37,3 +66,27 @@ def _links(utterances: list[Any], settings: LinkSettings) -> Iterator[tuple[Any,
             source, pair = link
             details = (getattr(utterance, column) for utterance in (source, target) for column in LINK_DETAILS)
             yield source.utterance_id, target.utterance_id, *pair, *details
+
+
+@outputs(LINKS)
+def link_by_kinds(utterances: pd.DataFrame, pairs: pd.DataFrame, loops: pd.DataFrame, settings: LinkSettings) -> Linked:
+    """At most one link per target: of the first kind that gives one, from the likeliest source."""
+    closed = loops.loc[loops["closed"], ["callout_id", "checkback_id", "checkback_probability"]]
+    by_kind = {
+        "labels": find_links(utterances, settings).links,
+        "pairs": _pair_links(pairs, "FirstPart", "SecondPart", utterances),
+        "loops": _pair_links(closed.set_axis(pairs.columns, axis=1), "CallOut", "CheckBack", utterances),
+    }
+    links = pd.concat(by_kind[kind] for kind in settings.kinds).drop_duplicates("target_id")
+    return Linked(
+        make_table(LINKS, utterances[["utterance_id"]].merge(links, left_on="utterance_id", right_on="target_id"))
+    )
+
+
+def _pair_links(pairs: pd.DataFrame, source: str, target: str, utterances: pd.DataFrame) -> pd.DataFrame:
+    links = pairs.sort_values("probability", ascending=False, kind="stable")
+    details = utterances.set_index("utterance_id")[list(LINK_DETAILS)]
+    for side in ("source", "target"):
+        links = links.join(details.add_prefix(f"{side}_"), on=f"{side}_id")
+    links = links[links["source_start"] < links["target_start"]]
+    return make_table(LINKS, links.assign(source_label=source, target_label=target))

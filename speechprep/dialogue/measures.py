@@ -7,9 +7,52 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import LabelSettings, LinkSettings, TranscribeSettings
+from speechprep.core.tables import (
+    DIALOGUE_COLUMNS,
+    NOTES,
+    Column,
+    make_table,
+    more_columns,
+    outputs,
+)
 from speechprep.dialogue.coding.english import foreign_rows
 from speechprep.dialogue.events.rules import label_names, load_rules
-from speechprep.tables import DIALOGUE_COLUMNS, NOTES, make_table
+
+TEAM_MEASURES = more_columns(
+    "summary",
+    Column("speech_share", "number", "The share of the mission in which someone speaks"),
+    Column("overlap_share", "number", "The share of that time in which two or more do"),
+    Column(
+        "turn_balance",
+        "number",
+        "The entropy of the speakers' shares of utterances, over its maximum. 1 is equal shares",
+    ),
+    Column(
+        "time_balance",
+        "number",
+        "The entropy of the speakers' shares of speaking time, over its maximum. 1 is equal shares",
+    ),
+    Column("turn_gap_seconds", "number", "The median gap where the speaker changes. An overlap is negative"),
+    Column("utterances_per_minute", "number", "The utterances in a minute of the mission"),
+    Column("links_per_minute", "number", "The links in a minute of the mission"),
+    Column("link_response_seconds", "number", "The median gap from a link's source to its target"),
+    Column("{label}_per_minute", "number", "Utterances with the label {label}, in a minute of the mission"),
+    Column("response_seconds", "number", "The median gap from the first part of an adjacency pair to the second"),
+    Column("checkback_seconds", "number", "The median gap from a call-out to its check-back"),
+    Column("coded_share", "number", "The share of utterances that have any dialogue code"),
+    Column("command_share", "number", "The share of dialog acts that are commands"),
+    Column("suggestion_share", "number", "The share of dialog acts that are suggestions"),
+    Column("commitment_share", "number", "The share of dialog acts that are commitments"),
+    Column("acceptance_share", "number", "The share of dialog acts that are acceptances"),
+    Column("positive_share", "number", "The share of coded utterances with a positive sentiment"),
+    Column("negative_share", "number", "The share of coded utterances with a negative sentiment"),
+    Column("emotional_share", "number", "The share of coded utterances with an emotion other than neutral"),
+    Column("callout_share", "number", "The share of coded utterances that are call-outs"),
+    Column("loops_closed_share", "number", "The share of call-outs whose loop is closed"),
+    Column("loops_with_closing_share", "number", "The share of call-outs that also have a closing"),
+    Column("mean_checkback_score", "number", "The mean score of the check-backs, from 1 to 3"),
+)
+
 
 ACTS = {"command": "co", "suggestion": "cs", "commitment": "cc", "acceptance": "aa"}
 NOT_ENGLISH = "the rates of the built-in event labels and of their links are empty: most speech is not English."
@@ -23,6 +66,7 @@ class Measured(NamedTuple):
     notes: pd.DataFrame
 
 
+@outputs(TEAM_MEASURES)
 def measure_coded_team(
     utterances: pd.DataFrame,
     links: pd.DataFrame,
@@ -43,6 +87,7 @@ def measure_coded_team(
     return Measured(pd.DataFrame([measures], dtype="float64"), make_table(NOTES, notes))
 
 
+@outputs(TEAM_MEASURES)
 def measure_uncoded_team(
     utterances: pd.DataFrame,
     links: pd.DataFrame,

@@ -1,46 +1,37 @@
-"""What a stage's result depends on besides its input: its settings, its source and its libraries."""
+"""What a stage's result depends on besides its input: its settings, the code that it can reach and its libraries."""
 
+import ast
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from copy import copy
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from speechprep.config import Settings
-from speechprep.ingest.source import Source
-from speechprep.pipeline.extras import extra_libraries
-from speechprep.pipeline.stages import Stage
-from speechprep.pipeline.store import FileHashes, digest
+from speechprep.core.audio import Source
+from speechprep.io.models import cache_folder
+from speechprep.io.provenance import library_version
+from speechprep.pipeline.stages import Stage, libraries_of
+from speechprep.pipeline.store import FileHashes, Store, digest
 
 PACKAGE = Path(__file__).parents[1]
-IMPORT = re.compile(rb"^\s*from speechprep\.([\w.]+) import", re.MULTILINE)
-DATA_FILE = re.compile(rb'Path\(__file__\)\.with_name\("([\w.]+)"\)')
-
-library_version = cache(version)
+DATA_FILE = re.compile(r"Path\(__file__\)\.with_name\('([\w.]+)'\)")
+# Any other decorator may register what it wraps, which then has an effect although nothing names it.
+PLAIN_DECORATORS = ("cache", "contextmanager", "dataclass", "lru_cache", "outputs")
 
 
 def fingerprint(stage: Stage, settings: Settings, hashes: FileHashes) -> dict[str, Any]:
-    """Named parts, so that a rerun can say which one changed."""
-    return {
-        **{
-            f"{name}.{key}": by_content(value, hashes)
-            for name in stage.sections
-            for key, value in getattr(settings, name)
-        },
-        **software(stage, libraries_of(stage, settings)),
-    }
-
-
-def libraries_of(stage: Stage, settings: Settings) -> tuple[str, ...]:
-    return ("numpy", "pandas", *stage.libraries, *extra_libraries(stage, settings))
+    """The parts of a stage's key, each with a name, so that a rerun can say which one changed."""
+    values = {f"{name}.{key}": value for name in stage.sections for key, value in getattr(settings, name)}
+    return by_content(values, hashes) | software(stage, libraries_of(stage, settings))
 
 
 def software(stage: Stage, libraries: Iterable[str]) -> dict[str, str]:
-    return {
-        "the code": source_hash(stage.function.partition(":")[0]),
-        **{f"the version of {name}": library_version(name) for name in libraries},
-    }
+    versions = {f"the version of {name}": library_version(name) for name in libraries}
+    return {"the code": once_per_install(code_hash, stage.function), **versions}
 
 
 def by_content(value: Any, hashes: FileHashes) -> Any:
@@ -55,16 +46,78 @@ def by_content(value: Any, hashes: FileHashes) -> Any:
 
 
 @cache
-def source_hash(module: str) -> str:
-    """Covers the module, all of the package that it imports, and the data files that those name."""
-    contents: dict[str, str] = {}
-    waiting = [module]
+def package_hash() -> str:
+    """It changes with any file of speechprep."""
+    files = (path for path in sorted(PACKAGE.rglob("*.*")) if "__pycache__" not in path.parts)
+    return digest({path.relative_to(PACKAGE).as_posix(): digest(path.read_bytes()) for path in files})
+
+
+@cache
+def once_per_install(read: Callable[[str], Any], function: str) -> Any:
+    """What `read` learns of a function's source. That is slow, so it is kept in the user's cache if it can be."""
+    name, known = digest([package_hash(), read.__name__, function]), None
+    with suppress(OSError):
+        store = Store(cache_folder("source"))
+        if (known := store.get_record(name)) is None:
+            store.put_record(name, known := read(function))
+    return read(function) if known is None else known
+
+
+def code_hash(function: str) -> str:
+    """A hash of the definitions and data files that `module:name` can reach, without comments and descriptions."""
+    reached: dict[str, list[str]] = {}
+    waiting = [function]
     while waiting:
+        module, name = (place := waiting.pop()).split(":")
         # The values of the settings are in the key already, and a new setting should not void every stage.
-        if (name := waiting.pop()) not in contents and name != "config":
-            path = PACKAGE.joinpath(*name.split(".")).with_suffix(".py")
-            source = path.read_bytes()
-            data = b"".join(path.with_name(file.decode()).read_bytes() for file in DATA_FILE.findall(source))
-            contents[name] = digest(source + data)
-            waiting += [imported.decode() for imported in IMPORT.findall(source)]
-    return digest(contents)
+        if place not in reached and module != "config":
+            path = PACKAGE.joinpath(*module.split(".")).with_suffix(".py")
+            statements = _statements(path).get(name, [])
+            texts = list(map(ast.unparse, statements))
+            data = [digest(path.with_name(file).read_bytes()) for text in texts for file in DATA_FILE.findall(text)]
+            reached[place] = texts + data
+            waiting += [f"{module}:", *(used for statement in statements for used in _uses(statement, module))]
+    return digest({place: texts for place, texts in reached.items() if texts})
+
+
+def _uses(statement: ast.stmt, module: str) -> Iterator[str]:
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Name):
+            yield f"{module}:{node.id}"
+        elif isinstance(node, ast.ImportFrom) and (node.module or "").startswith("speechprep."):
+            yield from (f"{str(node.module).partition('.')[2]}:{alias.name}" for alias in node.names)
+
+
+@cache
+def _statements(path: Path) -> dict[str, list[ast.stmt]]:
+    """A module's statements by the name that they bind. Under "" are those that may act on anything."""
+    bound: dict[str, list[ast.stmt]] = defaultdict(list)
+    for node in _WithoutProse().visit(ast.parse(path.read_bytes())).body:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                (single := copy(node)).names = [alias]
+                bound[alias.asname or alias.name.partition(".")[0]].append(single)
+        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+            for name in _names(node):
+                bound[name].append(node)
+    return bound
+
+
+def _names(node: ast.stmt) -> list[str]:
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        plain = all(ast.unparse(mark).partition("(")[0] in PLAIN_DECORATORS for mark in node.decorator_list)
+        return [node.name if plain else ""]
+    targets = node.targets if isinstance(node, ast.Assign) else [getattr(node, "target", None)]
+    names = [item for target in targets for item in getattr(target, "elts", [target])]
+    assigns = isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign)
+    return [name.id if assigns and isinstance(name, ast.Name) else "" for name in names]
+
+
+class _WithoutProse(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if meaning := {"Table": 1, "Column": 2}.get(getattr(node.func, "id", "")):
+            del node.args[meaning : meaning + 1]
+        return self.generic_visit(node)

@@ -1,66 +1,108 @@
-"""A mission as the plan sees it, whether it comes from recordings, a transcript or a dataset."""
+"""Turn a study on disk, or tables that were read from a file, into missions to plan."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from speechprep.config import ZscoreSettings
-from speechprep.errors import SpeechprepError
-from speechprep.ingest.source import Source
+from speechprep.config import CorrectionSettings
+from speechprep.core.errors import DataError, SpeechprepError
+from speechprep.core.study import PLAYER_FACTS, Mission, Recording, Skipped, mission_of
+from speechprep.corrections.files import find_corrections
+from speechprep.io.layouts.discovery import find_study
+from speechprep.pipeline.fingerprints import package_hash
+from speechprep.pipeline.store import FileHashes, Store
 
-# Seats and microphones are not numbered from 100 up, so such a name, like E000651, is one participant's.
-PARTICIPANT_ID = re.compile(r"\D*0*[1-9]\d{2,}")
-
-
-@dataclass
-class Mission:
-    name: str
-    tracks: dict[str, Source] = field(default_factory=dict)
-    listeners: dict[str, Source] = field(default_factory=dict)  # tracks that only explain cross-talk
-    given: dict[str, str] = field(default_factory=dict)  # tables in the store, by name
-    facts: dict[str, Any] = field(default_factory=dict)  # what stages can ask for
-    # What only travels to the outputs, so that a changed score reruns nothing.
-    about: dict[str, Any] = field(default_factory=dict)
-    about_speakers: dict[str, dict[str, str]] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    log: Path | None = None
-    problem: SpeechprepError | None = None
-    speakers: frozenset[str] = frozenset()  # empty if they are not known
-
-    @property
-    def start(self) -> float:
-        """The second of the recording at which the mission starts."""
-        return self.facts["setup"]["start"] if "setup" in self.facts else 0.0
-
-    def files(self) -> dict[str, Path]:
-        """Its inputs, by names that show no folder."""
-        paths = [part.path for track in (self.tracks | self.listeners).values() for part in track.parts]
-        files: dict[str, Path] = {}
-        for number, path in enumerate(dict.fromkeys(filter(None, [*paths, self.log])), 1):
-            files[f"{number}/{path.name}" if path.name in files else path.name] = path
-        corrections = self.facts.get("corrections")
-        return files | ({f"corrections/{corrections.name}": corrections} if corrections else {})
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-def zscore_pool(mission: Mission, missions: Sequence[Mission], settings: ZscoreSettings) -> list[str]:
-    """The missions that its z-scores draw on. A name such as `medic` or `Player1` is another person in another team.
+CORRECTIONS = "corrections"
+CORRECTABLE = ("textgrids", "eaf", "sheets")
 
-    Raises `SpeechprepError` if the mission has no team, and shares such a name with another.
-    """
-    if settings.scope != "speaker":
-        return [mission.name]
-    team, usable = mission.about.get("team"), [other for other in missions if not other.problem]
-    for other in (other for other in usable if team is None and other is not mission):
-        if names := [name for name in mission.speakers & other.speakers if not PARTICIPANT_ID.fullmatch(name)]:
-            raise SpeechprepError(
-                f"zscore.scope=speaker cannot tell whether {min(names)} is the same person in {mission.name} and "
-                f"{other.name}, as {mission.name} has no team. Fill in the column team of the dataset, or of a "
-                "manifest, which `speechprep status INPUT --save-manifest FILE` writes. Or set zscore.scope=mission."
-            )
+
+class Intake(NamedTuple):
+    missions: list[Mission]
+    recordings: list[Recording]
+    skipped: list[Skipped]
+
+
+def corrections_folder(out: Path, settings: CorrectionSettings) -> Path:
+    folder = settings.folder or out / CORRECTIONS
+    if not folder.is_dir() and folder.exists():
+        raise SpeechprepError("is a file, and corrections lie in a folder.", folder)
+    if folder.resolve() in [out.resolve(), *((out / name).resolve() for name in CORRECTABLE)]:
+        raise SpeechprepError("is written by each run, so it cannot be corrections.folder.", folder)
+    return folder
+
+
+def recorded_missions(source: Path, out: Path, settings: CorrectionSettings, hashes: FileHashes) -> Intake:
+    def recall(read: Callable[[Path], Any], path: Path) -> Any:
+        return hashes.recall(read, path, f"{read.__name__} {package_hash()[:12]}")
+
+    study = find_study(source.absolute(), out, recall)
+    names = [recording.name for recording in study.recordings]
+    corrections, unused = find_corrections(corrections_folder(out, settings).absolute(), names)
+    missions = [_mission(recording, corrections.get(recording.name, []), out) for recording in study.recordings]
+    return Intake(missions, study.recordings, unused + study.skipped)
+
+
+def _mission(recording: Recording, corrections: list[Path], out: Path) -> Mission:
+    players = {name: player for name, player in recording.players.items() if not player.excluded}
+    tracks = {name: player.track for name, player in players.items()}
+    listeners = {name: player.track for name, player in recording.players.items() if player.excluded}
+    problem = recording.problem
+    if corrections[1:]:
+        problem = problem or DataError(
+            f"corrects the same mission as {corrections[0].name}, and one would undo the other. Keep one: a sheet "
+            "that is exported while a TextGrid applies holds all of its corrections.",
+            corrections[1],
+        )
+    setup = {
+        "start": recording.start,
+        "end": recording.end,
+        "faults": recording.faults,
+        "speakers": {
+            name: {fact: player.facts[fact] for fact in PLAYER_FACTS if player.facts.get(fact)}
+            for name, player in players.items()
+        },
+    }
+    facts = {
+        "mission_name": recording.name,
+        "tracks": tracks,
+        "heard": tracks | listeners,
+        "listeners": list(listeners),
+        "corrections": next(iter(corrections), None),
+        "setup": setup,
+        # `corrections` lies as deep in OUT as `eaf` does, so ELAN finds the audio from both.
+        "media": {
+            Path(os.path.relpath(part.path, out / CORRECTIONS)).as_posix(): part.offset - track.lead
+            for track in tracks.values()
+            for part in track.parts
+        },
+    }
+    about_speakers = {name: player.facts for name, player in players.items()}
+    return Mission(
+        recording.name,
+        tracks,
+        listeners,
+        {},
+        facts,
+        recording.facts,
+        about_speakers,
+        recording.notes,
+        recording.log,
+        problem,
+        frozenset(tracks),
+    )
+
+
+def given_missions(
+    tables: Mapping[str, Mapping[str, "pd.DataFrame"]], columns: Mapping[str, str], store: Store
+) -> list[Mission]:
+    """Put each mission's tables into the store. `columns` says where in its table `mission` each fact is."""
     return [
-        other.name
-        for other in usable
-        if other.about.get("team") == team and (not mission.speakers or mission.speakers & other.speakers)
+        replace(mission_of(name, own, columns), given={kind: store.put_table(table) for kind, table in own.items()})
+        for name, own in tables.items()
     ]

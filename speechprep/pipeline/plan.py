@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from speechprep.config import Settings
-from speechprep.errors import DataError, SpeechprepError, TooLittleSpeech
-from speechprep.ingest.source import Source
+from speechprep.core.audio import Source
+from speechprep.core.errors import DataError, SpeechprepError, TooLittleSpeech
+from speechprep.core.study import Mission, zscore_pool
+from speechprep.core.tables import NOTES, make_table
 from speechprep.pipeline.fingerprints import by_content, fingerprint
-from speechprep.pipeline.missions import Mission, zscore_pool
-from speechprep.pipeline.pooled import known_faults
-from speechprep.pipeline.stages import ADDING_UP, POOL, Stage, comes_after
-from speechprep.pipeline.store import FileHashes, digest
+from speechprep.pipeline.stages import ADDING_UP, CORRECTED_STAGE, NAMES, POOL, Stage
+from speechprep.pipeline.store import FileHashes, MemoryStore, digest
 
 if TYPE_CHECKING:
     import pandas as pd
+
 
 # Stands for the tables that a transcript or a dataset brings, in place of the audio stages.
 GIVEN = Stage("given", "", (), ())
@@ -71,15 +73,20 @@ class Plan:
         force: Collection[str] = (),
     ) -> None:
         self.missions, self.stages, self.settings, self.hashes, self.force = missions, stages, settings, hashes, force
-        self.store = hashes.store
+        self.store, self.by_name = hashes.store, {mission.name: mission for mission in missions}
         self.history: dict[str, dict[str, Any]] = self.store.get_record("history") or {}
-        self.fingerprints = {stage.name: fingerprint(stage, settings, self.hashes) for stage in stages}
+        if not isinstance(self.store, MemoryStore):
+            _ = self.fingerprints  # A missing file or extra is refused before any work is done.
         self.jobs_of = self._lay_out()
         self.jobs = [job for jobs in self.jobs_of.values() for job in jobs if job.stage is not GIVEN]
         # With no store there is nothing to find, and `status` need not read a study's audio to say so.
-        for job in sorted(self.jobs, key=lambda job: stages.index(job.stage)) if self.store.root.exists() else ():
+        for job in sorted(self.jobs, key=lambda job: stages.index(job.stage)) if self.store.exists() else ():
             if all(earlier.settled for earlier in job.upstream):
                 self.look_up(job)
+
+    @cached_property
+    def fingerprints(self) -> dict[str, dict[str, Any]]:
+        return {stage.name: fingerprint(stage, self.settings, self.hashes) for stage in self.stages}
 
     def _lay_out(self) -> dict[str, list[Job]]:
         jobs_of = {m.name: [Job(GIVEN, m.name, tables=m.given, error=m.problem)] for m in self.missions}
@@ -100,20 +107,33 @@ class Plan:
                 latest |= dict.fromkeys(stage.outputs, jobs)
         return jobs_of
 
-    def look_up(self, job: Job) -> None:
-        """Settle the job from the store, if it can be. The jobs that it reads from must be settled."""
-        if any(earlier.tables is None for earlier in job.upstream if earlier.mission == job.mission):
+    def can_run(self, job: Job) -> bool:
+        """Whether the job has its inputs. If not, it is settled. The jobs that it reads from must be settled."""
+        lacking = [earlier.mission for earlier in job.upstream if earlier.tables is None]
+        if job.mission in lacking:
             job.blocked = True
-            return
-        if lacking := [earlier.mission for earlier in job.upstream if earlier.tables is None]:
+        elif lacking:
             job.error = SpeechprepError(
                 f"its z-scores also draw on {lacking[0]}, which failed. Mend or remove that one."
             )
-            return
-        if len(pool := job.inputs.get(POOL, [])) > 1:
-            kept = [other for other in pool if not self.audio_faults(other.mission)]
+        elif len(pool := job.inputs.get(POOL, [])) > 1:
+            # A mission with a fault shares no z-scores with its team.
+            kept = [other for other in pool if not self.known_faults(self.by_name[other.mission], early=True)]
             own = [other for other in pool if other.mission == job.mission]
             job.inputs[POOL] = kept if own[0] in kept else own
+        return not lacking
+
+    def arguments(self, job: Job) -> dict[str, Any]:
+        """What the job's function can ask for besides tables."""
+        stage = job.stage
+        sections = {f"{name}_settings".removeprefix(f"{stage.settings}_"): name for name in stage.sections}
+        settings = {parameter: getattr(self.settings, name) for parameter, name in sections.items()}
+        return {"track": job.track, "speaker": job.speaker, **settings, **job.facts}
+
+    def look_up(self, job: Job) -> None:
+        """Settle the job from the store, if it can be. The jobs that it reads from must be settled."""
+        if not self.can_run(job):
+            return
         try:
             job.parts = {
                 **self._files(job),
@@ -128,10 +148,6 @@ class Plan:
             job.error = DataError(record["error"], job.track)
         elif record and all(self.hashes.matches(self.store.table_path(name), name) for name in record.values()):
             job.tables = record
-
-    def audio_faults(self, name: str) -> list[str]:
-        """The mission's faults that are known before its z-scores are. With any, it shares none with its team."""
-        return known_faults(self, next(mission for mission in self.missions if mission.name == name), until="correct")
 
     def _files(self, job: Job) -> dict[str, Any]:
         named = {"recording": job.track} if job.track else {}
@@ -150,17 +166,20 @@ class Plan:
                 outcome = SpeechprepError(f"{changed[0]} changed during the run. Run again.", job.track)
         except SpeechprepError as error:
             outcome = error
-        if isinstance(outcome, TooLittleSpeech):
-            from speechprep.tables import NOTES, make_table
+        self.take(job, outcome)
+        if job.tables is not None:
+            self.store.put_record(job.record, job.tables)
+        elif isinstance(outcome, DataError) and outcome.path == (job.track and job.track.path):
+            self.store.put_record(job.record, {"error": outcome.cause})
 
+    def take(self, job: Job, outcome: dict[str, str] | SpeechprepError) -> None:
+        """Give the job its tables or its error."""
+        if isinstance(outcome, TooLittleSpeech):
             # Nothing reads the measures that can lack speech, so a note can stand in for all of their tables.
-            outcome = {"notes": self.store.put_table(make_table(NOTES, [outcome.cause]))}
-        if isinstance(outcome, SpeechprepError):
+            job.tables = {"notes": self.store.put_table(make_table(NOTES, [outcome.cause]))}
+        elif isinstance(outcome, SpeechprepError):
             job.error = outcome
-            if isinstance(outcome, DataError) and outcome.path == (job.track and job.track.path):
-                self.store.put_record(job.record, {"error": outcome.cause})
         else:
-            self.store.put_record(job.record, outcome)
             job.tables = outcome
 
     def state(self, job: Job) -> tuple[str, str]:
@@ -179,18 +198,46 @@ class Plan:
         changed = [part for part, value in job.parts.items() if self.history[job.name].get(part) != value]
         return f"{' and '.join(changed)} changed" if changed else "its result is missing from the store, or damaged"
 
-    def makers(self, mission: str, table: str, until: str | None = None) -> list[Job]:
-        """The latest stage's jobs that gave such a table. If it is one that adds up over stages, all that did."""
-        jobs = [job for job in self.jobs_of[mission] if job.tables and table in job.tables]
-        jobs = [job for job in jobs if not until or job.stage is GIVEN or not comes_after(job.stage.name, until)]
+    def makers(self, mission: str, table: str) -> list[Job]:
+        """The jobs of the latest stage that gave the table or, if its rows add up over stages, of all that did.
+
+        `table@stage` asks for the table as it stood after that stage.
+        """
+        table, _, until = table.partition("@")
+        later = NAMES[NAMES.index(until) + 1 :] if until else ()
+        jobs = [job for job in self.jobs_of[mission] if table in (job.tables or ()) and job.stage.name not in later]
         return [job for job in jobs if table in ADDING_UP or job.stage is jobs[-1].stage]
 
-    def read(self, mission: str, table: str, until: str | None = None) -> "list[pd.DataFrame]":
-        """The tables that those jobs gave."""
-        return [self.store.get_table(job.tables[table]) for job in self.makers(mission, table, until) if job.tables]
+    def stored(self, mission: str, table: str) -> list[tuple[str | None, str]]:
+        """The names in the store of the tables that those jobs gave, each with its speaker if it has one."""
+        jobs, name = self.makers(mission, table), table.partition("@")[0]
+        return [(None if name in ADDING_UP else job.speaker, job.tables[name]) for job in jobs if job.tables]
 
-    def reached(self, mission: str, stage: str) -> bool:
-        return any(job.stage.name == stage and job.tables for job in self.jobs_of[mission])
+    def read(self, mission: str, table: str) -> "list[pd.DataFrame]":
+        return [self.store.get_table(name) for _, name in self.stored(mission, table)]
+
+    def not_pooled_because(self, mission: Mission) -> str:
+        """The one rule for pooling: every reason to keep the mission out, joined by "; ", or else nothing."""
+        failed = [job.stage.name for job in self.jobs_of[mission.name] if job.error]
+        reasons = self.known_faults(mission)
+        if failed:
+            reasons.append("its input cannot be used" if mission.problem else f"the stage {failed[0]} failed")
+        elif mission.tracks and not self.makers(mission.name, "gaps"):
+            reasons.append("the run stopped before its tracks were checked")
+        return "; ".join(reasons)
+
+    def known_faults(self, mission: Mission, *, early: bool = False) -> list[str]:
+        """The faults that its input, its tracks and its stages name. With `early`, those known before its z-scores."""
+        from speechprep.dialogue.clock import missing_players
+
+        setup = mission.facts.get("setup", {})
+        faults = [mission.about.get("not_pooled_because"), *setup.get("faults", ())]
+        if self.makers(mission.name, "gaps"):
+            recording, gaps, quality = (self.read(mission.name, table)[0] for table in ("recording", "gaps", "quality"))
+            faults += missing_players(recording, gaps, quality, setup, self.settings.window)
+        for table in self.read(mission.name, f"faults@{CORRECTED_STAGE}" if early else "faults"):
+            faults += list(table["fault"])
+        return list(dict.fromkeys(filter(None, faults)))
 
     def failures(self, describe: Callable[[SpeechprepError], str] = str) -> dict[str, str]:
         """What went wrong in each mission that failed."""

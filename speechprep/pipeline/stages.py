@@ -1,12 +1,16 @@
-"""The stage table. Flows, cache keys and `status` all follow from it, so a new stage is one function and one row."""
+"""The stage table. Flows, cache keys, output files and `status` all follow from it.
 
-from collections.abc import Callable
+A new stage is one function and one row here. No other module of the pipeline names a stage.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from speechprep.config import Settings
+from speechprep.config import Settings
+from speechprep.core.errors import SpeechprepError
 
 
 @dataclass(frozen=True)
@@ -14,8 +18,8 @@ class Stage:
     """A function whose parameters are named after its input tables, and whose result's fields after its outputs.
 
     An input comes from the latest earlier stage that gives a table of that name. A stage that runs per track gets
-    `track` and only its speaker's rows. A stage that reads per-track tables gets them by speaker. `settings`
-    is its own section, and one that it `borrows` comes as `<section>_settings`. `facts` are the study's.
+    `track` and only its speaker's rows. A stage that reads per-track tables gets them by speaker. Its own section of
+    the settings comes as `settings`, and one that it `borrows` as `<section>_settings`.
     """
 
     name: str
@@ -25,15 +29,32 @@ class Stage:
     settings: str | None = None
     libraries: tuple[str, ...] = ()  # those that can change the result, besides NumPy and pandas
     per_track: bool = False
-    light: bool = False  # quicker than handing it to a worker
-    prepare: str | None = None  # takes the settings, and fetches what the workers will need
+    light: bool = False  # quicker to run than to hand to a worker
+    models: str | None = None  # a module with `fetch_models` and `model_revisions`, for what comes from the hub
     borrows: tuple[str, ...] = ()
-    facts: tuple[str, ...] = ()
-    when: Callable[["Settings"], bool] | None = None  # whether the settings call for it, if not always
+    facts: tuple[str, ...] = ()  # what it needs of `Mission.facts`
+    when: Callable[[Settings], object] = lambda settings: True
 
     @property
     def sections(self) -> tuple[str, ...]:
         return (self.settings, *self.borrows) if self.settings else ()
+
+
+class StudyTable(NamedTuple):
+    """An output that a function builds from all missions' tables. The others are the missions' tables end to end."""
+
+    function: str
+    written: Callable[[set[str]], object] = lambda stages: True  # given the names of a run's stages
+
+
+@dataclass(frozen=True)
+class Export:
+    """A function that yields one mission's files. It is called for each mission that has all of its `inputs`."""
+
+    function: str
+    inputs: Mapping[str, str]  # each parameter's table. `table@stage` is the table as it stood after that stage
+    facts: tuple[str, ...] = ("mission_name", "tracks", "setup")
+    settings: str | None = None
 
 
 # `pool` is the mission's utterances or, when speakers are z-scored across missions, those of its team's missions.
@@ -43,7 +64,8 @@ ADDING_UP = ("dropped", "notes", "faults", "summary")
 AUDIO = ("av", "soxr")
 VAD = (*AUDIO, "scipy", "faster-whisper", "onnxruntime")
 WHISPER = (*AUDIO, "ctranslate2", "faster-whisper", "tokenizers")
-# A stage that reads `clocks` gets its tracks in step, and one that reads `bleed` gets them without that.
+ENCODER = ("onnxruntime", "scipy", "tokenizers")
+# A stage that reads `clocks` gets its tracks in step, and one that reads `bleed` gets them without cross-talk.
 CLEANED = ("clocks", "bleed")
 TRANSCRIPT = ("transcript", "dropped", "notes")
 
@@ -61,16 +83,15 @@ STAGES = (
     Stage("subtract", "speech.subtraction:predict_bleed", ("clocks", "pieces", "leaks"), ("bleed",), "segment",
           (*AUDIO, "scipy"), facts=("heard",)),
     Stage("transcribe", "speech.transcription.transcribe:transcribe_track", ("pieces", *CLEANED), TRANSCRIPT,
-          "transcribe", WHISPER, per_track=True, prepare="speech.transcription.weights:fetch_models",
+          "transcribe", WHISPER, per_track=True, models="speech.transcription.recognisers",
           when=lambda s: not s.align.transcript),
     Stage("transcribe", "speech.alignment.forced:align_track", ("pieces", *CLEANED), TRANSCRIPT, "align", AUDIO,
-          per_track=True, prepare="speech.alignment.forced:fetch_aligner", facts=("mission_name",),
-          when=lambda s: bool(s.align.transcript)),
+          per_track=True, models="speech.alignment.forced", facts=("mission_name",), when=lambda s: s.align.transcript),
     Stage("check", "speech.separation_check:check_separation", ("transcript",), ("faults",), libraries=("scipy",)),
     Stage("vocalics", "speech.features.vocalics:measure_vocalics", ("pieces", "dominated", "levels", *CLEANED),
           ("vocalics", "contours", "voice"), "vocalics", (*AUDIO, "opensmile", "scipy"), per_track=True),
-    Stage("merge", "dialogue.merge:merge_pieces", ("transcript", "vocalics"), ("utterances",), "merge", light=True),
-    Stage("correct", "speech.correct:correct_mission",
+    Stage("merge", "speech.merging:merge_pieces", ("transcript", "vocalics"), ("utterances",), "merge", light=True),
+    Stage("correct", "corrections.apply:correct_mission",
           ("utterances", "recording", "transcript", "vocalics", "dominated", "levels", "voice", *CLEANED),
           ("utterances", "remeasured", "overrides", "reviewed", "dropped", "notes"), "merge",
           (*WHISPER, "opensmile", "scipy"), borrows=("vocalics", "transcribe"), facts=("tracks", "corrections")),
@@ -80,19 +101,20 @@ STAGES = (
           ("functionals",), "functionals", (*AUDIO, "opensmile", "scipy"), per_track=True, borrows=("vocalics",),
           when=lambda s: s.functionals.set != "none"),
     Stage("words", "speech.alignment.forced:time_words", ("utterances", *CLEANED), ("words",), "align", AUDIO,
-          per_track=True, prepare="speech.alignment.forced:fetch_aligner", when=lambda s: s.align.words),
+          per_track=True, models="speech.alignment.forced", when=lambda s: s.align.words),
     Stage("clock", "dialogue.clock:set_clock", ("utterances", "recording", "gaps", "quality"),
           ("utterances", "mission", "dropped", "notes"), "window", light=True, facts=("setup",)),
     Stage("label", "dialogue.events.labels:label_events", ("utterances",), ("utterances",), "labels", light=True),
-    Stage("relabel", "dialogue.overrides:override_labels", ("utterances", "overrides"), ("utterances",), "labels",
+    Stage("relabel", "corrections.labels:override_labels", ("utterances", "overrides"), ("utterances",), "labels",
           light=True),
-    Stage("dialogue", "dialogue.coding.codes:code_dialogue", ("utterances", "overrides"),
-          ("utterances", "acts", "pairs", "loops", "uncorrected", "classes", "foreign", "notes"), "dialogue",
-          ("onnxruntime", "scipy", "tokenizers"), prepare="dialogue.coding.pretrained:fetch_encoder",
-          borrows=("transcribe",), when=lambda s: s.dialogue.enabled),
+    Stage("dialogue", "dialogue.coding.codes:code_dialogue", ("utterances",),
+          ("utterances", "acts", "pairs", "loops", "classes", "foreign", "notes"), "dialogue", ENCODER,
+          models="dialogue.coding.pretrained", borrows=("transcribe",), when=lambda s: s.dialogue.enabled),
+    Stage("recode", "corrections.codes:override_codes", ("utterances", "overrides", "acts", "loops", "foreign"),
+          ("utterances", "acts", "loops", "notes"), "dialogue", ENCODER, when=lambda s: s.dialogue.enabled),
     Stage("link", "dialogue.links:find_links", ("utterances",), ("links",), "links", light=True,
           when=lambda s: set(s.links.kinds) == {"labels"}),
-    Stage("link", "dialogue.coding.links:link_by_kinds", ("utterances", "pairs", "loops"), ("links",), "links",
+    Stage("link", "dialogue.links:link_by_kinds", ("utterances", "pairs", "loops"), ("links",), "links",
           light=True, when=lambda s: set(s.links.kinds) != {"labels"}),
     Stage("measures", "dialogue.measures:measure_coded_team",
           ("utterances", "links", "mission", "pairs", "loops", "classes", "foreign"), ("summary", "notes"), "labels",
@@ -103,7 +125,7 @@ STAGES = (
     Stage("order", "coordination.series:order_series", ("utterances", "links", "mission"),
           ("utterances", "links", "dropped"), "order", light=True, borrows=("zscore",)),
     Stage("series", "coordination.series:zscore_series", ("utterances", POOL), ("utterances",), "zscore", light=True),
-    Stage("influence", "coordination.influence:measure_influence", ("utterances", "mission"),
+    Stage("influence", "coordination.influence:mission_influence", ("utterances", "mission"),
           ("influence", "summary", "notes"), libraries=("numba", "scipy")),
     Stage("entrainment", "coordination.entrainment:measure_entrainment", ("utterances", "mission"), ("entrainment",),
           "entrainment", light=True),
@@ -111,28 +133,95 @@ STAGES = (
           ("pair_entrainment",), "entrainment", ("numba", "scipy")),
     Stage("fit", "coordination.fit:fit_mission", ("utterances", "links", "mission"),
           ("coordination", "summary", "notes"), "fit", ("numba", "scipy")),
-    Stage("audio", "export.audio:encode_track", ("levels", "clocks"), ("audio",), libraries=AUDIO, per_track=True,
+    Stage("audio", "report.audio:encode_track", ("levels", "clocks"), ("audio",), libraries=AUDIO, per_track=True,
           when=lambda s: s.export.audio),
 )
+
+STUDY_TABLES = {
+    "pieces": StudyTable("pipeline.output.tables:piece_table", lambda run: "segment" in run and "merge" not in run),
+    "utterances": StudyTable("pipeline.output.tables:utterance_table", lambda run: run & {"merge", "label", "order"}),
+    "dropped": StudyTable("pipeline.output.tables:dropped_table", lambda run: run & {"segment", "label", "order"}),
+    "dataset": StudyTable("pipeline.output.tables:dataset_table", lambda run: run >= {"order", "series"}),
+    "series": StudyTable("pipeline.output.tables:series_table", lambda run: "series" in run),
+    "summary": StudyTable("pipeline.output.tables:summary_table"),
+}
+
+CORRECTED = {"utterances": "utterances@correct", "dropped": "dropped@correct", "clocks": "clocks",
+             "overrides": "overrides"}
+# By their names in the setting export.formats. TextGrids are always written.
+EXPORTS = {
+    "textgrid": Export("corrections.export:textgrid_file", {**CORRECTED, "recording": "recording"}),
+    "eaf": Export("corrections.export:eaf_file", CORRECTED, facts=("mission_name", "tracks", "setup", "media")),
+    "sheet": Export("corrections.export:sheet_file",
+                    {**CORRECTED, "labelled": "utterances@label", "coded": "utterances@dialogue"}),
+    "clips": Export("corrections.export:clip_files", {**CORRECTED, "kept": "utterances@clock"}),
+    "tracks": Export("corrections.export:track_files", {**CORRECTED, "pieces": "pieces", "leaks": "leaks"},
+                     facts=("mission_name", "tracks", "heard"), settings="segment"),
+}
 # fmt: on
+
 NAMES = list(dict.fromkeys(stage.name for stage in STAGES))
-DEFAULT_OUT = "out"
-# What `train` writes.
-WEIGHTS, EVENT_WEIGHTS = "dialogue.safetensors", "events.json"
-EVALUATIONS = ("recovery", "prediction", "score", "influence")
+# The first and the last stage for each kind of input.
+ROUTES = {
+    "recordings": (NAMES[0], NAMES[-1]),
+    "corrected": ("clock", NAMES[-1]),
+    "transcript": ("label", "measures"),
+    "utterances": ("order", "fit"),
+    "dataset": ("series", "fit"),
+}
+# A run never ends between the two stages of a pair, so that no table is shown without its corrections and its clock.
+UNBROKEN = (("merge", "clock"), ("label", "relabel"), ("dialogue", "recode"))
+# The last stages before people's corrections and after them.
+UNCORRECTED_STAGE, CORRECTED_STAGE = "merge", "correct"
 
 
-def stages_between(first: str, last: str, settings: "Settings") -> tuple[Stage, ...]:
-    """Those that the settings call for. Utterances are never shown without their corrections and their clock."""
-    for unfinished, finished in (("merge", "clock"), ("label", "relabel")):
-        if comes_after(finished, last) and not comes_after(unfinished, last):
-            last = finished
-    names = NAMES[NAMES.index(first) : NAMES.index(last) + 1]
-    return tuple(stage for stage in STAGES if stage.name in names and (not stage.when or stage.when(settings)))
+class Extra(NamedTuple):
+    """A back end whose libraries are installed only on request."""
+
+    setting: str
+    chosen: Callable[[Settings], object]
+    name: str
+    libraries: tuple[str, ...]
 
 
-def comes_after(stage: str, other: str) -> bool:
-    return NAMES.index(stage) > NAMES.index(other)
+EXTRAS = (
+    Extra("transcribe.engine", lambda s: s.transcribe.engine == "openai", "torch", ("torch", "openai-whisper")),
+    Extra("align.transcript", lambda s: s.align.transcript, "torch", ("torch", "torchaudio")),
+    Extra("align.words", lambda s: s.align.words, "torch", ("torch", "torchaudio")),
+    Extra("vocalics.backend", lambda s: s.vocalics.backend == "praat", "praat", ("praat-parselmouth",)),
+)
+
+
+def stages_for(route: str, settings: Settings, until: str | None = None) -> tuple[Stage, ...]:
+    """The stages that this kind of input goes through under these settings."""
+    first, last = NAMES.index(ROUTES[route][0]), NAMES.index(until or ROUTES[route][1])
+    for opening, closing in UNBROKEN:
+        if NAMES.index(opening) <= last:
+            last = max(last, NAMES.index(closing))
+    return tuple(stage for stage in STAGES if stage.name in NAMES[first : last + 1] and stage.when(settings))
+
+
+def on_mission_clock(stage: Stage) -> bool:
+    """Whether the stage's times count from the mission's start, and not from the recording's."""
+    return stage.name not in NAMES[: NAMES.index(ROUTES["corrected"][0])]
+
+
+def libraries_of(stage: Stage, settings: Settings) -> tuple[str, ...]:
+    """The libraries that the stage uses under these settings. A missing extra is refused before any work is done."""
+    used = [extra for extra in EXTRAS if extra.setting.partition(".")[0] in stage.sections and extra.chosen(settings)]
+    for extra in used:
+        require(extra.setting, extra.name, extra.libraries)
+    return ("numpy", "pandas", *stage.libraries, *(name for extra in used for name in extra.libraries))
+
+
+def require(setting: str, extra: str, libraries: tuple[str, ...]) -> None:
+    try:
+        list(map(version, libraries))
+    except PackageNotFoundError as error:
+        raise SpeechprepError(
+            f"this {setting} needs {error.name}, which is not installed. "
+            f"In speechprep's folder, run: pip install '.[{extra}]'"
+        ) from None
 
 
 def load(function: str) -> Callable[..., Any]:

@@ -11,8 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from speechprep.io.provenance import file_hash
+
 if TYPE_CHECKING:
     import pandas as pd
+
 
 STORE = ".store"
 # Some file systems count time in steps of two seconds, within which a second change leaves no trace.
@@ -44,11 +47,6 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         shutil.rmtree(parent, ignore_errors=True)
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _files_under(folder: Path) -> Iterator[Path]:
     """Those at any depth, through links, but for hidden folders such as `.git`, and for the output of runs."""
     seen: set[Path] = set()
@@ -66,6 +64,9 @@ class Store:
 
     def __init__(self, out: Path) -> None:
         self.root = out.absolute() / STORE
+
+    def exists(self) -> bool:
+        return self.root.exists()
 
     def table_path(self, name: str) -> Path:
         return self.root / "tables" / f"{name}.parquet"
@@ -99,6 +100,26 @@ class Store:
             return None
 
 
+class MemoryStore(Store):
+    """Holds tables for a run that writes nothing. It has no records, so nothing is ever cached."""
+
+    def __init__(self) -> None:
+        self.tables: list[pd.DataFrame] = []
+
+    def exists(self) -> bool:
+        return False
+
+    def put_table(self, table: "pd.DataFrame") -> str:
+        self.tables.append(table.reset_index(drop=True))
+        return str(len(self.tables) - 1)
+
+    def get_table(self, name: str) -> "pd.DataFrame":
+        return self.tables[int(name)].copy()
+
+    def get_record(self, name: str) -> Any:
+        return None
+
+
 class FileHashes:
     """Hashes of files, and what else is slow to read from them.
 
@@ -113,7 +134,7 @@ class FileHashes:
     def of(self, path: Path) -> str:
         if path.is_dir():
             return digest({file.relative_to(path).as_posix(): self.of(file) for file in _files_under(path)})
-        return self.recall(_sha256, path)
+        return self.recall(file_hash, path)
 
     def recall(self, read: Callable[[Path], Any], path: Path, kind: str = "") -> Any:
         """`kind` tells this reader's results from others'."""

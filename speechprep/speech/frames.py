@@ -3,8 +3,6 @@
 import numpy as np
 
 FRAME_RATE = 100
-# The rate that the voice detector and Whisper expect.
-MODEL_RATE = 16000
 
 
 def to_frames(seconds: float) -> int:

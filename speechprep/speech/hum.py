@@ -15,8 +15,8 @@ from scipy.interpolate import make_smoothing_spline
 from scipy.linalg import solveh_banded
 from scipy.ndimage import gaussian_filter1d, median_filter, uniform_filter1d
 
-from speechprep.ingest.audio import read_spans
-from speechprep.ingest.source import Audio
+from speechprep.core.audio import Audio
+from speechprep.io.audio import read_spans
 
 MAINS = (50, 60)
 RATE, HIGHEST = 8000, 3400

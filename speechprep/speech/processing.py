@@ -8,11 +8,25 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
-from speechprep.ingest.audio import lossy_bit_rate
-from speechprep.ingest.source import Audio, Source, as_source
+from speechprep.core.audio import Audio, Source, as_source
+from speechprep.core.tables import (
+    NOTES,
+    UNRELIABLE,
+    Column,
+    make_table,
+    more_columns,
+    outputs,
+)
+from speechprep.io.audio import lossy_bit_rate
 from speechprep.speech.frames import FRAME_RATE, mask_of, to_frames
 from speechprep.speech.synchronisation.clocks import activity_in_step
-from speechprep.tables import NOTES, UNRELIABLE, make_table
+
+MARKS = more_columns(
+    "quality",
+    Column("unreliable_features", "feature list", "The features that the track cannot carry"),
+    Column("unreliable_because", "text list", "Each of them with its cause"),
+)
+
 
 # Under these kbit/s, a feature's z-scores correlate with the true ones at about 0.7 or less. Other codecs count as AAC.
 LEAST_KILOBITS = {
@@ -40,6 +54,7 @@ class Marked(NamedTuple):
     notes: pd.DataFrame
 
 
+@outputs(MARKS)
 def mark_features(
     heard: Mapping[str, Source],
     frames: Mapping[str, pd.DataFrame],

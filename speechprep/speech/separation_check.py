@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.fft import irfft, rfft
 from scipy.ndimage import uniform_filter1d
 
+from speechprep.core.tables import FAULTS, make_table
 from speechprep.speech.frames import mask_of
 from speechprep.speech.transcription.guards import WORD
-from speechprep.tables import FAULTS, make_table
 
 STEPS = 10  # in a second
 ADVICE = "Listen to both tracks. If they hear each other, record with microphones nearer to the mouths"

@@ -18,11 +18,11 @@ from scipy.signal import fftconvolve
 from scipy.signal.windows import tukey
 
 from speechprep.config import SegmentSettings
-from speechprep.ingest.audio import read_spans
-from speechprep.ingest.source import Audio, Bleed, Source, as_source
-from speechprep.speech.frames import FRAME_RATE, MODEL_RATE, mask_of, runs, to_frames
+from speechprep.core.audio import MODEL_RATE, Audio, Bleed, Source, as_source
+from speechprep.core.tables import make_table
+from speechprep.io.audio import read_spans
+from speechprep.speech.frames import FRAME_RATE, mask_of, runs, to_frames
 from speechprep.speech.segmentation.bands import HOP, band_power, filtered
-from speechprep.tables import make_table
 
 # `samples` are 16-bit floats.
 BLEED = {"speaker": "str", "start": "float64", "samples": "object", "rate": "int64"}

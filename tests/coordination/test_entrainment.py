@@ -6,7 +6,7 @@ from scipy.stats import pearsonr
 from benchmarks.influence import scored, simulated
 from speechprep.config import EntrainmentSettings
 from speechprep.coordination.entrainment import measure_entrainment
-from speechprep.tables import FEATURES
+from speechprep.core.tables import FEATURES
 
 
 def measures(utterances, permutations=999):

@@ -9,9 +9,9 @@ from speechprep.coordination.continuous import ContinuousModel
 from speechprep.coordination.fit import fit_mission, mission_evidence
 from speechprep.coordination.posterior import converge, make_model, peak_coordination
 from speechprep.coordination.series import zscore_series
-from speechprep.errors import DataError
-from speechprep.ingest.dataset import read_dataset
-from speechprep.tables import FEATURES
+from speechprep.core.errors import DataError
+from speechprep.core.tables import FEATURES
+from speechprep.io.dataset import read_dataset
 
 
 def noise_mission(turns=40, speakers="abc", links=(), seconds=130):

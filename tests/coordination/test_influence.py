@@ -4,12 +4,12 @@ import pytest
 from scipy.stats import ttest_1samp
 
 from benchmarks.influence import excludes, overall, shuffled, simulated
-from speechprep.coordination.influence import forecast_last, measure_influence
+from speechprep.coordination.influence import forecast_last, mission_influence
 from speechprep.coordination.pooling import pool_influence
 from speechprep.coordination.series import Series, to_series
-from speechprep.errors import DataError
-from speechprep.ingest.dataset import read_dataset
-from speechprep.tables import FEATURES
+from speechprep.core.errors import DataError
+from speechprep.core.tables import FEATURES
+from speechprep.io.dataset import read_dataset
 
 
 @pytest.fixture
@@ -41,11 +41,11 @@ def test_a_real_weight_is_found(rng, weight):
 
 
 def test_each_feature_and_each_ordered_pair_gets_its_own_weight(rng):
-    table = measure_influence(simulated(rng, 1000, np.array([0.4, 0, 0, -0.3]))).influence.set_index("feature")
+    table = mission_influence(simulated(rng, 1000, np.array([0.4, 0, 0, -0.3]))).influence.set_index("feature")
     np.testing.assert_allclose(table.loc[list(FEATURES), "influence"], [0.4, 0, 0, -0.3], atol=0.12)
 
     mission = simulated(rng, 1000, lambda speaker, partner: 0.4 * ((speaker, partner) == (0, 1)))
-    pairs = measure_influence(mission).influence.query("speaker != ''").set_index(["speaker", "partner"])["influence"]
+    pairs = mission_influence(mission).influence.query("speaker != ''").set_index(["speaker", "partner"])["influence"]
     assert pairs.pop(("0", "1")) == pytest.approx(0.4, abs=0.12)
     assert len(pairs) == 5
     assert abs(pairs).max() < 0.12
@@ -55,12 +55,12 @@ def test_a_copied_feature_and_a_speakers_own_scale_change_nothing(rng):
     mission = simulated(rng, weight=0.1)
     changed = mission.assign(copy_z=mission["pitch_z"])
     changed["jitter_z"] = changed["jitter_z"].mask(changed["speaker"] == "1", 5 * changed["jitter_z"] + 3)
-    pd.testing.assert_frame_equal(measure_influence(changed).summary, measure_influence(mission).summary)
+    pd.testing.assert_frame_equal(mission_influence(changed).summary, mission_influence(mission).summary)
 
 
 def test_two_monologues_are_too_little(rng):
     with pytest.raises(DataError, match="only 2 utterances follow both"):
-        measure_influence(simulated(rng, 12).assign(speaker=list("aaaaaaaaabbb")))
+        mission_influence(simulated(rng, 12).assign(speaker=list("aaaaaaaaabbb")))
 
 
 def test_the_forecast_uses_influence_and_cannot_see_its_target(rng):
@@ -94,6 +94,6 @@ def test_pooling_is_no_surer_than_drift_allows_and_one_team_has_no_interval():
 def test_a_speaker_with_one_answer_gets_no_weight_of_their_own():
     speakers = [*"ab" * 10, "c", *"ab" * 10, "c"]
     values = np.random.default_rng(0).normal(size=len(speakers))
-    table = measure_influence(pd.DataFrame({"speaker": speakers, "step": range(len(speakers)), "pitch_z": values}))
+    table = mission_influence(pd.DataFrame({"speaker": speakers, "step": range(len(speakers)), "pitch_z": values}))
     empty = table.influence[table.influence["influence"].isna()]
     assert empty[["speaker", "partner", "utterances"]].to_numpy().tolist() == [["c", "b", 1]]

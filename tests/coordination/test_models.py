@@ -15,7 +15,7 @@ from speechprep.coordination.kalman import Filter
 from speechprep.coordination.lanes import CHAINS
 from speechprep.coordination.posterior import make_model, sample_posterior
 from speechprep.coordination.simulate import simulate
-from speechprep.errors import DataError
+from speechprep.core.errors import DataError
 from tests.coordination.test_kalman import dense_log_likelihood
 
 STEPS, SPEAKERS, LINKS = np.array([0, 1, 2, 4, 6]), [0, 1, 2, 0, 1], np.array([4, 5])

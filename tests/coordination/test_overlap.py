@@ -10,12 +10,14 @@ import speechprep
 from benchmarks.influence import excludes, icsi_meetings, measurable, overall, overlapping, scored
 from speechprep.config import EntrainmentSettings, LinkSettings
 from speechprep.coordination.entrainment import measure_entrainment
-from speechprep.coordination.influence import design_matrix, forecast_last, measure_influence
+from speechprep.coordination.influence import design_matrix, forecast_last, mission_influence
 from speechprep.coordination.pair_entrainment import measure_pair_entrainment
-from speechprep.coordination.series import Series, previous_turns
-from speechprep.dialogue.coding.links import link_by_kinds
-from speechprep.export.dataset import STARTS, dataset_row
-from speechprep.tables import FEATURES, LOOPS, PAIRS, UTTERANCES, make_table
+from speechprep.coordination.series import Series
+from speechprep.core.series import previous_turns
+from speechprep.core.tables import FEATURES, UTTERANCES, make_table
+from speechprep.dialogue.coding.codes import LOOPS, PAIRS
+from speechprep.dialogue.links import link_by_kinds
+from speechprep.io.dataset import STARTS, dataset_row
 
 # Each is a speaker and a length. They end two seconds apart.
 TURNS = st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, 9)), min_size=2, max_size=20)
@@ -60,7 +62,7 @@ def test_a_turn_does_not_follow_the_reply_that_it_holds():
     def found(mission):
         settings = EntrainmentSettings(permutations=99)
         return (
-            measure_influence(mission).influence.query("speaker == 'a'")["influence"].item(),
+            mission_influence(mission).influence.query("speaker == 'a'")["influence"].item(),
             measure_entrainment(mission, settings).entrainment.query("measure == 'synchrony'")["value"].mean(),
             measure_pair_entrainment(mission, settings).pair_entrainment["p"].item(),
         )

@@ -6,7 +6,7 @@ from benchmarks.influence import scored, simulated
 from speechprep.config import EntrainmentSettings
 from speechprep.coordination.pair_entrainment import measure_pair_entrainment
 from speechprep.coordination.voice_encoder import for_features, load_encoder, train_encoder
-from speechprep.tables import FEATURES
+from speechprep.core.tables import FEATURES
 
 
 @pytest.fixture

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from scipy.stats import zscore
 
 from speechprep.config import OrderSettings, ZscoreSettings
-from speechprep.coordination.series import order_series, previous_turns, zscore_series
-from speechprep.errors import DataError
-from speechprep.tables import DROPPED, FEATURES, UTTERANCES, make_table
+from speechprep.coordination.series import order_series, zscore_series
+from speechprep.core.errors import DataError
+from speechprep.core.series import previous_turns
+from speechprep.core.tables import DROPPED, FEATURES, UTTERANCES, make_table
 
 SCORES = [f"{name}_z" for name in FEATURES]
 

@@ -4,10 +4,11 @@ import pytest
 
 from speechprep.config import OrderSettings, WindowSettings, ZscoreSettings
 from speechprep.coordination.series import order_series
+from speechprep.core.errors import DataError
+from speechprep.core.tables import FEATURES, GAPS, make_table
 from speechprep.dialogue.clock import missing_players, set_clock
-from speechprep.dialogue.comparison import count_errors
-from speechprep.errors import DataError
-from speechprep.tables import FEATURES, GAPS, LINKS, make_table
+from speechprep.dialogue.links import LINKS
+from speechprep.evaluation.transcripts import count_errors
 from tests.signals import spans
 
 TALK = spans([(1, 2), (9.5, 10.5), (12, 13), (40, 41), (69.5, 70.5), (99, 100)], text="hi").assign(flags=[[]] * 6)

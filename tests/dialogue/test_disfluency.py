@@ -6,12 +6,12 @@ import pytest
 
 from benchmarks.fillers import disfluent, results
 from speechprep.config import LabelSettings
-from speechprep.dialogue.coding.examples import word_hashes
 from speechprep.dialogue.coding.model import load_model
 from speechprep.dialogue.coding.words import words_of
 from speechprep.dialogue.events.labels import label_events
 from speechprep.dialogue.events.wording import plain_sentences
-from speechprep.ingest.multicat import read_multicat
+from speechprep.evaluation.dialogue.examples import word_hashes
+from speechprep.io.multicat import read_multicat
 
 
 @pytest.mark.parametrize(

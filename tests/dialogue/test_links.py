@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speechprep.config import LabelSettings, LinkSettings
+from speechprep.core.errors import DataError
+from speechprep.core.tables import UTTERANCES, make_table
 from speechprep.dialogue.events.labels import label_events
 from speechprep.dialogue.links import find_links
-from speechprep.errors import DataError
-from speechprep.ingest.transcripts import read_transcript
-from speechprep.tables import UTTERANCES, make_table
+from speechprep.io.transcripts import read_transcript
 
 
 def talk(*turns):

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from scipy.stats import entropy
 
 from speechprep.config import LabelSettings, LinkSettings, TranscribeSettings
+from speechprep.core.tables import OVERRIDES, SPANS, make_table
+from speechprep.dialogue.coding.codes import CLASSES
 from speechprep.dialogue.measures import measure_coded_team, measure_uncoded_team
-from speechprep.tables import CLASSES, OVERRIDES, SPANS, make_table
 
 ROWS = {
     **{"utterance_id": "str", **SPANS, "text": "str", "labels": "object"},

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from speechprep.config import LabelSettings, LinkSettings
+from speechprep.core.errors import DataError
 from speechprep.dialogue.events.labels import label_events
 from speechprep.dialogue.events.rules import label_names, load_rules
-from speechprep.errors import DataError
 
 
 @pytest.fixture

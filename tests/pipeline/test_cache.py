@@ -1,15 +1,17 @@
+import ast
 import shutil
 import subprocess
 import sys
 import time
 
 import pandas as pd
+import pytest
 import soundfile as sf
 
 from speechprep.config import DialogueSettings
-from speechprep.dialogue.coding.pretrained import fetch_encoder
+from speechprep.dialogue.coding.pretrained import fetch_models
 from speechprep.pipeline import fingerprints
-from speechprep.pipeline.execution import schedule
+from speechprep.pipeline.execution import scheduler
 from speechprep.pipeline.stages import NAMES
 from speechprep.pipeline.store import SETTLING_NS, FileHashes, Store
 from tests.signals import write
@@ -60,7 +62,7 @@ def test_an_edited_rule_file_reruns_the_labels(study):
 
 
 def test_a_changed_file_in_a_subfolder_of_the_encoder_reruns_the_dialogue(study, tmp_path):
-    settings = {"dialogue.encoder": (encoder := shutil.copytree(fetch_encoder(DialogueSettings()), tmp_path / "own"))}
+    settings = {"dialogue.encoder": (encoder := shutil.copytree(fetch_models(DialogueSettings()), tmp_path / "own"))}
     assert study.run(settings, until="dialogue").failures == {}
     assert study.status(settings).query("stage == 'dialogue'")["state"].tolist() == ["cached"] * 2
     (encoder / "onnx/model_quantized.onnx").write_bytes(b"other weights")
@@ -101,7 +103,7 @@ def test_a_damaged_store_is_mended(study):
 
 
 def test_a_rule_file_that_is_edited_during_a_run_does_not_spoil_the_cache(study, monkeypatch):
-    rules, run_job = study.input.parent / "rules.yaml", schedule.carry_out
+    rules, run_job = study.input.parent / "rules.yaml", scheduler.run_job
     rules.write_text(original := "labels:\n  Thing:\n    phrases: [rubble]\n")
 
     def edit_then_run(order):
@@ -109,25 +111,74 @@ def test_a_rule_file_that_is_edited_during_a_run_does_not_spoil_the_cache(study,
         return run_job(order)
 
     with monkeypatch.context() as patch:
-        patch.setattr(schedule, "carry_out", edit_then_run)
+        patch.setattr(scheduler, "run_job", edit_then_run)
         assert "changed during the run" in study.run({"labels.rules": [rules]}).failures["first"]
     rules.write_text(original)
     assert study.status({"labels.rules": [rules]}).query("stage == 'label'")["state"].tolist() == ["would run"] * 2
 
 
-def test_the_source_hash_follows_imports_and_data_files(tmp_path, monkeypatch):
-    files = {"stage.py": "from speechprep.helper import x", "helper.py": 'Path(__file__).with_name("x.conf")'}
-    monkeypatch.setattr(fingerprints, "PACKAGE", tmp_path)
-    hashes = []
-    for changed in ({}, {"other.py": "1"}, {"x.conf": "2"}, {"helper.py": files["helper.py"] + "\n"}):
-        for name, text in {**files, "x.conf": "1", **changed}.items():
-            (tmp_path / name).write_text(text)
-        hashes.append(fingerprints.source_hash.__wrapped__("stage"))
-    assert hashes[0] == hashes[1]
-    assert len(set(hashes)) == 3
+STAGE = """
+from speechprep.helper import helper, unused
+
+OUT = Table("out", "One row.", Column("n", "integer", "A count"))
+
+@outputs(OUT)
+def stage():
+    \"\"\"Count.\"\"\"
+    from speechprep.late import LATE
+    return helper(LATE)
+"""
+HELPER = """
+import math
+LIMIT, FILE = 3, Path(__file__).with_name("x.conf")
+OTHER = 1
+REGISTRY["a"] = 1
+
+def helper(n):
+    return math.floor(n) + LIMIT + len(FILE)
+
+def unused():
+    return OTHER
+
+@overload(helper)
+def compiled():
+    return 4
+"""
 
 
-def test_the_package_imports_itself_only_in_the_way_that_the_source_hash_follows():
-    for path in (path for path in fingerprints.PACKAGE.glob("*/**/*.py") if path.parent.name != "cli"):
-        lines = [line.strip() for line in path.read_text().splitlines()]
-        assert not [line for line in lines if line.startswith(("from .", "import speechprep", "from speechprep i"))]
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ("Count.", "Count things.", False),
+        ("A count", "How many", False),
+        ("One row.", "A row.", False),
+        ("OTHER = 1", "OTHER = 2  # two\nNEW = Column('m', 'text', 'More')", False),
+        ("return OTHER", "return 0", False),
+        ('"integer"', '"number"', True),
+        ("= 3,", "= 4,", True),
+        ("LATE = 5", "LATE = 6", True),
+        ("import math", "import numpy as math", True),
+        ("data", "other data", True),
+        ('["a"] = 1', '["a"] = 2', True),
+        ("return 4", "return 5", True),
+    ],
+)
+def test_a_key_covers_the_code_that_a_stage_can_reach_and_nothing_else(old, new, matters, tmp_path, monkeypatch):
+    files, hashes = {"stage.py": STAGE, "helper.py": HELPER, "late.py": "LATE = 5", "x.conf": "data"}, set()
+    assert any(old in text for text in files.values())
+    for number, replacement in enumerate((old, new)):
+        (folder := tmp_path / str(number)).mkdir()
+        for name, text in files.items():
+            (folder / name).write_text(text.replace(old, replacement))
+        monkeypatch.setattr(fingerprints, "PACKAGE", folder)
+        hashes.add(fingerprints.code_hash("stage:stage"))
+    assert len(hashes) == 1 + matters
+
+
+def test_the_package_imports_itself_only_in_the_way_that_the_code_hash_follows():
+    for path in fingerprints.PACKAGE.glob("*/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                assert not [alias for alias in node.names if alias.name.startswith("speechprep")], path
+            elif isinstance(node, ast.ImportFrom) and (node.level or node.module.startswith("speechprep")):
+                assert (fingerprints.PACKAGE.parent / f"{node.module.replace('.', '/')}.py").is_file(), path

@@ -14,8 +14,8 @@ from parselmouth.praat import call
 from scipy.signal import correlate
 
 import speechprep
-from speechprep.ingest.formats.annotations import read_tiers
-from speechprep.tables import FEATURES
+from speechprep.core.tables import FEATURES
+from speechprep.io.annotations import read_tiers
 from tests.missions import SAMPLE, headset, record, sample_voices
 from tests.pipeline.conftest import TINY, Study
 from tests.signals import RATE, write

@@ -8,9 +8,9 @@ import pytest
 from distributed import Client
 
 import speechprep
-from speechprep.ingest.settings import load_settings
+from speechprep.io.settings import load_settings
 from speechprep.pipeline.execution.cluster import slurm_cluster
-from speechprep.pipeline.execution.orders import Order, carry_out
+from speechprep.pipeline.execution.jobs import Request, run_job
 from speechprep.pipeline.stages import STAGES
 from speechprep.pipeline.store import Store
 from tests.processes import free_port, running, session_of, until_true
@@ -41,9 +41,9 @@ def test_a_scheduler_that_is_down_is_named(study, monkeypatch):
 
 
 def test_a_worker_with_other_code_or_another_disk_does_no_work(tmp_path):
-    order = Order(STAGES[0], {}, Store(tmp_path), {}, None, None, tmp_path / "progress", (), {"the code": "other"})
-    assert "the code differs on a worker" in str(carry_out(order))
-    assert "common file system" in str(carry_out(replace(order, progress_file=tmp_path / "elsewhere/progress")))
+    order = Request(STAGES[0], {}, Store(tmp_path), {}, None, None, tmp_path / "progress", (), {"the code": "other"})
+    assert "the code differs on a worker" in str(run_job(order))
+    assert "common file system" in str(run_job(replace(order, progress_file=tmp_path / "elsewhere/progress")))
 
 
 def test_slurms_jobs_and_scheduler_keep_to_loopback_and_their_own_keys(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from parselmouth.praat import call
 
 import speechprep
-from speechprep.tables import FEATURES
+from speechprep.core.tables import FEATURES
 
 TEXT = 'Let\'s go to "K4",\n中文'
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import speechprep
-from speechprep.errors import SpeechprepError
+from speechprep.core.errors import SpeechprepError
 
 
 def test_a_missions_codes_do_not_depend_on_its_company(tmp_path, sample):

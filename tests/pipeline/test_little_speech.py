@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 import speechprep
-from speechprep.cli import carry_out
-from speechprep.errors import SpeechprepError
-from speechprep.export.dataset import COUNT, LINKS, PREVIOUS_OTHER, PREVIOUS_OWN, STEPS, SUBJECTS
-from speechprep.tables import FEATURES
+from speechprep.cli import run_command
+from speechprep.core.errors import SpeechprepError
+from speechprep.core.tables import FEATURES
+from speechprep.io.dataset import COUNT, LINKS, PREVIOUS_OTHER, PREVIOUS_OWN, STEPS, SUBJECTS
 
 QUICK = ["--set", "fit.draws=200", "--set", "fit.min_ess=200", "--set", "fit.max_rhat=1.05", "--workers", "1"]
 
@@ -28,7 +28,7 @@ def dataset(tmp_path):
 
 def test_fit_says_which_missions_it_left_and_keeps_them_pooled(dataset, tmp_path, capsys):
     for _ in ("first run", "from the cache"):
-        assert carry_out(["fit", str(dataset), "-o", str(tmp_path / "out"), *QUICK]) == 0
+        assert run_command(["fit", str(dataset), "-o", str(tmp_path / "out"), *QUICK]) == 0
         assert capsys.readouterr().err.count("It is not fitted.") == 2
     run = speechprep.load(tmp_path / "out")
     assert run.summary.eval("status == 'ok' and pooled and problem == ''").all()
@@ -41,7 +41,7 @@ def test_fit_says_which_missions_it_left_and_keeps_them_pooled(dataset, tmp_path
 
 
 def test_evaluate_leaves_them_out_and_succeeds(dataset, tmp_path):
-    assert carry_out(["evaluate", str(dataset), "-o", str(tmp_path), "--model", "voc", *QUICK]) == 0
+    assert run_command(["evaluate", str(dataset), "-o", str(tmp_path), "--model", "voc", *QUICK]) == 0
     for name in ("recovery", "prediction", "score", "pooled_influence"):
         assert set(pd.read_csv(tmp_path / f"{name}.csv")["missions"]) == {2}
     record = json.loads((tmp_path / "evaluation.json").read_text())

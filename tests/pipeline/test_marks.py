@@ -6,7 +6,7 @@ import pytest
 import soundfile as sf
 
 import speechprep
-from speechprep.errors import DataError
+from speechprep.core.errors import DataError
 from tests.pipeline.conftest import Study
 from tests.signals import RATE, envelope, write
 

@@ -12,9 +12,9 @@ import soundfile as sf
 
 import speechprep
 from speechprep.coordination import entrainment
-from speechprep.errors import DataError
+from speechprep.core.errors import DataError
+from speechprep.core.tables import FAULTS, make_table
 from speechprep.pipeline import stages
-from speechprep.tables import FAULTS, make_table
 from tests.signals import write
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import speechprep
-from speechprep.errors import SpeechprepError
+from speechprep.core.errors import SpeechprepError
 
 ACROSS = {"zscore.scope": "speaker"}
 

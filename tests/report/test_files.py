@@ -6,13 +6,12 @@ import pandas as pd
 import pytest
 import soundfile as sf
 
-from speechprep.export.audio import encode_track
-from speechprep.export.report.doubts import LISTED, with_doubts
-from speechprep.export.report.page import Report
-from speechprep.export.report.pitch import pitch_strokes
-from speechprep.export.report.speech import speech_rows
-from speechprep.export.report.study import mission_rows
 from speechprep.pipeline.execution.workers import Workers
+from speechprep.report.audio import encode_track
+from speechprep.report.doubts import LISTED, with_doubts
+from speechprep.report.page import Report, pitch_strokes
+from speechprep.report.speech import speech_rows
+from speechprep.report.study import mission_rows
 from tests.report.names import FIRST
 from tests.signals import vowel, write
 

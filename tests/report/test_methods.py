@@ -8,7 +8,7 @@ import pytest
 import soundfile as sf
 
 import speechprep
-from speechprep.export.methods import methods_text
+from speechprep.report.methods import methods_text
 from tests.signals import RATE, write
 
 

@@ -5,8 +5,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import speechprep
-from speechprep.export.report.page import Report
-from speechprep.export.report.speech import DRAWN
+from speechprep.report.page import Report
+from speechprep.report.speech import DRAWN
 from tests.report.names import FIRST, MARKUP, SECOND, SPEAKERS, START
 
 PLAYING = "[...document.querySelectorAll('audio')].find((audio) => !audio.paused)"

@@ -10,8 +10,8 @@ import soundfile
 
 import speechprep
 from speechprep import SpeechprepError
-from speechprep.export.anonymous import anonymise
-from speechprep.export.wording import redact
+from speechprep.report.anonymous import anonymise
+from speechprep.report.wording import redact
 from tests.report.names import FIRST
 
 NAMES = ("quintero", "okafor", "zieli", "hoarse", "headsets", "unreadable", "img src", ".wav", ".mp3")

@@ -6,8 +6,9 @@ import pytest
 
 import speechprep
 from speechprep import DataError, SpeechprepError
-from speechprep.export.dictionary import FURTHER, entries
-from speechprep.export.methods import methods_text
+from speechprep.pipeline.output.catalogue import catalogue
+from speechprep.report.dictionary import FURTHER, entries
+from speechprep.report.methods import methods_text
 from speechprep.speech.alignment.forced import WORDS
 from tests.report.names import FIRST, SECOND
 
@@ -22,8 +23,8 @@ def assert_described(out):
 def test_the_dictionary_describes_every_column_of_every_command(lab, fitted, labelled):
     for out in (lab.out, fitted[0], labelled[0]):
         assert_described(out)
-    assert all(entry.meaning for entry in entries("words", WORDS).values())
-    assert entries("summary", ["something_new"])["something_new"].meaning == ""
+    assert all(entry.meaning for entry in entries(WORDS, WORDS).values())
+    assert entries(catalogue()["summary"], ["something_new"])["something_new"].meaning == ""
 
 
 @pytest.mark.parametrize(("until", "settings"), [("vocalics", {}), ("functionals", {"functionals.set": "egemaps"})])

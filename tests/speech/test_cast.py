@@ -7,8 +7,8 @@ import soundfile as sf
 from scipy.signal import resample_poly
 
 from benchmarks import make_mission
-from speechprep.errors import DataError
-from speechprep.ingest.source import Part, Source
+from speechprep.core.audio import Part, Source
+from speechprep.core.errors import DataError
 from tests.missions import assert_own_speech, headset, record, room, sample_voices, segmented
 from tests.signals import RATE, encode, gated, later, spoken, through_room, write
 

@@ -10,10 +10,11 @@ import pytest
 
 from benchmarks.score_mission import score
 from speechprep.config import TranscribeSettings
-from speechprep.errors import SpeechprepError
+from speechprep.core.errors import SpeechprepError
 from speechprep.speech.transcription import engines, gpu
+from speechprep.speech.transcription.recognisers import fetch_models
 from speechprep.speech.transcription.transcribe import transcribe_track
-from speechprep.speech.transcription.weights import converted_model, fetch_models, published_model
+from speechprep.speech.transcription.weights import converted_model, published_model
 
 needs_torch = pytest.mark.skipif(not find_spec("whisper"), reason="the extra torch is not installed")
 ON_CPU = TranscribeSettings(model="tiny", language="en", device="cpu")

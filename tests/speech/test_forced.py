@@ -6,8 +6,8 @@ import pytest
 import soundfile as sf
 
 from speechprep.config import AlignSettings
-from speechprep.errors import DataError, SpeechprepError
-from speechprep.speech.alignment.forced import FILES, align_track, fetch_aligner, time_words
+from speechprep.core.errors import DataError, SpeechprepError
+from speechprep.speech.alignment.forced import FILES, align_track, fetch_models, time_words
 from tests.signals import RATE, spans, write
 
 pytest.importorskip("torchaudio", reason="the extra torch is not installed")
@@ -106,5 +106,5 @@ def test_a_folder_of_weights_serves_like_the_hub_or_is_named(tmp_path, sample):
         (tmp_path / name).write_text("{}")
     with pytest.raises(SpeechprepError, match="does not hold whole wav2vec2-base weights"):
         timed(track, rows, weights=tmp_path)
-    folder = fetch_aligner(AlignSettings(), print)
+    folder = fetch_models(AlignSettings(), print)
     pd.testing.assert_frame_equal(timed(track, rows, weights=folder), timed(track, rows))

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from whisper_normalizer.english import EnglishNumberNormalizer
 
-from speechprep.errors import DataError
+from speechprep.core.errors import DataError
 from speechprep.speech.alignment.given import given_lines
 from speechprep.speech.alignment.matching import BLOCK, UNHEARD, match_words
 from speechprep.speech.alignment.spelling import spell, split_words

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from speechprep.config import IpuSettings, VocalicsSettings
+from speechprep.core.tables import CONTOURS, make_table
 from speechprep.speech.features.ipus import IPUS, split_ipus
 from speechprep.speech.features.vocalics import measure_vocalics
-from speechprep.tables import CONTOURS, make_table
 from tests.signals import RATE, spans, vowel, write
 
 NOTHING = make_table(CONTOURS)

@@ -8,10 +8,10 @@ import soxr
 from scipy.signal import resample_poly
 
 from speechprep.config import FunctionalSettings, VocalicsSettings
+from speechprep.core.tables import FEATURES
 from speechprep.speech.features.functionals import measure_functionals
 from speechprep.speech.features.octaves import octave_errors
 from speechprep.speech.features.vocalics import measure_vocalics
-from speechprep.tables import FEATURES
 from tests.signals import RATE, spans, write
 from tests.voices import flattened, mains_hum, sung
 

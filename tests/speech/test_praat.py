@@ -7,8 +7,8 @@ import pytest
 import soundfile as sf
 
 from speechprep.config import VocalicsSettings
+from speechprep.core.tables import FEATURES
 from speechprep.speech.features.vocalics import measure_vocalics
-from speechprep.tables import FEATURES
 from tests.signals import RATE, spans, vowel, write
 
 parselmouth = pytest.importorskip("parselmouth")

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from speechprep.ingest.audio import read_blocks
-from speechprep.ingest.source import Part, Source
+from speechprep.core.audio import Part, Source
+from speechprep.io.audio import read_blocks
 from speechprep.speech.processing import unreliable_features
 from speechprep.speech.segmentation.activity import measure_activity
 from tests.signals import RATE, envelope, gated, write

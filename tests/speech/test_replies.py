@@ -12,7 +12,7 @@ from scipy.signal import butter, lfilter, sosfilt
 from benchmarks.replies import cut_calls, lay_out, replies_between_turns, replies_heard
 from benchmarks.score_mission import score
 from speechprep.config import TranscribeSettings
-from speechprep.speech.transcription.engines import load_whisper
+from speechprep.speech.transcription.recognisers import load_whisper
 from speechprep.speech.transcription.replies import check_replies
 from speechprep.speech.transcription.transcribe import transcribe_track
 from speechprep.speech.transcription.voicing import find_voiced

@@ -7,7 +7,7 @@ import soxr
 
 from benchmarks import make_mission
 from benchmarks.score_mission import score
-from speechprep.errors import DataError
+from speechprep.core.errors import DataError
 from tests.missions import record, room, segmented
 from tests.signals import RATE, gated, through_room, write
 

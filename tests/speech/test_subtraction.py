@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from speechprep.config import SegmentSettings
-from speechprep.ingest.audio import read_blocks
-from speechprep.ingest.mending import bleed_of
+from speechprep.io.audio import read_blocks
+from speechprep.io.mending import bleed_of
 from speechprep.speech.subtraction import cleaned_track, predict_bleed
 from tests.missions import headset, in_step_and_segmented, record, sample_voices
 from tests.signals import RATE, through_room

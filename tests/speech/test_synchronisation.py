@@ -7,7 +7,7 @@ import pytest
 import soxr
 
 from benchmarks import hard_missions
-from speechprep.ingest.source import IN_STEP, Part, Source
+from speechprep.core.audio import IN_STEP, Part, Source
 from tests.missions import assert_own_speech, headset, in_step_and_segmented, record, room
 from tests.signals import RATE, gated, later, through_room, write
 

@@ -10,7 +10,7 @@ from huggingface_hub import hf_hub_download
 
 from benchmarks.score_mission import score
 from speechprep.config import TranscribeSettings
-from speechprep.errors import DataError, SpeechprepError
+from speechprep.core.errors import DataError, SpeechprepError
 from speechprep.speech.transcription.transcribe import transcribe_spans, transcribe_track
 from speechprep.speech.transcription.weights import HUB_FILES
 from tests.signals import RATE, spans, spoken, write

@@ -14,10 +14,10 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from speechprep.config import VocalicsSettings
+from speechprep.core.tables import FEATURES
 from speechprep.speech.features import clips
 from speechprep.speech.features.is13 import describe
 from speechprep.speech.features.vocalics import measure_vocalics
-from speechprep.tables import FEATURES
 from tests.signals import RATE, spans, vowel, write
 
 DESCRIPTORS = ("F0final_sma", "pcm_RMSenergy_sma", "jitterLocal_sma", "shimmerLocal_sma")

@@ -1,14 +1,24 @@
 """Code one mission's dialogue: the stage."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from speechprep.config import DialogueSettings, TranscribeSettings
+from speechprep.core.tables import (
+    EVERYONE,
+    NOTES,
+    TEXT,
+    UTTERANCE_ID,
+    Column,
+    Table,
+    make_table,
+    more_columns,
+    outputs,
+)
 from speechprep.dialogue.coding.acts import name_acts, split_acts, text_of
-from speechprep.dialogue.coding.corrections import corrected_acts, everyone_is_a_name, read_codes
 from speechprep.dialogue.coding.encoder import load_encoder
 from speechprep.dialogue.coding.english import foreign_rows
 from speechprep.dialogue.coding.features import View
@@ -17,15 +27,61 @@ from speechprep.dialogue.coding.model import Model, load_model
 from speechprep.dialogue.coding.partners import find_addressees, find_pairs
 from speechprep.dialogue.coding.talk import Talk
 from speechprep.dialogue.coding.words import words_of
-from speechprep.tables import ACTS, CLASSES, DIALOGUE_COLUMNS, EVERYONE, LOOPS, NOTES, PAIRS, make_table
+
+TAGS = "% 2 aa aap am ar arp b ba bc bd bh br bs bsc bu cc co cs d df e fa fe fg fh ft fw g h j m na nd ng no qh qo qr"
+COARSE_ACTS = ("backchannel", "disruption", "filler", "question", "statement")
+ACT_NAMES = (*TAGS.split(), "qrr", "qw", "qy", "r", "s", "t1", "z", *COARSE_ACTS)
+EMOTIONS = ("anger", "disgust", "fear", "joy", "neutral", "sadness", "surprise")
+CODES = more_columns(
+    "utterances",
+    Column("dialog_acts", "act list", "Its dialog acts in order, as MRDA tags", terms=ACT_NAMES),
+    Column("dialog_acts_probability", "number list", "The probability of each. Empty where a person gave the act"),
+    Column("clc", "part list", "Its parts in closed-loop communication", terms=("callout", "checkback", "closing")),
+    Column("callout_probability", "number", "The probability that it is a call-out"),
+    Column("sentiment", "sentiment", "Its sentiment", terms=("negative", "neutral", "positive")),
+    Column("sentiment_probability", "number", "The probability of that sentiment. Empty where a person gave it"),
+    Column("emotion", "emotion", "Its emotion", terms=EMOTIONS),
+    Column("emotion_probability", "number", "The probability of that emotion. Empty where a person gave it"),
+    Column("addressee", "speaker", "The speaker it is meant for, or all", terms=(EVERYONE,)),
+    Column("addressee_probability", "number", "The probability of that addressee. Empty where a person gave it"),
+)
+ACTS = Table(
+    "acts",
+    "One row per dialog act. An utterance can hold several.",
+    UTTERANCE_ID,
+    Column("position", "integer", "The act's place in its utterance, from 1"),
+    TEXT,
+    Column("act", "act", "The dialog act, as an MRDA tag"),
+    Column("probability", "number", "Its probability. Empty where a person gave the act"),
+    Column("coarse_act", "act", "Its coarse class"),
+    Column("coarse_probability", "number", "The probability of that class"),
+)
+PAIRS = Table(
+    "pairs",
+    "One row per adjacency pair, such as a question and its answer.",
+    Column("source_id", "utterance", "The first part of the adjacency pair"),
+    Column("target_id", "utterance", "Its second part"),
+    Column("probability", "number", "The probability that the two are a pair"),
+)
+LOOPS = Table(
+    "loops",
+    "One row per call-out, with its check-back and closing if it has them.",
+    Column("callout_id", "utterance", "The call-out"),
+    Column("checkback_id", "utterance", "Its likeliest check-back, if it has one"),
+    Column("closing_id", "utterance", "The closing, if there is one"),
+    Column("checkback_score", "integer", "How complete the check-back is, from 1 to 3", "Int64"),
+    Column("closed", "boolean", "Whether the call-out has a check-back"),
+    Column("probability", "number", "The probability of the call-out"),
+    Column("checkback_probability", "number", "The probability of the check-back"),
+    Column("score_probability", "number", "The probability of the score"),
+    Column("closing_probability", "number", "The probability of the closing"),
+)
+# What the models of `dialog_acts`, `sentiment` and `emotion` can give.
+CLASSES = {"column": "str", "value": "str"}
+
 
 SINGLE = ("sentiment", "emotion", "addressee")
 LISTS = ("dialog_acts", "dialog_acts_probability", "clc")
-CODES = {
-    **dict.fromkeys(LISTS, "object"),
-    "callout_probability": "float64",
-    **{name: kind for code in SINGLE for name, kind in ((code, "str"), (f"{code}_probability", "float64"))},
-}
 DIGITS = 3
 TASKS = {"dialog_acts": "act", "sentiment": "sentiment", "emotion": "emotion"}
 EMPTY = "dialog acts, pairs, loops, sentiment, emotion and addressee are empty where speech is not English"
@@ -36,24 +92,20 @@ class Coded(NamedTuple):
     acts: pd.DataFrame
     pairs: pd.DataFrame
     loops: pd.DataFrame
-    uncorrected: pd.DataFrame  # the machine's own codes, for the correction sheet
     classes: pd.DataFrame
     foreign: pd.DataFrame  # the ids of utterances that are not English
     notes: pd.DataFrame
 
 
+@outputs(CODES, ACTS, PAIRS, LOOPS)
 def code_dialogue(
-    utterances: pd.DataFrame,
-    settings: DialogueSettings,
-    overrides: pd.DataFrame | None = None,
-    transcribe_settings: TranscribeSettings | None = None,
+    utterances: pd.DataFrame, settings: DialogueSettings, transcribe_settings: TranscribeSettings | None = None
 ) -> Coded:
-    """Utterances without English words keep empty codes. What people wrote in `overrides` replaces the machine's."""
+    """Find a mission's dialog acts, pairs, loops, affect and addressees. Rows without English words get no codes."""
     model, encoder = load_model(settings.weights), load_encoder(settings)
     foreign, why = foreign_rows(utterances, transcribe_settings, encoder.knows)
     notes = [f"{EMPTY}: {why}."] if foreign.any() else []
-    worded = utterances["text"].fillna("").map(words_of).astype(bool)
-    spoken = utterances[worded & ~foreign].sort_values(["start", "end", "utterance_id"])
+    spoken = _spoken(utterances[~foreign])
     ids = spoken["utterance_id"].tolist()
     view = View(Talk(spoken, encoder, team=utterances))
 
@@ -66,38 +118,30 @@ def code_dialogue(
     for code in ("sentiment", "emotion"):
         singles[code], singles[f"{code}_probability"] = model[code].classify(view.utterances(view.talk.rows))
     parts, loops = _loops(view, model, ids, {})
-    machine = codes = _codes(utterances, acts, singles.join(parts))
-
-    if overrides is not None and (typed := read_codes(overrides, utterances, model)):
-        acts = corrected_acts(acts, typed["dialog_acts"], utterances)
-        parts, loops = _loops(
-            view, model, ids, {row: typed["clc"][n] for row, n in enumerate(ids) if n in typed["clc"]}
-        )
-        codes = _codes(utterances, acts, singles.join(parts))
-        notes += _outside_loops(typed["clc"], codes["clc"])
-        for column in (*SINGLE, "clc"):
-            for name, value in typed[column].items():
-                if value != codes.at[name, column]:
-                    codes.at[name, column] = value
-                    codes.at[name, "callout_probability" if column == "clc" else f"{column}_probability"] = np.nan
-        changed = [any(codes.at[n, c] != machine.at[n, c] for c in typed if n in typed[c]) for n in codes.index]
-        utterances = utterances.assign(corrected=utterances["corrected"] | np.array(changed))
     return Coded(
-        utterances.join(codes, on="utterance_id"),
+        utterances.join(codes_by_id(utterances, acts, singles.join(parts)), on="utterance_id"),
         acts,
         make_table(PAIRS, pairs).round(DIGITS),
         loops,
-        machine[list(DIALOGUE_COLUMNS)].reset_index(),
         make_table(CLASSES, [(column, value) for column, task in TASKS.items() for value in model[task].classes]),
         utterances.loc[foreign, ["utterance_id"]].reset_index(drop=True),
         make_table(NOTES, notes),
     )
 
 
-def _outside_loops(typed: dict[str, list[str]], found: pd.Series) -> list[str]:
-    strays = [f"{name} ({part})" for name, parts in typed.items() for part in parts if part not in found[name]]
-    note = "corrections of clc that are in no loop, being too far from the part before or without English words: "
-    return [f"{note}{', '.join(strays)}."] if strays else []
+def loops_given(
+    parts: Mapping[str, list[str]], utterances: pd.DataFrame, foreign: pd.DataFrame, settings: DialogueSettings
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Find the loops again, given some utterances' parts by id. Returns each utterance's codes, and the loops."""
+    spoken = _spoken(utterances[~utterances["utterance_id"].isin(foreign["utterance_id"])])
+    ids, view = spoken["utterance_id"].tolist(), View(Talk(spoken, load_encoder(settings), team=utterances))
+    known = {row: parts[name] for row, name in enumerate(ids) if name in parts}
+    return _loops(view, load_model(settings.weights), ids, known)
+
+
+def _spoken(utterances: pd.DataFrame) -> pd.DataFrame:
+    worded = utterances["text"].fillna("").map(words_of).astype(bool)
+    return utterances[worded].sort_values(["start", "end", "utterance_id"])
 
 
 def _acts(view: View, model: Model, spoken: pd.DataFrame) -> pd.DataFrame:
@@ -127,7 +171,7 @@ def _loop_cells(loop: Loop, ids: list[str]) -> Iterator[tuple[str, Any]]:
         yield from zip(("checkback_score", "score_probability"), loop.score, strict=True)
 
 
-def _codes(utterances: pd.DataFrame, acts: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+def codes_by_id(utterances: pd.DataFrame, acts: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
     """One row for every utterance, by its id."""
     codes = others.reindex(utterances["utterance_id"])
     for column, source in (("dialog_acts", "act"), ("dialog_acts_probability", "probability")):
@@ -135,3 +179,7 @@ def _codes(utterances: pd.DataFrame, acts: pd.DataFrame, others: pd.DataFrame) -
     for column in LISTS:
         codes[column] = pd.Series([cell if isinstance(cell, list) else [] for cell in codes[column]], codes.index)
     return codes[list(CODES)].astype(CODES).fillna(dict.fromkeys(SINGLE, "")).round(DIGITS)
+
+
+def everyone_is_a_name(utterances: pd.DataFrame) -> bool:
+    return bool((utterances["speaker"].str.casefold() == EVERYONE).any())

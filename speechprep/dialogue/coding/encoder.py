@@ -9,9 +9,9 @@ import onnxruntime
 from tokenizers import Tokenizer
 
 from speechprep.config import DialogueSettings
-from speechprep.dialogue.coding.pretrained import ENCODER, FILES, fetch_encoder
+from speechprep.core.errors import SpeechprepError
+from speechprep.dialogue.coding.pretrained import ENCODER, FILES, fetch_models
 from speechprep.dialogue.coding.words import Words
-from speechprep.errors import SpeechprepError
 
 WIDTH = 384
 MAX_TOKENS = 256
@@ -77,4 +77,4 @@ def _also_output(names: tuple[str, ...]) -> bytes:
 
 @cache
 def load_encoder(settings: DialogueSettings) -> Encoder:
-    return Encoder(fetch_encoder(settings))
+    return Encoder(fetch_models(settings))

@@ -7,8 +7,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from speechprep.core.errors import SpeechprepError
 from speechprep.dialogue.coding.network import Head, Network
-from speechprep.errors import SpeechprepError
 
 BUILT_IN = Path(__file__).with_name("multicat.safetensors")
 # Weights mean nothing under other features. Raise this when the features, the words' form or the encoder change.

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from speechprep.core.tables import EVERYONE
 from speechprep.dialogue.coding.features import View
 from speechprep.dialogue.coding.model import Model
 from speechprep.dialogue.coding.names import mentions
-from speechprep.tables import EVERYONE
 
 
 def find_pairs(view: View, model: Model, rows: Sequence[int]) -> dict[tuple[int, int], float]:

@@ -3,14 +3,20 @@
 from pathlib import Path
 
 from speechprep.config import DialogueSettings
-from speechprep.hub import Say, hub_folder, own_folder, silent
+from speechprep.core.errors import Say, silent
+from speechprep.io.models import hub_folder, own_folder
 
 ENCODER = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
 
 
-def fetch_encoder(settings: DialogueSettings, say: Say = silent) -> Path:
+def fetch_models(settings: DialogueSettings, say: Say = silent) -> Path:
     if settings.encoder:
         return own_folder(settings.encoder, ENCODER, FILES)
     return hub_folder(ENCODER, REVISION, FILES, say)
+
+
+def model_revisions(settings: DialogueSettings) -> dict[str, str]:
+    """The commit of each model that comes from the hub."""
+    return {} if settings.encoder else {ENCODER: REVISION}

@@ -1,21 +1,35 @@
 """Give utterances their event labels."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import pandas as pd
 
 from speechprep.config import LabelSettings
+from speechprep.core.tables import (
+    Column,
+    more_columns,
+    outputs,
+)
 from speechprep.dialogue.events.reading import HIDDEN, read
 from speechprep.dialogue.events.rules import Rule, load_rules
 from speechprep.dialogue.events.scorers import THRESHOLD, Scorers, load_scorers, places_in
 from speechprep.dialogue.events.wording import plain_sentences
+from speechprep.io.coded import known_label, typed_words
+
+LABELS = more_columns(
+    "utterances",
+    Column("labels", "label list", "Its event labels"),
+    Column("label_evidence", "text list", "The words or the score behind each label"),
+)
 
 
 class Labelled(NamedTuple):
     utterances: pd.DataFrame
 
 
+@outputs(LABELS)
 def label_events(utterances: pd.DataFrame, settings: LabelSettings) -> Labelled:
     """The utterances with `labels`, the sorted names of their events, and `label_evidence` in the same order."""
     rules = load_rules(settings)
@@ -55,3 +69,8 @@ def find_events(text: str, rules: dict[str, Rule], scorers: Scorers) -> dict[str
 
 def _shown(words: str) -> str:
     return re.sub(f"{HIDDEN}+", "...", words)
+
+
+def typed_labels(cell: str, rules: Mapping[str, Rule], place: str) -> list[str]:
+    """The event labels that a person wrote, with their ancestors."""
+    return sorted({label for word in typed_words(cell) for label in rules[known_label(word, rules, place)].labels})

@@ -8,10 +8,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from speechprep.config import LabelSettings
+from speechprep.core.errors import DataError
 from speechprep.dialogue.events.wording import WORD, plain_words, spell_out
-from speechprep.errors import DataError
-from speechprep.ingest.formats.textfile import read_text
-from speechprep.ingest.formats.yamlfile import MAX_MEGABYTES, Entry, read_yaml
+from speechprep.io.textfile import read_text
+from speechprep.io.yamlfile import MAX_MEGABYTES, Entry, read_yaml
 
 BUILT_IN_RULES = Path(__file__).with_name("event_rules.yaml")
 NAME = re.compile(r"[^\W\d]\w*")

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
+from speechprep.core.errors import DataError
 from speechprep.dialogue.events.reading import HIDDEN, Reading
-from speechprep.errors import DataError
-from speechprep.ingest.formats.textfile import read_text
+from speechprep.io.textfile import read_text
 
 BUILT_IN_SCORERS = Path(__file__).with_name("event_model.json")
 MAX_MEGABYTES = 50

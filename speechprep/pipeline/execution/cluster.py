@@ -11,9 +11,8 @@ from dask_jobqueue import SLURMCluster
 from distributed import Client, KilledWorker
 
 from speechprep.config import ClusterSettings
-from speechprep.errors import SpeechprepError
-from speechprep.pipeline.execution.orders import Order, Outcome
-from speechprep.pipeline.execution.progress import say
+from speechprep.core.errors import SpeechprepError, say
+from speechprep.pipeline.execution.jobs import Outcome, Request
 from speechprep.pipeline.execution.workers import Workers
 
 LOOPBACK = "127.0.0.1"
@@ -40,7 +39,7 @@ class DaskWorkers:
         self.waiting = not threads
         return max(min(threads, self.limit or threads), 1)
 
-    def run(self, order: Order) -> Outcome:
+    def run(self, order: Request) -> Outcome:
         future = self.client.submit(_carry_out_here, order, pure=False)
         while not self.stopped:
             try:
@@ -119,7 +118,7 @@ async def _scale(cluster: SLURMCluster, jobs: int) -> None:
     await cluster
 
 
-def _carry_out_here(order: Order) -> Outcome:
+def _carry_out_here(order: Request) -> Outcome:
     """A process of our own has the same threads and memory settings as at home, and code no older than the run."""
     multiprocessing.current_process().daemon = False  # under a nanny it is a daemon, and could start none
     return _serving.setdefault(order.progress_file.parent, Workers(1)).run(order)

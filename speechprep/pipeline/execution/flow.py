@@ -9,7 +9,7 @@ from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, Failed, State
 
-from speechprep.pipeline.execution.schedule import Scheduler
+from speechprep.pipeline.execution.scheduler import Scheduler
 from speechprep.pipeline.execution.server import prefect_server
 from speechprep.pipeline.plan import Job
 

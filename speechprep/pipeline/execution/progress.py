@@ -1,6 +1,5 @@
 """Messages, and a bar per stage with the time left. Both go to standard error."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,10 +9,6 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from speechprep.pipeline.plan import Job
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr)
 
 
 def progress_file(folder: Path, job: Job) -> Path:

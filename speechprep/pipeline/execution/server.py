@@ -29,8 +29,8 @@ from prefect.context import FlowRunContext, SettingsContext
 from prefect.events.worker import EventsWorker
 from prefect.settings import Profile, Settings
 
-from speechprep.errors import SpeechprepError
-from speechprep.folders import cache_folder
+from speechprep.core.errors import SpeechprepError
+from speechprep.io.models import cache_folder
 from speechprep.pipeline.store import digest, write_atomically
 
 LOOPBACK = "127.0.0.1"

@@ -7,17 +7,17 @@ import platform
 import signal
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from multiprocessing import resource_tracker
 from queue import Empty, LifoQueue
 from typing import Any
 
 from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
-from speechprep.errors import SpeechprepError
-from speechprep.pipeline.execution.orders import Order, Outcome, carry_out
+from speechprep.core.errors import SpeechprepError
+from speechprep.pipeline.execution.jobs import Outcome, Request, run_job
 
 # Each worker keeps to one core, so results do not depend on how many there are.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -68,15 +68,22 @@ class Workers:
         self.idle: LifoQueue[ProcessPoolExecutor] = LifoQueue()
         self.stopped, self.starting = False, threading.Lock()
 
-    def run(self, order: Order) -> Outcome:
+    def run(self, order: Request) -> Outcome:
+        try:
+            return self.call(order.stage.name, _carry_out_and_tidy, order)
+        except SpeechprepError as error:
+            return SpeechprepError(error.cause, order.track)
+
+    def call(self, work: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call the function in a worker, and once more in another if that one dies. `work` names it in the error."""
         for _ in range(TRIES):
             worker = self._take()
             with suppress(BrokenProcessPool):
-                outcome = worker.submit(_carry_out_and_tidy, order).result()
-                self.idle.put(worker)
-                return outcome
-        cause = f"a worker died twice during {order.stage.name}. If memory ran out, run again with fewer --workers"
-        return SpeechprepError(cause, order.track)
+                future = worker.submit(function, *arguments)
+                if not isinstance(future.exception(), BrokenProcessPool):
+                    self.idle.put(worker)
+                return future.result()
+        raise SpeechprepError(f"a worker died twice during {work}. If memory ran out, run again with fewer --workers")
 
     def _take(self) -> ProcessPoolExecutor:
         with self.starting:
@@ -95,9 +102,20 @@ class Workers:
                 worker.shutdown(kill_workers=True)
 
 
-def _carry_out_and_tidy(order: Order) -> Outcome:
+@contextmanager
+def submitting(count: int | None) -> Iterator[Callable[..., Future[Any]]]:
+    """Give a function that takes the arguments of `Workers.call`, and returns a future."""
+    workers = Workers(worker_count(count))
+    with ThreadPoolExecutor(workers.capacity) as threads:
+        try:
+            yield lambda *arguments: threads.submit(workers.call, *arguments)
+        finally:
+            workers.stop()
+
+
+def _carry_out_and_tidy(order: Request) -> Outcome:
     """A stage that holds a whole mission leaves holes in the heap, which the per-track stages could not all use."""
-    outcome = carry_out(order)
+    outcome = run_job(order)
     if order.stage.name == "segment" and platform.libc_ver()[0] == "glibc":
         gc.collect()
         ctypes.CDLL(None).malloc_trim(0)

@@ -11,11 +11,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from speechprep.errors import SpeechprepError
-from speechprep.ingest.correction_files import SUFFIXES, is_leftover
-from speechprep.pipeline.execution.progress import say
-from speechprep.pipeline.intake import EXPORTS
-from speechprep.pipeline.output.products import TOP_FILES, Product
+from speechprep.core.errors import SpeechprepError, say
+from speechprep.io.names import SUFFIXES, is_leftover
+from speechprep.pipeline.missions import CORRECTABLE
+from speechprep.pipeline.output.catalogue import top_files
+from speechprep.pipeline.output.products import Product
 from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.store import Store, digest, scratch_folder, write_atomically
 
@@ -26,30 +26,36 @@ class OutputFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.store = path, Store(path)
 
-    @contextmanager
-    def claimed(self, source: Path | None = None, names: Sequence[str] = TOP_FILES) -> Iterator[None]:
-        """Hold the folder for one run, which reads `source` and may write the files in `names`."""
+    def check(self, sources: Iterable[Path | None] = (), names: Sequence[str] = ()) -> None:
+        """Refuse a path that is no folder, or in which the files `names` would replace one of the `sources`."""
         if self.path.exists() and not self.path.is_dir():
             raise SpeechprepError("is a file. Give a folder for the results.", self.path)
-        outputs = [self.path / name for name in names]
-        if source and any(output.exists() and output.samefile(source) for output in outputs):
-            raise SpeechprepError(
-                "is the input, and the results would replace it. Give another folder with -o.", source
-            )
+        outputs = [output for name in names if (output := self.path / name).exists()]
+        for source in (source for source in sources if source and source.exists()):
+            if any(map(source.samefile, outputs)):
+                cause = "is the input, and the results would replace it. Give another folder with -o."
+                raise SpeechprepError(cause, source)
+
+    @contextmanager
+    def locked(self, command: str = "", source: Path | None = None) -> Iterator[None]:
+        """Hold the folder's lock. `run`, `label` and `fit` give their name, and the file that they read."""
+        self.check([source], top_files() if command else ())
         self.store.root.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.store.root / "lock").acquire(timeout=0)
         except Timeout:
             raise SpeechprepError("is in use by another run. Wait for it, or give another folder.", self.path) from None
         with lock:
+            if command:
+                self._refuse_other_command(command)
             yield
 
-    def claimed_again(self) -> AbstractContextManager[None]:
+    def locked_again(self) -> AbstractContextManager[None]:
         if not self.store.root.is_dir():
             raise SpeechprepError("holds no run. Give the folder that `run` wrote to.", self.path)
-        return self.claimed()
+        return self.locked()
 
-    def refuse_other_command(self, command: str) -> None:
+    def _refuse_other_command(self, command: str) -> None:
         """`run`, `label` and `fit` write files of the same names, so a folder serves only one of them."""
         earlier = self._last_run().get("command")
         with suppress(OSError, ValueError, LookupError, TypeError):  # A copy may have come without its store.
@@ -90,21 +96,21 @@ class OutputFolder:
                             staged[name].write_bytes(content)
                 files |= own
                 made[product.name] = {"key": product.key, "files": list(own)}
-            self._name_strangers({*files, *last["files"]}, corrections)
+            self._warn_of_misplaced({*files, *last["files"]}, corrections)
             if made == last.get("products") and not staged:
                 return last["notes"]
 
             missions = {name: name not in failures for name in plan.jobs_of}
             loses_results = any(name not in missions or ok > missions[name] for name, ok in last["missions"].items())
-            reasons = {}
+            reasons, top = {}, top_files()
             for name in (
-                name for name in dict.fromkeys([*TOP_FILES, *last["files"], *staged]) if (self.path / name).exists()
+                name for name in dict.fromkeys([*top, *last["files"], *staged]) if (self.path / name).exists()
             ):
                 if name not in untouched and (name in staged or name not in files):
                     reasons[name] = _why_changed(self.path / name, corrections)
                 elif name not in files:
                     reasons[name] = "this run does not make it"
-                elif name in staged and name in TOP_FILES and loses_results:
+                elif name in staged and name in top and loses_results:
                     reasons[name] = "it holds results that this run lacks"
             self._move_aside(reasons)
             for name, path in staged.items():
@@ -120,22 +126,23 @@ class OutputFolder:
         self.store.put_record("outputs", record)
         return record["notes"]
 
-    def write_alone(self, command: str, contents: dict[str, bytes]) -> None:
-        """The files of a command that has no stages. Those of its last call that are not made again are moved aside."""
-        earlier = self.store.get_record(command) or []
-        reasons = {
-            name: "this call replaces it" if name in contents else "this call does not make it"
-            for name in dict.fromkeys([*earlier, *contents])
-            if (self.path / name).exists() and (self.path / name).read_bytes() != contents.get(name)
-        }
-        self._move_aside(reasons)
-        for name, content in contents.items():
-            write_atomically(self.path / name, content)
-        self.store.put_record(command, list(contents))
+    def write_files(self, command: str, contents: dict[str, bytes]) -> None:
+        """Write the files of a command that has no stages. What its last call wrote is moved aside."""
+        with self.locked():
+            earlier = self.store.get_record(command) or []
+            reasons = {
+                name: "this call replaces it" if name in contents else "this call does not make it"
+                for name in dict.fromkeys([*earlier, *contents])
+                if (self.path / name).exists() and (self.path / name).read_bytes() != contents.get(name)
+            }
+            self._move_aside(reasons)
+            for name, content in contents.items():
+                write_atomically(self.path / name, content)
+            self.store.put_record(command, list(contents))
 
-    def _name_strangers(self, ours: set[str], corrections: Path) -> None:
+    def _warn_of_misplaced(self, ours: set[str], corrections: Path) -> None:
         """Such as a sheet that was saved as xlsx beside its export."""
-        for path in (path for name in EXPORTS for path in (self.path / name).glob("*")):
+        for path in (path for name in CORRECTABLE for path in (self.path / name).glob("*")):
             if (
                 path.suffix.lower() in SUFFIXES
                 and f"{path.parent.name}/{path.name}" not in ours
@@ -163,7 +170,7 @@ class OutputFolder:
 
 
 def _why_changed(path: Path, corrections: Path) -> str:
-    if path.parent.name not in EXPORTS:
+    if path.parent.name not in CORRECTABLE:
         return CHANGED
     if (copy := corrections / path.name).is_file() and copy.read_bytes() == path.read_bytes():
         return f"{CHANGED}. Its copy in {corrections} is applied"

@@ -8,24 +8,48 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import AlignSettings
-from speechprep.errors import DataError
-from speechprep.hub import Say, hub_folder, own_folder, silent
-from speechprep.ingest.audio import read_clips
-from speechprep.ingest.source import Audio
+from speechprep.core.audio import MODEL_RATE, Audio
+from speechprep.core.errors import DataError, Say, silent
+from speechprep.core.tables import (
+    DROPPED,
+    END,
+    NOTES,
+    SPEAKER,
+    START,
+    UTTERANCE_ID,
+    Column,
+    Table,
+    make_table,
+    outputs,
+)
+from speechprep.io.audio import read_clips
+from speechprep.io.models import hub_folder, own_folder
 from speechprep.speech.alignment.given import given_lines
 from speechprep.speech.alignment.spelling import spell, split_words
-from speechprep.speech.frames import MODEL_RATE
 from speechprep.speech.transcription.packing import with_margins
 from speechprep.speech.transcription.transcribe import TRANSCRIBED, Transcript
-from speechprep.speech.transcription.weights import ALIGNER, ALIGNER_REVISION
-from speechprep.tables import DROPPED, NOTES, make_table
 
 if TYPE_CHECKING:
     from speechprep.speech.alignment.wav2vec import Aligner
 
+
+WORDS = Table(
+    "words",
+    "One row per word, with its times. It needs align.words=true.",
+    UTTERANCE_ID,
+    SPEAKER,
+    Column("word", "text", "One word of the utterance"),
+    START,
+    END,
+    Column("confidence", "number", "The aligner's mean probability for the word's letters"),
+)
+
+
+ALIGNER, ALIGNER_REVISION = "facebook/wav2vec2-base-960h", "22aad52d435eb6dbaf354bdad9b0da84ce7d6156"
+
+
 FILES = ("vocab.json", "model.safetensors")
 TIMES = ("start", "end", "confidence")
-WORDS = {"utterance_id": "str", "speaker": "str", "word": "str", **dict.fromkeys(TIMES, "float64")}
 
 # Text that fits the sound less well than this is not what was said.
 MIN_CONFIDENCE = 0.3
@@ -43,12 +67,18 @@ class Words(NamedTuple):
     words: pd.DataFrame
 
 
-def fetch_aligner(settings: AlignSettings, say: Say) -> Path:
+def fetch_models(settings: AlignSettings, say: Say) -> Path:
     if settings.weights:
         return own_folder(settings.weights, "wav2vec2", FILES)
     return hub_folder(ALIGNER, ALIGNER_REVISION, FILES, say)
 
 
+def model_revisions(settings: AlignSettings) -> dict[str, str]:
+    """The commit of each model that comes from the hub."""
+    return {} if settings.weights else {ALIGNER: ALIGNER_REVISION}
+
+
+@outputs(WORDS)
 def time_words(
     track: Audio,
     utterances: pd.DataFrame,
@@ -130,7 +160,7 @@ def align_track(
 def _aligner(settings: AlignSettings) -> "Aligner":
     from speechprep.speech.alignment.wav2vec import load_aligner
 
-    return load_aligner(fetch_aligner(settings, silent))
+    return load_aligner(fetch_models(settings, silent))
 
 
 def _confidence(placed: np.ndarray, spellings: list[str]) -> float:

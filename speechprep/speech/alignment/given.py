@@ -5,12 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from speechprep.errors import DataError, did_you_mean
-from speechprep.export.filenames import file_name
-from speechprep.ingest.correction_files import SUFFIXES, is_leftover
-from speechprep.ingest.formats.names import folded
-from speechprep.ingest.listing import LOG_SUFFIX
-from speechprep.ingest.transcripts import read_texts
+from speechprep.core.errors import DataError, did_you_mean
+from speechprep.io.layouts.listing import LOG_SUFFIX
+from speechprep.io.names import SUFFIXES, file_name, folded, is_leftover
+from speechprep.io.transcripts import read_texts
 
 VERSION = re.compile(r"_Vers-(\d+)", re.IGNORECASE)
 

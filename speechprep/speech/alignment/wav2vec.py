@@ -13,8 +13,8 @@ from safetensors.torch import load_file
 from torchaudio.functional import forced_align, merge_tokens
 from torchaudio.models import wav2vec2_base
 
-from speechprep.errors import SpeechprepError
-from speechprep.speech.frames import MODEL_RATE
+from speechprep.core.audio import MODEL_RATE
+from speechprep.core.errors import SpeechprepError
 
 HOP, FIELD = 320, 400  # samples from frame to frame, and in a frame
 STEP = HOP / MODEL_RATE

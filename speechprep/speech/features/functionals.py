@@ -10,10 +10,24 @@ import opensmile
 import pandas as pd
 
 from speechprep.config import FunctionalSettings, VocalicsSettings
-from speechprep.ingest.source import Audio
+from speechprep.core.audio import Audio
+from speechprep.core.tables import (
+    UTTERANCE_ID,
+    Column,
+    Table,
+    outputs,
+)
 from speechprep.speech.features.clips import speech_level
 from speechprep.speech.features.smile import run_smile
 from speechprep.speech.features.sound import open_sound
+
+FUNCTIONALS = Table(
+    "functionals",
+    "One row per utterance, with the openSMILE set that functionals.set names.",
+    UTTERANCE_ID,
+    Column("{name}", "number", "openSMILE's functional {name}, over the utterance"),
+)
+
 
 CONFIGS = Path(opensmile.__file__).parent / "core" / "config"
 SETS = {"egemaps": "egemaps/v02/eGeMAPSv02.conf", "is13": "is09-13/IS13_ComParE.conf"}
@@ -29,6 +43,7 @@ class Functionals(NamedTuple):
     functionals: pd.DataFrame
 
 
+@outputs(FUNCTIONALS)
 def measure_functionals(
     track: Audio,
     utterances: pd.DataFrame,

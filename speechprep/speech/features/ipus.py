@@ -8,11 +8,29 @@ import pandas as pd
 from scipy.ndimage import maximum_filter1d, median_filter
 
 from speechprep.config import IpuSettings
+from speechprep.core.tables import (
+    END,
+    FEATURES,
+    SPEAKER,
+    START,
+    UTTERANCE_ID,
+    VOICE_FEATURES,
+    Column,
+    Table,
+    make_table,
+    outputs,
+    utterance_id,
+)
 from speechprep.speech.features.means import span_means
 from speechprep.speech.frames import FRAME_RATE
-from speechprep.tables import FEATURES, SPANS, make_table, utterance_id
 
-IPUS = {"ipu_id": "str", "utterance_id": "str", **SPANS, **dict.fromkeys(FEATURES, "float64")}
+IPUS = Table(
+    "ipus",
+    "One row per inter-pausal unit, with its voice features.",
+    Column("ipu_id", "text", "The inter-pausal unit's id within its mission"),
+    *(UTTERANCE_ID, SPEAKER, START, END, *VOICE_FEATURES),
+)
+
 
 FRAME = 1 / FRAME_RATE
 # Shares of an utterance's loudest syllable: what is always silence, and what never is.
@@ -29,6 +47,7 @@ class Ipus(NamedTuple):
     ipus: pd.DataFrame
 
 
+@outputs(IPUS)
 def split_ipus(
     utterances: pd.DataFrame, contours: Mapping[str, pd.DataFrame], remeasured: pd.DataFrame, settings: IpuSettings
 ) -> Ipus:

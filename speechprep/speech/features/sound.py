@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from speechprep.config import VocalicsSettings
-from speechprep.ingest.audio import native_rate, read_spans
-from speechprep.ingest.source import Audio
+from speechprep.core.audio import Audio
+from speechprep.io.audio import native_rate, read_spans
 from speechprep.speech.hum import Hum, find_hum, remove_hum
 
 # Above this rate openSMILE's pitch tracker errs low, and jitter and shimmer differ from one rate to the next.

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import VocalicsSettings
-from speechprep.ingest.source import Audio
+from speechprep.core.audio import Audio
+from speechprep.core.tables import CONTOURS, FEATURES, SPANS, make_table
 from speechprep.speech.features.clips import (
     CONTEXT,
     Clip,
@@ -22,7 +23,6 @@ from speechprep.speech.features.clips import (
 from speechprep.speech.features.means import span_means
 from speechprep.speech.features.octaves import octave_errors
 from speechprep.speech.features.sound import open_sound
-from speechprep.tables import CONTOURS, FEATURES, SPANS, make_table
 
 VOCALICS = {
     **SPANS,

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import soxr
 
-from speechprep.ingest.audio import native_rate, read_marked_blocks
-from speechprep.ingest.source import Audio
-from speechprep.speech.frames import FRAME_RATE, MODEL_RATE
+from speechprep.core.audio import MODEL_RATE, Audio
+from speechprep.io.audio import native_rate, read_marked_blocks
+from speechprep.speech.frames import FRAME_RATE
 from speechprep.speech.segmentation.bands import BANDS, band_power
 from speechprep.speech.segmentation.meter import Meter
 from speechprep.speech.segmentation.sides import require_one_voice

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import irfft, rfft
 
-from speechprep.speech.frames import FRAME_RATE, MODEL_RATE
+from speechprep.core.audio import MODEL_RATE
+from speechprep.speech.frames import FRAME_RATE
 
 HOP = MODEL_RATE // FRAME_RATE
 WINDOW = 512

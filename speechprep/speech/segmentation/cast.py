@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import SegmentSettings
-from speechprep.ingest.source import Source
+from speechprep.core.audio import Source
 from speechprep.speech.frames import to_frames
 from speechprep.speech.segmentation.activity import as_track
 from speechprep.speech.segmentation.crosstalk import find_leaks

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter, uniform_filter1d
 
-from speechprep.ingest.audio import read_blocks
-from speechprep.ingest.source import Audio
-from speechprep.speech.frames import MODEL_RATE, mask_of, runs, to_frames
+from speechprep.core.audio import MODEL_RATE, Audio
+from speechprep.io.audio import read_blocks
+from speechprep.speech.frames import mask_of, runs, to_frames
 from speechprep.speech.segmentation.bands import band_power
 from speechprep.speech.segmentation.pieces import Cut
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from speechprep.config import SegmentSettings
-from speechprep.ingest.source import Audio
+from speechprep.core.audio import Audio
 from speechprep.speech.frames import FRAME_RATE, mask_of, runs, to_frames
 from speechprep.speech.segmentation.crosstalk import MIN_LIKENESS, Copies, Leak, arriving_copies
 from speechprep.speech.segmentation.talkers import Talker

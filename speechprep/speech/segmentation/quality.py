@@ -6,22 +6,41 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
+from speechprep.core.tables import (
+    Column,
+    Table,
+)
 from speechprep.speech.frames import FRAME_RATE, runs
 from speechprep.speech.segmentation.gaps import MIN_GAP
 from speechprep.speech.segmentation.meter import FULL_SCALE
 from speechprep.speech.synchronisation.clocks import Clock, losses
-from speechprep.tables import Schema
 
-QUALITY: Schema = {
-    "speaker": "str",
-    "kind": "str",
-    **dict.fromkeys(("seconds", "speech_seconds", "gap_seconds", "level_db", "noise_db", "clipped_pct"), "float64"),
-    "dropouts": "int64",
-    "dropout_seconds": "float64",
-    "crosstalk_db": "float64",
-    "crosstalk": "object",
-    **dict.fromkeys(("offset", "drift_ppm", "lost_seconds"), "float64"),
-}
+QUALITY = Table(
+    "quality",
+    "One row per track: its length, level, noise, cross-talk and clock.",
+    Column("speaker", "speaker", "Whose track it is"),
+    Column(
+        "kind",
+        "track",
+        "What the track is: a player's, a listener that only explains cross-talk, a mix, a copy, or dead",
+        terms=("player", "listener", "mix", "copy", "dead"),
+    ),
+    Column("seconds", "number", "The track's length"),
+    Column("speech_seconds", "number", "Seconds of its own player's speech"),
+    Column("gap_seconds", "number", "Seconds in which it cannot hold its player's speech"),
+    Column("level_db", "number", "The level of that speech, in dB of full scale"),
+    Column("noise_db", "number", "The level of the quieter pauses, in dB of full scale"),
+    Column("clipped_pct", "number", "The percentage of that speech that is clipped"),
+    Column("dropouts", "integer", "Short runs of digital silence"),
+    Column("dropout_seconds", "number", "Their total length"),
+    Column("crosstalk_db", "number", "The loudest other voice on the track, in dB relative to its own player's"),
+    Column("crosstalk", "text list", "Each other voice on the track with its level"),
+    Column("offset", "number", "The seconds by which it was found to start late, beyond a manifest's offset"),
+    Column("drift_ppm", "number", "How much faster its recorder ran than the shared clock, in parts per million"),
+    Column("lost_seconds", "number", "The seconds of sound that its recorder lost without a trace"),
+)
+
+
 # A track that is digitally silent for more than this share of its time has a noise gate.
 GATED = 0.1
 

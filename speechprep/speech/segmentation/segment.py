@@ -7,8 +7,18 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import SegmentSettings
-from speechprep.errors import DataError
-from speechprep.ingest.source import Source
+from speechprep.core.audio import Source
+from speechprep.core.errors import DataError
+from speechprep.core.tables import (
+    DROPPED,
+    FAULTS,
+    GAPS,
+    NOTES,
+    PIECES,
+    SPANS,
+    make_table,
+    outputs,
+)
 from speechprep.speech.frames import FRAME_RATE
 from speechprep.speech.segmentation.activity import SILENT_FRAME
 from speechprep.speech.segmentation.bleed import drop_bleed_in_gaps
@@ -35,7 +45,6 @@ from speechprep.speech.segmentation.quality import (
 )
 from speechprep.speech.subtraction import cleaned_track
 from speechprep.speech.synchronisation.clocks import activity_in_step
-from speechprep.tables import DROPPED, FAULTS, GAPS, NOTES, PIECES, SPANS, make_table
 
 # Each piece of `source`'s speech as it arrives on the track of `speaker`, and how loud against that player's own.
 LEAKS = {**SPANS, "source": "str", "delay": "float64", "decibels": "float64"}
@@ -58,6 +67,7 @@ class Segments(NamedTuple):
     faults: pd.DataFrame
 
 
+@outputs(QUALITY)
 def segment_mission(
     heard: Mapping[str, Source],
     frames: Mapping[str, pd.DataFrame],

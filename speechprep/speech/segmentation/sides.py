@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from speechprep.errors import DataError
-from speechprep.ingest.audio import side_powers
-from speechprep.ingest.source import Audio, as_source
+from speechprep.core.audio import Audio, as_source
+from speechprep.core.errors import DataError
+from speechprep.io.audio import side_powers
 from speechprep.speech.frames import FRAME_RATE, to_frames
 from speechprep.speech.segmentation.track import SILENT_POWER
 

@@ -3,9 +3,8 @@
 import numpy as np
 from faster_whisper.vad import get_vad_model
 
-from speechprep.ingest.audio import read_clips
-from speechprep.ingest.source import Audio
-from speechprep.speech.frames import MODEL_RATE
+from speechprep.core.audio import MODEL_RATE, Audio
+from speechprep.io.audio import read_clips
 from speechprep.speech.segmentation.bands import HOP, filtered
 
 STEP = 512

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from speechprep.ingest.source import IN_STEP, Stretch
+from speechprep.core.audio import IN_STEP, Stretch
 from speechprep.speech.frames import FRAME_RATE
 from speechprep.speech.segmentation.activity import SILENT_FRAME, Activity
 

@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import irfft, rfft
 
-from speechprep.ingest.audio import read_spans
-from speechprep.ingest.source import Audio
+from speechprep.core.audio import Audio
+from speechprep.core.tables import make_table
+from speechprep.io.audio import read_spans
 from speechprep.speech.frames import FRAME_RATE
-from speechprep.tables import make_table
 
 # `other` has the sound of `one` at `time` after `delay` seconds. `coherence` is about the share of the band that does.
 DELAYS = {"one": "str", "other": "str", "time": "float64", "delay": "float32", "coherence": "float32"}

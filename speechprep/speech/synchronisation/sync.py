@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from speechprep.ingest.source import IN_STEP, Audio, Source, Stretch, as_source
+from speechprep.core.audio import IN_STEP, Audio, Source, Stretch, as_source
+from speechprep.core.tables import make_table
 from speechprep.speech.frames import FRAME_RATE, to_frames
 from speechprep.speech.segmentation.activity import SILENT_FRAME, as_track
 from speechprep.speech.segmentation.track import Track
@@ -17,7 +18,6 @@ from speechprep.speech.synchronisation.delays import DELAYS, measure_delays, str
 from speechprep.speech.synchronisation.lags import Lags
 from speechprep.speech.synchronisation.links import Link, link_tracks
 from speechprep.speech.synchronisation.slips import Slips, find_slips
-from speechprep.tables import make_table
 
 VOICED = 0.2
 # A copy that goes one way only gives an offset no better than to this many seconds.

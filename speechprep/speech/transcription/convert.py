@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from speechprep.errors import SpeechprepError
+from speechprep.core.errors import SpeechprepError
 
 
 def convert_whisper(source: Path, target: Path) -> None:

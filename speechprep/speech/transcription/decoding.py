@@ -5,9 +5,8 @@ from collections.abc import Callable
 import pandas as pd
 
 from speechprep.config import TranscribeSettings
-from speechprep.ingest.source import Audio
+from speechprep.core.audio import Audio
 from speechprep.speech.transcription.align import longest_wordless, share_words
-from speechprep.speech.transcription.engines import load_whisper
 from speechprep.speech.transcription.guards import (
     CLEAR_SPEECH,
     has_repeat,
@@ -18,6 +17,7 @@ from speechprep.speech.transcription.guards import (
     word_count,
 )
 from speechprep.speech.transcription.packing import batches_of_windows
+from speechprep.speech.transcription.recognisers import load_whisper
 from speechprep.speech.transcription.replies import is_reply
 from speechprep.speech.transcription.whisper import WINDOW_SECONDS, confidence_of, text_of
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from speechprep.ingest.source import Audio
+from speechprep.core.audio import Audio
+from speechprep.core.tables import make_table
 from speechprep.speech.frames import FRAME_RATE, runs, to_frames
 from speechprep.speech.segmentation.activity import as_track, measure_activity
 from speechprep.speech.segmentation.pieces import cut_at_lulls
-from speechprep.tables import make_table
 
 # `span` is the interval's row. Nothing before `earliest` or after `latest` is heard: it may be a neighbour's word.
 DRAWN = {"span": "int64", **dict.fromkeys(("start", "end", "speech", "earliest", "latest"), "float64")}

@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from speechprep.tables import LOW_CONFIDENCE
+from speechprep.core.tables import LOW_CONFIDENCE
 
 CLEAR_SPEECH, LIKELY_SPEECH = 0.7, 0.5
 GUESSWORK, HIGH_CONFIDENCE = 0.2, 0.8

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from speechprep.errors import DataError
-from speechprep.ingest.source import Audio
+from speechprep.core.audio import Audio
+from speechprep.core.errors import DataError
 from speechprep.speech.transcription.packing import Slot, batches_of_windows
 from speechprep.speech.transcription.whisper import Whisper
 

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from speechprep.ingest.audio import read_clips
-from speechprep.ingest.source import Audio
-from speechprep.speech.frames import MODEL_RATE
+from speechprep.core.audio import MODEL_RATE, Audio
+from speechprep.io.audio import read_clips
 
 MARGIN = 0.15  # seconds of real audio on each side of a piece
 GAP = 0.3  # seconds of silence between pieces

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import TranscribeSettings
-from speechprep.ingest.source import Audio
-from speechprep.speech.transcription.engines import load_whisper
+from speechprep.core.audio import Audio
+from speechprep.core.tables import LOW_CONFIDENCE
 from speechprep.speech.transcription.guards import GUESSWORK, breaths, is_audible, noise_like, word_count
 from speechprep.speech.transcription.packing import batches_of_windows
+from speechprep.speech.transcription.recognisers import load_whisper
 from speechprep.speech.transcription.whisper import WINDOW_SECONDS, Word, confidence_of, text_of
-from speechprep.tables import LOW_CONFIDENCE
 
 REPLY_SECONDS, DRAWN_OUT_SECONDS = 1.2, 2.5
 FEW_WORDS = 2

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import TranscribeSettings
-from speechprep.ingest.source import Audio
+from speechprep.core.audio import Audio
+from speechprep.core.tables import DROPPED, LOW_CONFIDENCE, NOTES, PIECES, make_table
 from speechprep.speech.transcription.decoding import decode_pieces, faulty, retry_faulty
 from speechprep.speech.transcription.drawn import pieces_within
-from speechprep.speech.transcription.engines import load_whisper
 from speechprep.speech.transcription.guards import CLEAR_SPEECH, sort_out, word_count
 from speechprep.speech.transcription.language import foreign_pieces
+from speechprep.speech.transcription.recognisers import load_whisper
 from speechprep.speech.transcription.replies import check_replies
 from speechprep.speech.transcription.voicing import find_voiced
-from speechprep.tables import DROPPED, LOW_CONFIDENCE, NOTES, PIECES, make_table
 
 HEARD = {"text": "str", "confidence": "float64", "flags": "object"}
 TRANSCRIBED = {**PIECES, **HEARD}

@@ -5,9 +5,9 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import butter, sosfilt
 
-from speechprep.ingest.audio import read_clips
-from speechprep.ingest.source import Audio
-from speechprep.speech.frames import FRAME_RATE, MODEL_RATE
+from speechprep.core.audio import MODEL_RATE, Audio
+from speechprep.io.audio import read_clips
+from speechprep.speech.frames import FRAME_RATE
 
 RATE = 8000
 # Above mains hum, and low enough that a period need not be a whole number of samples.

@@ -6,10 +6,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from speechprep.config import TranscribeSettings
-from speechprep.folders import cache_folder
-from speechprep.hub import Say, hub_folder, own_folder, silent
-from speechprep.speech.transcription.gpu import cpu_instead, try_gpu
+from speechprep.core.errors import Say, silent
+from speechprep.io.models import cache_folder, hub_folder, own_folder
 
 HUB_FILES = ("config.json", "generation_config.json", "tokenizer.json", "model.safetensors")
 # Each size is pinned to one commit of its repository, so that a name always means the same weights.
@@ -24,20 +22,6 @@ REVISIONS = {
     "medium.en": "2e98eb6279edf5095af0c8dedb36bdec0acd172b",
     "large-v3-turbo": "41f01f3fe87f28c78e2fbf8b568835947dd65ed9",
 }
-ALIGNER, ALIGNER_REVISION = "facebook/wav2vec2-base-960h", "22aad52d435eb6dbaf354bdad9b0da84ce7d6156"
-
-
-def fetch_models(settings: TranscribeSettings, say: Say) -> None:
-    """Get what the chosen engine needs before any worker does, and name a GPU that cannot be used."""
-    fetch = published_model if settings.engine == "openai" else converted_model
-    folder = fetch(settings.model, say)
-    if settings.language == "check":
-        fetch(settings.language_model, say)
-    if settings.engine == "ctranslate2" and try_gpu(settings.device):
-        from speechprep.speech.transcription.whisper_ctranslate2 import gpu_failure
-
-        if failure := gpu_failure(folder):
-            say(cpu_instead(failure))
 
 
 def published_model(model: str | Path, say: Say = silent) -> Path:

@@ -11,7 +11,7 @@ import tokenizers
 from faster_whisper.tokenizer import Tokenizer
 
 from speechprep.config import TranscribeSettings
-from speechprep.errors import SpeechprepError
+from speechprep.core.errors import SpeechprepError
 
 WINDOW_SECONDS = 30
 # Against greedy decoding, three beams save about a tenth of the errors for a tenth more time.

@@ -12,8 +12,8 @@ from faster_whisper.feature_extractor import FeatureExtractor
 from faster_whisper.transcribe import get_suppressed_tokens
 
 from speechprep.config import TranscribeSettings
-from speechprep.errors import SpeechprepError
-from speechprep.speech.frames import MODEL_RATE
+from speechprep.core.audio import MODEL_RATE
+from speechprep.core.errors import SpeechprepError
 from speechprep.speech.transcription.gpu import cpu_instead
 from speechprep.speech.transcription.whisper import (
     BEAM,

@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from whisper.timing import find_alignment
 
-from speechprep.errors import SpeechprepError
+from speechprep.core.errors import SpeechprepError
 from speechprep.speech.transcription.whisper import BEAM, MEDIAN_FILTER, MEL_HOP, Task, Tokens, Whisper
 
 # OpenAI's names for the hub's, in the order in which they are replaced.

@@ -5,14 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from speechprep.config import DialogueSettings, LinkSettings, TranscribeSettings
+from speechprep.core.errors import DataError
+from speechprep.core.tables import OVERRIDES, UTTERANCES, make_table
 from speechprep.dialogue.coding.codes import code_dialogue
 from speechprep.dialogue.coding.english import plainly_foreign
-from speechprep.dialogue.coding.links import link_by_kinds
-from speechprep.dialogue.coding.restyle import bare, whisper_style
 from speechprep.dialogue.coding.words import words_of
-from speechprep.errors import DataError
-from speechprep.ingest.multicat import read_multicat
-from speechprep.tables import OVERRIDES, UTTERANCES, make_table
+from speechprep.dialogue.links import link_by_kinds
+from speechprep.evaluation.dialogue.restyle import bare, whisper_style
+from speechprep.io.multicat import read_multicat
 
 RESCUE = [
     ("medic", "Engineer, can you clear the rubble in room B4?"),

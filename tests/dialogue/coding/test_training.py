@@ -7,18 +7,18 @@ from scipy.sparse import csr_array
 from sklearn.metrics import f1_score
 
 import speechprep
-from speechprep.dialogue.coding.evaluation import score_dialogue
-from speechprep.dialogue.coding.examples import coded_missions
-from speechprep.dialogue.coding.learning import Recipe, fit_head
+from speechprep.core.errors import DataError, SpeechprepError
 from speechprep.dialogue.coding.model import BUILT_IN, load_model
 from speechprep.dialogue.coding.network import Features
 from speechprep.dialogue.coding.notation import linked_rows, parse_act
-from speechprep.dialogue.coding.relations import independence_tests, score_prediction
-from speechprep.dialogue.coding.scores import calibration_error, confusion, macro_f1, weighted_f1
-from speechprep.dialogue.coding.training import RECIPES, train_model
-from speechprep.errors import DataError, SpeechprepError
-from speechprep.ingest.coded import read_coded
-from speechprep.ingest.multicat import CODES, LOOP_TEST_TRIALS, TEST_TRIALS, read_multicat
+from speechprep.evaluation.dialogue.evaluation import score_dialogue
+from speechprep.evaluation.dialogue.examples import coded_missions
+from speechprep.evaluation.dialogue.learning import Recipe, fit_head
+from speechprep.evaluation.dialogue.relations import independence_tests, score_prediction
+from speechprep.evaluation.dialogue.scores import calibration_error, confusion, macro_f1, weighted_f1
+from speechprep.evaluation.dialogue.training import RECIPES, train_model
+from speechprep.io.coded import read_coded
+from speechprep.io.multicat import CODES, LOOP_TEST_TRIALS, TEST_TRIALS, read_multicat
 
 
 @pytest.mark.parametrize(

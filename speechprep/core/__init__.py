@@ -1,0 +1,1 @@
+"""What every layer shares: errors, tables, audio sources and clocks."""

@@ -1,0 +1,117 @@
+"""What is known of a study before any audio is decoded: its missions, their players and what was passed over."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from speechprep.config import ZscoreSettings
+from speechprep.core.audio import Source
+from speechprep.core.errors import DataError, SpeechprepError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+# Calls a reader on a file, or gives what it returned last time if the file has not changed.
+Recall = Callable[[Callable[[Path], Any], Path], Any]
+# What a manifest or a log can say of a mission, and of a player.
+MISSION_FACTS = ("team", "condition", "mission_order", "score")
+PLAYER_FACTS = ("role", "callsign")
+MAX_HOURS = 24  # of one file
+
+
+@dataclass
+class Player:
+    track: Source
+    facts: dict[str, str] = field(default_factory=dict)  # `PLAYER_FACTS`, and a manifest's further columns
+    excluded: bool = False  # its track only serves to recognise its cross-talk on the others
+
+
+@dataclass
+class Recording:
+    """One mission. `start` and `end` are seconds of the recording."""
+
+    name: str
+    players: dict[str, Player] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+    start: float = 0.0
+    end: float | None = None
+    log: Path | None = None
+    notes: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)  # each keeps it out of pooled results
+    problem: DataError | None = None  # why it cannot be run as it lies
+
+
+class Skipped(NamedTuple):
+    path: Path
+    reason: str
+
+
+class Study(NamedTuple):
+    recordings: list[Recording]
+    skipped: list[Skipped]
+
+
+# Seats and microphones are not numbered from 100 up, so such a name, like E000651, is one participant's.
+PARTICIPANT_ID = re.compile(r"\D*0*[1-9]\d{2,}")
+
+
+@dataclass
+class Mission:
+    name: str
+    tracks: dict[str, Source] = field(default_factory=dict)
+    listeners: dict[str, Source] = field(default_factory=dict)  # tracks that only explain cross-talk
+    given: dict[str, str] = field(default_factory=dict)  # tables in the store, by name
+    facts: dict[str, Any] = field(default_factory=dict)  # what stages can ask for
+    # What only travels to the outputs, so that a changed score reruns nothing.
+    about: dict[str, Any] = field(default_factory=dict)
+    about_speakers: dict[str, dict[str, str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    log: Path | None = None
+    problem: SpeechprepError | None = None
+    speakers: frozenset[str] = frozenset()  # empty if they are not known
+
+    @property
+    def start(self) -> float:
+        """The second of the recording at which the mission starts."""
+        return self.facts["setup"]["start"] if "setup" in self.facts else 0.0
+
+    def files(self) -> dict[str, Path]:
+        """Its inputs, by names that show no folder."""
+        paths = [part.path for track in (self.tracks | self.listeners).values() for part in track.parts]
+        files: dict[str, Path] = {}
+        for number, path in enumerate(dict.fromkeys(filter(None, [*paths, self.log])), 1):
+            files[f"{number}/{path.name}" if path.name in files else path.name] = path
+        corrections = self.facts.get("corrections")
+        return files | ({f"corrections/{corrections.name}": corrections} if corrections else {})
+
+
+def zscore_pool(mission: Mission, missions: Sequence[Mission], settings: ZscoreSettings) -> list[str]:
+    """The missions that its z-scores draw on. A name such as `medic` or `Player1` is another person in another team.
+
+    Raises `SpeechprepError` if the mission has no team, and shares such a name with another.
+    """
+    if settings.scope != "speaker":
+        return [mission.name]
+    team, usable = mission.about.get("team"), [other for other in missions if not other.problem]
+    for other in (other for other in usable if team is None and other is not mission):
+        if names := [name for name in mission.speakers & other.speakers if not PARTICIPANT_ID.fullmatch(name)]:
+            raise SpeechprepError(
+                f"zscore.scope=speaker cannot tell whether {min(names)} is the same person in {mission.name} and "
+                f"{other.name}, as {mission.name} has no team. Fill in the column team of the dataset, or of a "
+                "manifest, which `speechprep status INPUT --save-manifest FILE` writes. Or set zscore.scope=mission."
+            )
+    return [
+        other.name
+        for other in usable
+        if other.about.get("team") == team and (not mission.speakers or mission.speakers & other.speakers)
+    ]
+
+
+def mission_of(name: str, tables: Mapping[str, "pd.DataFrame"], columns: Mapping[str, str]) -> Mission:
+    """The mission that a transcript's or a dataset's tables describe. `columns` says where each fact is."""
+    row = tables["mission"].dropna(axis=1).to_dict("records") or [{}]
+    about = {fact: row[0][column] for fact, column in columns.items() if row[0].get(column, "") != ""}
+    return Mission(name, about=about, speakers=frozenset(tables["utterances"]["speaker"]))

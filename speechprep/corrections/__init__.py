@@ -1,0 +1,1 @@
+"""People's edits: the files to correct in, and laying the edits over the machine's results."""

@@ -1,0 +1,111 @@
+"""Apply a mission's corrections. Only intervals with new boundaries are measured, and only those without text heard."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from speechprep.config import MergeSettings, TranscribeSettings, VocalicsSettings
+from speechprep.core.audio import Source
+from speechprep.core.errors import DataError
+from speechprep.core.tables import CONTOURS, DROPPED, NOTES, OVERRIDES, SPANS, make_table
+from speechprep.corrections.edits import Overlay, lay_over
+from speechprep.corrections.old_ids import former_breaks
+from speechprep.corrections.reading import read_corrections
+from speechprep.speech.merging import MERGED, joined_vocalics, merge_pieces, text_flags
+
+# An annotation file may be a little longer than its recording.
+SLACK = 1.0
+
+
+class Corrected(NamedTuple):
+    utterances: pd.DataFrame
+    remeasured: pd.DataFrame  # the contours within new boundaries
+    overrides: pd.DataFrame
+    reviewed: pd.DataFrame  # the ids that a person's tier or row stands for
+    dropped: pd.DataFrame
+    notes: pd.DataFrame
+
+
+def correct_mission(
+    utterances: pd.DataFrame,
+    corrections: Path | None,
+    tracks: Mapping[str, Source],
+    recording: pd.DataFrame,
+    transcript: Mapping[str, pd.DataFrame],
+    vocalics: Mapping[str, pd.DataFrame],
+    dominated: pd.DataFrame,
+    levels: pd.DataFrame,
+    voice: Mapping[str, pd.DataFrame],
+    settings: MergeSettings,
+    vocalics_settings: VocalicsSettings,
+    transcribe_settings: TranscribeSettings,
+) -> Corrected:
+    """It follows merging, so a boundary that a person set stays, and no other utterance changes."""
+    overlay, contours, notes = Overlay([], [], [], [], []), [make_table(CONTOURS)], []
+    if corrections:
+        owners = dict(zip(utterances["utterance_id"], utterances["speaker"], strict=True))
+        read = read_corrections(corrections, tracks, owners)
+        notes = [f"the column '{column}' of {corrections.name} is not read." for column in read.unread]
+        if not read.tiers:
+            breaks = former_breaks(read, utterances, pd.concat(transcript.values()), settings.max_pause)
+            utterances = merge_pieces(transcript, vocalics, settings, breaks).utterances
+        overlay = lay_over(utterances, read)
+        cut_off = sorted(set(utterances["utterance_id"]) - {*owners, *overlay.reviewed})
+        notes += overlay.notes + [
+            f"{name} is kept as an utterance of its own, as the row of {corrections.name} before it "
+            "ends at a pause. If it is no speech, delete it."
+            for name in cut_off
+        ]
+        rows = pd.DataFrame(overlay.utterances, columns=[*MERGED, "moved"]).sort_values("start", ignore_index=True)
+        _check_times(rows, recording["seconds"].item(), tracks, corrections)
+        for speaker, moved in rows[rows["moved"].astype(bool)].groupby("speaker"):
+            from speechprep.speech.features.vocalics import measure_vocalics
+
+            pieces = _pieces_within(moved, transcript[speaker])
+            drowned, level = (table[table["speaker"] == speaker] for table in (dominated, levels))
+            anew = measure_vocalics(tracks[speaker], pieces, drowned, level, vocalics_settings, voice[speaker])
+            features = joined_vocalics(anew.vocalics, pieces["row"])
+            rows.loc[features.index, features.columns] = features
+            contours.append(anew.contours)
+            if len(wordless := moved[moved["text"].isna()]):
+                rows = _with_text(rows, wordless, tracks[speaker], transcribe_settings)
+        utterances = make_table(MERGED, rows.sort_values(["end", "start", "speaker"]))
+    removed = [row | {"detail": row["utterance_id"]} for row in overlay.removed]
+    return Corrected(
+        utterances,
+        pd.concat(contours, ignore_index=True),
+        make_table(OVERRIDES, overlay.overrides),
+        make_table({"utterance_id": "str"}, overlay.reviewed),
+        make_table(DROPPED, removed),
+        make_table(NOTES, notes),
+    )
+
+
+def _check_times(rows: pd.DataFrame, seconds: float, tracks: Mapping[str, Source], path: Path) -> None:
+    for row in rows[(rows["start"] >= seconds) | (rows["end"] > seconds + SLACK)].itertuples():
+        start, end, last = map(tracks[row.speaker].file_time, (row.start, row.end, seconds))
+        raise DataError(
+            f"has speech by {row.speaker} from {start:g} to {end:g} s, but the recording ends at "
+            f"{last:g} s. Is it of another mission, or are its times not seconds?",
+            path,
+        )
+
+
+def _pieces_within(moved: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
+    """Each interval without the machine's pauses inside it, which count in no other utterance's features either."""
+    pieces = []
+    for row in moved.itertuples():
+        inside = found[(found["end"] > row.start) & (found["start"] < row.end)]
+        starts, ends = [row.start, *inside["start"].iloc[1:]], [*inside["end"].iloc[:-1], row.end]
+        pieces += [(row.speaker, start, end, row.Index) for start, end in zip(starts, ends, strict=True)]
+    return make_table({**SPANS, "row": "int64"}, pieces)
+
+
+def _with_text(rows: pd.DataFrame, wordless: pd.DataFrame, track: Source, settings: TranscribeSettings) -> pd.DataFrame:
+    from speechprep.speech.transcription.transcribe import transcribe_spans
+
+    heard = transcribe_spans(track, wordless[list(SPANS)], settings).set_axis(wordless.index)
+    heard["flags"] = list(map(text_flags, heard["flags"], heard["text"], heard["confidence"]))
+    return pd.concat([rows.drop(index=wordless.index), rows.loc[wordless.index].assign(**heard)])

@@ -1,0 +1,172 @@
+"""Lay people's edits over the machine's utterances."""
+
+from collections.abc import Iterator
+from itertools import count, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from speechprep.core.errors import DataError
+from speechprep.core.tables import DELETED, REPLACED, utterance_id
+from speechprep.corrections.old_ids import NEAR, Row, with_current_ids
+from speechprep.corrections.reading import Corrections
+from speechprep.io.annotations import spoken_text
+
+# Half a frame. ELAN and spreadsheets round times by less than this.
+SAME_TIME = 0.005
+TEXT_FLAGS = ("no_text", "low_confidence", "loop", "other_language")
+
+
+class Overlay(NamedTuple):
+    # Each row also has `moved` if its boundaries are new, and `text` None if it is to be transcribed.
+    utterances: list[Row]
+    removed: list[Row]  # with the `reason`
+    overrides: list[tuple[str, str, str, str]]
+    reviewed: list[str]
+    notes: list[str]
+
+
+def lay_over(utterances: pd.DataFrame, corrections: Corrections) -> Overlay:
+    """An edit takes over the id of the utterance that it stands for, and all else about it that it does not change."""
+    machine: dict[str, Row] = {row["utterance_id"]: {**row, "moved": False} for row in utterances.to_dict("records")}
+    current, notes = with_current_ids(corrections, utterances)
+    edits = list(_completed(corrections._replace(edits=current), machine))
+    overlap = _overlaps(edits, machine)
+    superseded = _superseded(edits, machine, overlap, corrections)
+    origins = _origins(edits, machine, overlap, superseded)
+
+    untouched = [row for name, row in machine.items() if name not in superseded]
+    result = Overlay(untouched, [], [], sorted(superseded), notes)
+    places, taken = {}, set(machine)
+    for number, edit in enumerate(edits):
+        if not edit.delete:
+            name = origins.get(number) or _unused_id(edit, taken)
+            result.utterances.append(_edited(machine.get(name), edit) | {"utterance_id": name})
+            where = f"{corrections.path.name}, {edit.place}"
+            result.overrides.extend((name, column, value, where) for column, value in edit.labels.items())
+            places[name] = edit.place
+    for name in (name for name in machine if name in superseded and name not in places):
+        replaced = any(not edits[number].delete for number in overlap[name])
+        marked = any(edits[number].delete and origin == name for number, origin in origins.items())
+        result.removed.append(machine[name] | {"reason": REPLACED if replaced > marked else DELETED})
+    result.reviewed.extend(name for name in places if name not in machine)
+    for name in (name for name in machine if name not in superseded):
+        for number, shared in overlap[name].items():
+            if (edit := edits[number]).delete and number not in origins and shared > NEAR:
+                raise DataError(
+                    f"{edit.place} deletes only a part of {name}. Delete it, or move its times.", corrections.path
+                )
+    _check_overlaps(result.utterances, places, corrections)
+    return result
+
+
+def _completed(corrections: Corrections, machine: dict[str, Row]) -> Iterator[Any]:
+    """Each edit with both times and, on a tier, without the marks that are no text."""
+    like_marks = [row for row in machine.values() if spoken_text(row["text"]) != row["text"]]
+    for edit in corrections.edits:
+        # Someone may really have said only "n".
+        if corrections.tiers and not any(row["text"] == edit.text and _same_span(edit, row) for row in like_marks):
+            if (text := spoken_text(edit.text or "")) is None:
+                continue
+            edit = edit._replace(text=text)
+        known = machine.get(edit.utterance_id, {})
+        times = {side: known[side] if (t := getattr(edit, side)) is None else round(t, 6) for side in ("start", "end")}
+        if times["end"] <= times["start"]:
+            raise DataError(f"{edit.place}: the end must be later than the start.", corrections.path)
+        yield edit._replace(**times)
+
+
+def _same_span(edit: Any, row: Row) -> bool:
+    return edit.speaker == row["speaker"] and max(abs(edit.start - row["start"]), abs(edit.end - row["end"])) <= NEAR
+
+
+def _overlaps(edits: list[Any], machine: dict[str, Row]) -> dict[str, dict[int, float]]:
+    """For each utterance, the seconds that it shares with each edit of its speaker."""
+    speakers, starts, ends = (
+        np.array([getattr(edit, part) for edit in edits], kind)
+        for part, kind in (("speaker", str), ("start", float), ("end", float))
+    )
+    overlap = {}
+    for name, row in machine.items():
+        shared = np.minimum(ends, row["end"]) - np.maximum(starts, row["start"])
+        overlap[name] = {int(n): shared[n] for n in np.flatnonzero((shared > SAME_TIME) & (speakers == row["speaker"]))}
+    return overlap
+
+
+def _superseded(
+    edits: list[Any], machine: dict[str, Row], overlap: dict[str, dict[int, float]], corrections: Corrections
+) -> set[str]:
+    """Those that a tier replaces, that a row names, or that rows mostly cover, as after a change of model."""
+    names = {edit.utterance_id for edit in edits} & set(machine)
+    for name, row in machine.items():
+        if row["speaker"] in corrections.tiers:
+            middle = (row["start"] + row["end"]) / 2
+            if overlap[name] or not any(start < middle < end for start, end in corrections.tiers[row["speaker"]]):
+                names.add(name)
+        elif sum(overlap[name].values()) >= (row["end"] - row["start"]) / 2 or any(
+            _same_span(edits[number], row) for number in overlap[name]
+        ):
+            names.add(name)
+    return names
+
+
+def _origins(
+    edits: list[Any], machine: dict[str, Row], overlap: dict[str, dict[int, float]], superseded: set[str]
+) -> dict[int, str]:
+    """The utterance that each edit stands for: the one that it names, or starts with, or overlaps most."""
+    pairs = {(number, name) for name in superseded for number in overlap[name]}
+    for number, edit in enumerate(edits):
+        if edit.utterance_id in machine and machine[edit.utterance_id]["speaker"] == edit.speaker:
+            pairs.add((number, edit.utterance_id))
+
+    def fit(pair: tuple[int, str]) -> tuple[Any, ...]:
+        edit, row = edits[pair[0]], machine[pair[1]]
+        same_start = abs(edit.start - row["start"]) < SAME_TIME
+        return edit.utterance_id == pair[1], same_start, overlap[pair[1]].get(pair[0], 0), -edit.start, pair[1]
+
+    origins: dict[int, str] = {}
+    waiting = set(superseded)
+    for number, name in sorted(pairs, key=fit, reverse=True):
+        if number not in origins and name in waiting:
+            origins[number] = name
+            waiting.remove(name)
+    return origins
+
+
+def _unused_id(edit: Any, taken: set[str]) -> str:
+    base = utterance_id(edit.speaker, edit.start)
+    name = next(name for number in count(1) if (name := base if number == 1 else f"{base}_{number}") not in taken)
+    taken.add(name)
+    return name
+
+
+def _edited(origin: Row | None, edit: Any) -> Row:
+    row = origin or {"speaker": edit.speaker, "start": np.nan, "end": np.nan, "text": None, "flags": []}
+    times = {side: time for side in ("start", "end") if not abs((time := getattr(edit, side)) - row[side]) < SAME_TIME}
+    # The machine has already transcribed an interval whose boundaries are its own.
+    text = edit.text or (None if times and edit.text is not None else row["text"])
+    if text != row["text"] or text is None:
+        row = row | {"text": text, "confidence": np.nan, "flags": [f for f in row["flags"] if f not in TEXT_FLAGS]}
+        row["corrected"] = True
+    return row | times | {"moved": bool(times), "corrected": bool(times) or row["corrected"]}
+
+
+def _check_overlaps(rows: list[Row], places: dict[str, str], corrections: Corrections) -> None:
+    for first, second in pairwise(sorted(rows, key=lambda row: (row["speaker"], row["start"]))):
+        if first["speaker"] == second["speaker"] and first["end"] > second["start"]:
+            if first["end"] - second["start"] <= 2 * SAME_TIME and (first["moved"] or second["moved"]):
+                # Only rounding, or the snap to the machine's boundary, made them touch.
+                first["end"] = second["start"] = second["start"] if first["moved"] else first["end"]
+                continue
+            if first["end"] - second["start"] <= NEAR and first["moved"] != second["moved"]:
+                # The machine's boundary has drifted over a person's, and gives way.
+                row, edge = (second, {"start": first["end"]}) if first["moved"] else (first, {"end": second["start"]})
+                if (cut := row | edge)["start"] < cut["end"]:
+                    row.update(edge, moved=True, corrected=True)
+                    continue
+            one, other = (places.get(row["utterance_id"], row["utterance_id"]) for row in (first, second))
+            raise DataError(
+                f"{one} and {other} overlap, and both are by {first['speaker']}. Move a boundary, or delete one.",
+                corrections.path,
+            )

@@ -1,0 +1,1 @@
+"""Evaluate, train and simulate the models."""

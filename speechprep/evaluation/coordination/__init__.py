@@ -1,0 +1,1 @@
+"""Evaluate the coordination model on a dataset, or simulate one."""

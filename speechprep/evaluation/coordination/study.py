@@ -1,0 +1,161 @@
+"""Run the evaluations over a dataset's missions, and gather their tables."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from rich.console import Console
+from rich.progress import track
+
+from speechprep.config import Settings
+from speechprep.coordination.influence import mission_influence
+from speechprep.coordination.pooling import pool_influence
+from speechprep.coordination.series import zscore_series
+from speechprep.core.errors import DataError, SpeechprepError, TooLittleSpeech, did_you_mean, say
+from speechprep.core.series import marked_features
+from speechprep.core.study import mission_of, zscore_pool
+from speechprep.core.tables import UNRELIABLE
+from speechprep.evaluation.coordination.prediction import prediction_errors, prediction_table
+from speechprep.evaluation.coordination.recovery import recover_levels, recovery_plot, recovery_table
+from speechprep.evaluation.coordination.score import score_errors, score_predictors
+from speechprep.evaluation.results import EVERY_GROUP, Evaluation
+from speechprep.io.dataset import EXCLUDE, FACTS, NAME, SCORE, MissionSeries
+from speechprep.io.provenance import json_bytes, provenance_record
+from speechprep.io.spreadsheet import column_name
+
+KINDS = ("recovery", "prediction", "score", "influence")
+FILES = ("recovery.csv", "recovery.png", "prediction.csv", "score.csv", "pooled_influence.csv", "evaluation.json")
+
+
+class Study:
+    def __init__(
+        self, missions: Mapping[str, MissionSeries], settings: Settings, by: Sequence[str], team: str | None, path: Path
+    ) -> None:
+        self.settings, self.path = settings, path
+        given = [mission_of(name, series._asdict(), FACTS) for name, series in missions.items()]
+        for mission in (mission for mission in given if "not_pooled_because" in mission.about):
+            say(f"{mission.name} is left out, as its column {EXCLUDE} says: {mission.about['not_pooled_because']}")
+        if not (given := [mission for mission in given if "not_pooled_because" not in mission.about]):
+            raise DataError(f"every mission has a reason in the column {EXCLUDE}.", path)
+        missions = {mission.name: missions[mission.name] for mission in given}
+        self.facts = pd.concat([series.mission for series in missions.values()]).set_axis(list(missions))
+        self.by = [self._column(name) for name in dict.fromkeys(by)]
+        self.team = self._column(team or "team") if team or any("team" in m.about for m in given) else None
+        for mission in given if self.team else ():
+            mission.about["team"] = self.facts.at[mission.name, self.team]
+        self.missions = {}
+        for mission, series in zip(given, missions.values(), strict=True):
+            pool = pd.concat(missions[name].utterances for name in zscore_pool(mission, given, settings.zscore))
+            scored = zscore_series(series.utterances, pool, settings.zscore).utterances
+            self.missions[mission.name] = series._replace(utterances=scored)
+
+    def evaluate(self, kinds: Sequence[str], submit: Callable[..., Future[Any]]) -> Evaluation:
+        """Run the evaluations named, or all that the dataset allows. `submit` hands a named call to a worker."""
+        scores = self._scores() if not kinds or "score" in kinds else pd.Series()
+        if "score" in kinds and scores.empty:
+            raise DataError(f"no mission has a {SCORE}.", self.path)
+        result = Evaluation()
+
+        def each(
+            kind: str, function: Callable[..., Any], names: Sequence[str] = tuple(self.missions)
+        ) -> dict[str, Any]:
+            if kinds and kind not in kinds:
+                return {}
+            futures = {name: submit(kind, function, *self.missions[name], self.settings) for name in names}
+            found = {}
+            for name in track(futures, kind, console=Console(stderr=True)):
+                try:
+                    found[name] = futures[name].result()
+                except SpeechprepError as error:
+                    left_out = result.too_little_speech if isinstance(error, TooLittleSpeech) else result.failures
+                    left_out.append(f"{name} is left out of {kind}: {error}")
+                    say(left_out[-1])
+            return found
+
+        if curves := each("recovery", recover_levels):
+            result.recovered_curves = _stacked(curves)
+            result.tables["recovery"] = recovery_table(result.recovered_curves)
+            result.other_files["recovery.png"] = recovery_plot(result.recovered_curves)
+        if errors := each("prediction", prediction_errors):
+            result.tables["prediction"] = prediction_table(_stacked(errors))
+        if len(scores) and (predictors := each("score", score_predictors, scores.index)):
+            result.tables["score"] = self._per_group(predictors, lambda names: score_errors(scores[names], predictors))
+        if influence := each("influence", _influence):
+            result.tables["pooled_influence"] = self._pooled(influence)
+        record = provenance_record(
+            "evaluate",
+            {self.path.name: self.path},
+            ("numpy", "pandas", "numba", "scipy"),
+            missions=list(self.missions),
+            failures=result.failures,
+            too_little_speech=result.too_little_speech,
+            team=self.team,
+            settings=self.settings.model_dump(include={"zscore", "fit"}),
+        )
+        result.other_files["evaluation.json"] = json_bytes(record)
+        return result
+
+    def _column(self, typed: str) -> str:
+        name = column_name(typed)
+        if name not in self.facts:
+            raise DataError(
+                f"has no column '{typed}' with one value per mission. {did_you_mean(name, self.facts)}", self.path
+            )
+        if len(blank := self.facts.index[self.facts[name].fillna("") == ""]):
+            raise DataError(f"mission {blank[0]} has no {name}.", self.path)
+        return name
+
+    def _scores(self) -> pd.Series:
+        typed = self.facts.get(SCORE, pd.Series("", self.facts.index)).fillna("")
+        scores = pd.to_numeric(typed[typed != ""], errors="coerce").astype("float64")
+        for name in (name for name, score in scores.items() if not math.isfinite(score)):
+            raise DataError(f"mission {name}: {SCORE} must be a number or empty, not {typed[name][:40]!r}.", self.path)
+        if len(scores) < len(typed):
+            say(f"{len(typed) - len(scores)} of {len(typed)} missions have no {SCORE}, and are left out of score.")
+        return scores
+
+    def _pooled(self, influence: dict[str, pd.DataFrame]) -> pd.DataFrame:
+        if not self.team:
+            say("Each mission counts as a team of its own. If teams played several, name their column with --team.")
+        for name in influence:
+            if marked := marked_features(self.missions[name].mission):
+                say(f"{name} adds no {' or '.join(marked)} to influence, as its column {UNRELIABLE} says.")
+        rows = _stacked(influence).query("speaker == ''")
+        rows["team"] = rows["mission"].map(self.facts[self.team or NAME])
+
+        def pooled(names: pd.Index) -> pd.DataFrame:
+            features = rows[rows["mission"].isin(names)].groupby("feature", sort=False)
+            return pd.DataFrame({"feature": name or EVERY_GROUP, **pool_influence(part)} for name, part in features)
+
+        return self._per_group(influence, pooled)
+
+    def _per_group(self, missions: Mapping[str, Any], table_of: Callable[[pd.Index], pd.DataFrame]) -> pd.DataFrame:
+        """For all missions, for each value of the first `by` column, for each pair of values of the first two, ..."""
+        facts = self.facts.loc[list(missions)]
+
+        def groups() -> Iterator[tuple[tuple[str, ...], pd.DataFrame]]:
+            yield (), facts
+            for depth in range(1, len(self.by) + 1):
+                yield from facts.groupby(self.by[:depth])
+
+        tables = []
+        for values, part in groups():
+            table = table_of(part.index)
+            labels = dict.fromkeys(self.by, EVERY_GROUP) | dict(zip(self.by, values, strict=False))
+            # A dataset's column may have the name of one of the table's own.
+            labels = {f"by_{name}" if name in table else name: value for name, value in labels.items()}
+            tables.append(pd.concat([pd.DataFrame(labels, index=table.index), table], axis=1))
+        return pd.concat(tables, ignore_index=True)
+
+
+def _influence(
+    utterances: pd.DataFrame, _links: pd.DataFrame, mission: pd.DataFrame, _settings: Settings
+) -> pd.DataFrame:
+    return mission_influence(utterances, mission).influence
+
+
+def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables, names=["mission"]).reset_index("mission").reset_index(drop=True)

@@ -1,0 +1,1 @@
+"""Train and score the dialogue and event models."""

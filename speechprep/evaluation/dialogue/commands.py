@@ -1,0 +1,125 @@
+"""Train and evaluate the dialogue models on files of utterances that people coded."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from speechprep.config import DialogueSettings, LabelSettings
+from speechprep.core.errors import DataError, say
+from speechprep.dialogue.coding.encoder import Encoder, load_encoder
+from speechprep.dialogue.coding.english import plainly_foreign
+from speechprep.dialogue.coding.model import BUILT_IN, load_model, model_bytes
+from speechprep.dialogue.coding.pretrained import fetch_models, model_revisions
+from speechprep.dialogue.coding.words import words_of
+from speechprep.dialogue.events.labels import scorers_in_use, typed_labels
+from speechprep.dialogue.events.rules import load_rules
+from speechprep.dialogue.events.scorers import scorers_json
+from speechprep.evaluation.dialogue.evaluation import class_differences, score_dialogue
+from speechprep.evaluation.dialogue.events import TRAINING_NAMES, UTTERANCES, train_events, with_event_labels
+from speechprep.evaluation.dialogue.examples import word_hashes
+from speechprep.evaluation.dialogue.relations import independence_tests, score_prediction
+from speechprep.evaluation.dialogue.training import train_model
+from speechprep.evaluation.results import Evaluation
+from speechprep.io.coded import read_coded
+from speechprep.io.multicat import CODES, LOOP_TEST_TRIALS, TEST_TRIALS, is_database
+from speechprep.io.provenance import json_bytes, provenance_record
+from speechprep.io.spreadsheet import csv_bytes
+
+WEIGHTS, EVENT_WEIGHTS = "dialogue.safetensors", "events.json"
+TRAINING_FILES = (WEIGHTS, EVENT_WEIGHTS, "training.csv", "training.json")
+EVALUATION_FILES = ("dialogue.csv", "dialogue_checks.csv", "relations.csv", "score_from_codes.csv", "dialogue.json")
+NO_WORDS = "has no words in its column text"
+
+
+def train_dialogue(
+    paths: Sequence[Path], settings: DialogueSettings, labels: LabelSettings
+) -> tuple[pd.DataFrame, dict[str, bytes]]:
+    """Returns the scores and the files. MultiCAT's test trials are left out, for `evaluate` to score the result on."""
+    tables = list(map(read_coded, paths))
+    encoder, seen = _encoder(settings, tables, paths), set[str]()
+    for table, path in zip(tables, paths, strict=True):
+        if twice := seen.intersection(table["mission"]):
+            raise DataError(f"has the mission {min(twice)}, as an earlier file does. Rename one of them.", path)
+        if not any(map(words_of, table["text"])):
+            raise DataError(f"{NO_WORDS}, so there is nothing to learn from.", path)
+        seen.update(table["mission"])
+    parts = (t[~t["mission"].isin(TEST_TRIALS)] if is_database(p) else t for t, p in zip(tables, paths, strict=True))
+    coded, files, scores = pd.concat(parts, ignore_index=True), {}, []
+    events = _event_labelled(tables, paths, labels)
+    if events.empty or (coded[list(CODES)] != "").any(axis=None):
+        base = load_model(settings.weights)
+        trained = train_model(coded, base, encoder, say)
+        if any(head is not base.get(task) for task, head in trained.model.items()):
+            files[WEIGHTS] = model_bytes(trained.model)
+        scores.append(trained.scores)
+    if not events.empty:
+        learned = train_events(events, labels, TRAINING_NAMES if any(map(is_database, paths)) else ())
+        names = set(learned.report.dropna(subset="learned_f1")["label"])
+        others = {name: scorer for name, scorer in scorers_in_use(labels).items() if name not in names}
+        if learned.scorers:
+            files[EVENT_WEIGHTS] = scorers_json(others | learned.scorers)
+        else:
+            say(f"No {EVENT_WEIGHTS} is written: no event label had enough examples and beat its rules.")
+        columns = {"label": "task", "examples": "examples", "learned_f1": "f1", "rules_f1": "f1_before"}
+        scores.append(learned.report[list(columns)].rename(columns=columns))
+    table = pd.concat(scores, ignore_index=True)
+    return table, files | {"training.csv": csv_bytes(table), "training.json": _record("train", paths, settings)}
+
+
+def _event_labelled(tables: Sequence[pd.DataFrame], paths: Sequence[Path], settings: LabelSettings) -> pd.DataFrame:
+    """A table's column `labels`, and for MultiCAT the model-labelled events of its training trials."""
+    rules, parts = load_rules(settings), [pd.DataFrame(columns=["text", "team", "labels"])]
+    for table, path in zip(tables, paths, strict=True):
+        if "labels" in table and (table["labels"] != "").any():
+            parts.append(table.assign(labels=[typed_labels(cell, rules, path.name) for cell in table["labels"]]))
+        elif is_database(path) and len(table) == UTTERANCES:
+            parts.append(with_event_labels(table))
+    return pd.concat(parts, ignore_index=True)
+
+
+def evaluate_dialogue(path: Path, settings: DialogueSettings) -> Evaluation:
+    utterances, model = read_coded(path), load_model(settings.weights)
+    encoder, missions = _encoder(settings, [utterances], [path]), set(utterances["mission"])
+    tested, loops = (set(TEST_TRIALS), set(LOOP_TEST_TRIALS)) if is_database(path) else (missions, missions)
+    hashes = word_hashes(utterances)
+    if seen := {
+        name for name in tested & missions if any(head.has_seen(name, hashes[name]) for head in model.values())
+    }:
+        say(f"The models are not scored on missions that they were trained on: {', '.join(sorted(seen))}.")
+    tables = score_dialogue(utterances, tested - seen, loops, model, encoder)
+    if not is_database(path):
+        tables["dialogue"] = tables["dialogue"].drop(columns="paper", errors="ignore")
+        for difference in class_differences(utterances, model):
+            say(difference)
+    tables |= {"relations": independence_tests(utterances), "score_from_codes": score_prediction(utterances)}
+    evaluation = Evaluation({name: table for name, table in tables.items() if len(table)})
+    if not evaluation.tables:
+        raise DataError(f"{_why_unscored(utterances)}.", path)
+    if "dialogue" not in evaluation.tables:
+        say(f"{path.name} {_why_unscored(utterances)}.")
+    evaluation.other_files["dialogue.json"] = _record("evaluate", [path], settings)
+    return evaluation
+
+
+def _why_unscored(utterances: pd.DataFrame) -> str:
+    if not any(map(words_of, utterances["text"])):
+        return f"{NO_WORDS}, so the models cannot be scored"
+    if (utterances[list(CODES)] == "").all(axis=None):
+        return f"has no code in any of {', '.join(CODES)}. Event labels are scored by `speechprep train`"
+    return "has no coded mission that is new to the models, so they cannot be scored"
+
+
+def _encoder(settings: DialogueSettings, tables: Sequence[pd.DataFrame], paths: Sequence[Path]) -> Encoder:
+    fetch_models(settings, say)
+    encoder = load_encoder(settings)
+    for table, path in zip(tables, paths, strict=True):
+        if plainly_foreign(" ".join(table["text"]), encoder.knows):
+            raise DataError("is not in English, the only language that the models' encoder knows.", path)
+    return encoder
+
+
+def _record(command: str, paths: Sequence[Path], settings: DialogueSettings) -> bytes:
+    inputs = {path.name: path for path in (*paths, settings.weights or BUILT_IN)}
+    libraries = ("numpy", "scipy", "onnxruntime")
+    return json_bytes(provenance_record(command, inputs, libraries, models=model_revisions(settings)))

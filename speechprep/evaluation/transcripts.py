@@ -1,0 +1,72 @@
+"""How far the machine's utterances are from people's corrections."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import jiwer
+import pandas as pd
+
+from speechprep.evaluation.results import EVERY_GROUP, Evaluation
+from speechprep.speech.transcription.guards import WORD
+
+# Columns of the summary that are numbers, but no results.
+NO_RESULTS = ("ess_min", "rhat_max", "peak_mcse", "mission_order", "score", "mission_start")
+
+
+def compare_versions(before: Any, after: Any, reviewed: Mapping[str, Collection[str]]) -> Evaluation:
+    """Compare the `Results` without and with corrections. `reviewed` has the ids that a person saw, by mission."""
+    counts, versions = {}, {"machine": before, "corrected": after}
+    for name, ids in reviewed.items():  # What nobody looked at would count as right.
+        tables = (results.utterances for results in versions.values())
+        counts[name] = count_errors(*(t[(t["mission"] == name) & t["utterance_id"].isin(ids)] for t in tables))
+    errors = pd.DataFrame(counts).T
+    errors = error_rates(pd.concat([errors, errors.sum().to_frame(EVERY_GROUP).T])).reset_index(names="mission")
+    failures = [
+        f"{name}, {version}: {results.failures[name]}"
+        for version, results in (("uncorrected", before), ("corrected", after))
+        for name in reviewed
+        if name in results.failures
+    ]
+    columns = [name for name in after.summary.select_dtypes("number") if name not in NO_RESULTS]
+    changes = pd.DataFrame(
+        {
+            version: results.summary.set_index("mission").reindex(reviewed, columns=columns).astype("float64").stack()
+            for version, results in versions.items()
+        }
+    )
+    changes = changes.assign(change=changes["corrected"] - changes["machine"]).reset_index(names=["mission", "result"])
+    return Evaluation({"errors": errors, "changes": changes}, failures=failures)
+
+
+COUNTS = ("words", "word_errors", "utterances", "missed", "machine_utterances", "false")
+
+
+def count_errors(machine: pd.DataFrame, corrected: pd.DataFrame) -> dict[str, int]:
+    """Words are compared per speaker, without case or punctuation. So a split or a merge is no error."""
+    counts = dict.fromkeys(COUNTS, 0) | {"utterances": len(corrected), "machine_utterances": len(machine)}
+    for speaker in {*machine["speaker"], *corrected["speaker"]}:
+        found, true = (table[table["speaker"] == speaker].sort_values("start") for table in (machine, corrected))
+        heard, said = (WORD.findall(" ".join(table["text"]).lower().replace("\u2019", "'")) for table in (found, true))
+        edits = jiwer.process_words(" ".join(said), " ".join(heard))
+        counts["words"] += len(said)
+        counts["word_errors"] += edits.substitutions + edits.deletions + edits.insertions
+        counts["missed"] += _untouched(true, found)
+        counts["false"] += _untouched(found, true)
+    return counts
+
+
+def error_rates(counts: pd.DataFrame) -> pd.DataFrame:
+    """Percentages, beside the counts that they come from."""
+    shares = {
+        "wer": ("word_errors", "words"),
+        "missed_pct": ("missed", "utterances"),
+        "false_pct": ("false", "machine_utterances"),
+    }
+    rates = {
+        name: 100 * counts[part] / counts[whole].where(counts[whole] > 0) for name, (part, whole) in shares.items()
+    }
+    return pd.concat([pd.DataFrame(rates), counts], axis=1)
+
+
+def _untouched(rows: pd.DataFrame, others: pd.DataFrame) -> int:
+    return sum(not ((others["start"] < row.end) & (others["end"] > row.start)).any() for row in rows.itertuples())

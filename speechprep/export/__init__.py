@@ -1,1 +1,0 @@
-"""Write results in the formats that people and other programs read."""

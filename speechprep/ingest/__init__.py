@@ -1,1 +1,0 @@
-"""Find missions and read what users bring: audio, transcripts and datasets."""

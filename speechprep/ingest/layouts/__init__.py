@@ -1,1 +1,0 @@
-"""The ways in which a study can lie on disk. Each gives the same `Study`."""

@@ -1,0 +1,196 @@
+"""Read a track in blocks, as mono float samples, so that memory does not grow with its length."""
+
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import numpy as np
+import soxr
+from av.audio.stream import AudioStream
+from av.container import InputContainer
+
+from speechprep.core.audio import IN_STEP, MODEL_RATE, Audio, Part, Source, as_source
+from speechprep.core.errors import DataError
+from speechprep.core.study import MAX_HOURS
+from speechprep.io.decoding import decode
+from speechprep.io.mending import BLOCK_SAMPLES, Blocks, in_step, silence, without_bleed
+from speechprep.io.wav import PACKET_BYTES, outgrew_header, require_plain_samples
+
+STEP = BLOCK_SAMPLES >> 9
+
+
+def list_streams(path: Path) -> list[tuple[str, int]]:
+    """The title and the number of channels of each audio stream."""
+    with _container(path) as container:
+        return [(stream.metadata.get("title", ""), stream.channels) for stream in _streams(container, path)]
+
+
+def stated_seconds(path: Path) -> float:
+    """A file's length as its header gives it or FFmpeg estimates it, or else 0."""
+    with _container(path) as container:
+        return (container.duration or 0) / av.time_base
+
+
+def native_rate(track: Audio) -> int:
+    with _opened(as_source(track).parts[0]) as (_, stream, _):
+        return stream.rate
+
+
+def lossy_bit_rate(part: Part, spans: np.ndarray) -> tuple[str, float] | None:
+    """A lossy codec's name and its bits per second within these (start, end) seconds of the file. Pauses cost less."""
+    with _opened(part) as (container, stream, channels):
+        codec = stream.codec_context.codec
+        if codec.lossless or not codec.lossy:
+            return None
+        packets = [(packet.pts, packet.size) for packet in container.demux(stream) if packet.pts is not None]
+        stamps, sizes = np.array(sorted(packets), float).reshape(-1, 2).T
+        times = stamps * float(stream.time_base or 0) - (container.start_time or 0) / av.time_base
+        if len(times) < 2 or not (seconds := np.diff(spans.clip(times[0], times[-1])).sum()):
+            return None
+        bits = 8 * np.diff(np.interp(spans, times, sizes.cumsum() - sizes)).sum()
+        return codec.canonical_name, float(bits / seconds / (stream.channels if channels.stop else 1))
+
+
+def read_blocks(track: Audio, rate: int) -> Iterator[np.ndarray]:
+    """The whole track at `rate`, on the shared clock: each part follows silence up to its offset."""
+    return (block for block, _ in read_marked_blocks(track, rate))
+
+
+def read_marked_blocks(track: Audio, rate: int) -> Blocks:
+    """Each block, and whether it was recorded or is the silence that stands for missing sound."""
+    source = as_source(track)
+    blocks = _recorded_blocks(source, rate)
+    if source.stretches != IN_STEP:
+        blocks = in_step(blocks, source.stretches, rate)
+    return without_bleed(blocks, source.bleed, rate)
+
+
+def _recorded_blocks(source: Source, rate: int) -> Blocks:
+    position = 0
+    for part in source.parts:
+        if (gap := round(part.offset * rate) - position) < -rate // 100:
+            raise DataError(f"starts {-gap / rate:.2f} s before that player's earlier file ends", part.path)
+        yield from silence(gap)
+        position += max(gap, 0)
+        for block, recorded in _part_blocks(part, rate):
+            position += len(block)
+            yield block, recorded
+
+
+def _part_blocks(part: Part, rate: int) -> Blocks:
+    with _opened(part) as (container, stream, channels):
+        to_rate = soxr.ResampleStream(stream.rate, rate, num_channels=1)
+        for block in decode(container, stream):
+            # A stream that turns from stereo to mono no longer has a right side.
+            if isinstance(block, int) or not len(block[channels]):
+                if (missing := block if isinstance(block, int) else block.shape[1]) > MAX_HOURS * 3600 * stream.rate:
+                    raise DataError(f"is damaged: its timestamps jump by over {MAX_HOURS} hours", part.path)
+                yield to_rate.resample_chunk(np.empty(0, "float32"), last=True), True
+                yield from silence(round(missing * rate / stream.rate))
+                to_rate.clear()
+            elif np.isfinite(block[channels]).all():
+                samples = _mono(block[channels])
+                yield samples if rate == stream.rate else to_rate.resample_chunk(samples), True
+            else:
+                raise DataError("holds samples that are not numbers", part.path)
+        yield to_rate.resample_chunk(np.empty(0, "float32"), last=True), True
+
+
+def _mono(block: np.ndarray) -> np.ndarray:
+    """The channels' mean. A side that is wired the wrong way round would cancel the other, and is turned."""
+    if len(block) == 2 and block[0] @ block[1] < -0.5 * np.linalg.norm(block, axis=1).prod():
+        return (block[0] - block[1]) / 2
+    return block[0] if len(block) == 1 else block.mean(axis=0)
+
+
+def side_powers(part: Part, rate: int) -> np.ndarray | None:
+    """If the part is a whole stereo file, the power of its left and right side, `rate` times a second."""
+    with _opened(part) as (container, stream, _):
+        if part.channel is not None or stream.channels != 2:
+            return None
+        powers = [np.empty((2, 0))]
+        for block in decode(container, stream):
+            if isinstance(block, int):
+                powers.append(np.zeros((2, block // STEP)))
+            else:
+                sums = np.add.reduceat(np.square(block), np.arange(0, block.shape[1], STEP), axis=1)
+                powers.append(sums[[0, -1]] / STEP)
+        steps = np.hstack(powers)
+        return steps.take(np.arange(0, steps.shape[1], stream.rate / STEP / rate).astype(int), axis=1, mode="clip")
+
+
+def read_clips(track: Audio, rate: int, first: np.ndarray, last: np.ndarray) -> Iterator[np.ndarray]:
+    """The samples between each pair of seconds. Only they are resampled, which is quicker if they are few."""
+    native = native_rate(track)
+    for samples in read_spans(track, native, np.round(np.column_stack([first, last]) * native).astype(int)):
+        yield samples if native == rate else soxr.resample(samples, native, rate)
+
+
+def read_spans(track: Audio, rate: int, spans: Iterable[tuple[int, int]]) -> Iterator[np.ndarray]:
+    """The samples of each (first, stop) span, in order of start. A span is cut short where the track ends."""
+    blocks = read_blocks(track, rate)
+    held, held_from = np.empty(0, "float32"), 0
+    for first, stop in spans:
+        while held_from + len(held) < stop and (block := next(blocks, None)) is not None:
+            spent = min(first - held_from, len(held))
+            held, held_from = np.concatenate([held[spent:], block]), held_from + spent
+        yield held[first - held_from : stop - held_from].copy()
+
+
+@contextmanager
+def _opened(part: Part) -> Iterator[tuple[InputContainer, AudioStream, slice]]:
+    """The part's stream, and the channels of it that are averaged."""
+    with _container(part.path) as container:
+        streams = _streams(container, part.path)
+        count = len(streams) if len(streams) > 1 else streams[0].channels
+        kind = "audio streams" if len(streams) > 1 else "channels"
+        if part.channel is None:
+            if len(streams) > 1 or count > 2:
+                raise DataError(f"holds {count} {kind}. Give each player's in a manifest's column channel", part.path)
+            yield container, streams[0], slice(None)
+        elif part.channel >= count:
+            raise DataError(f"has no channel {part.channel + 1}: it holds {count} {kind}", part.path)
+        elif len(streams) > 1:
+            yield container, streams[part.channel], slice(None)
+        else:
+            yield container, streams[0], slice(part.channel, part.channel + 1)
+
+
+@contextmanager
+def _container(path: Path) -> Iterator[InputContainer]:
+    if path.stat().st_size == 0:
+        raise DataError("is empty (0 bytes)", path)
+    require_plain_samples(path)
+    # A playlist that poses as audio must not reach the network.
+    options = {"max_size": str(PACKET_BYTES), "protocol_whitelist": "file"}
+    if path.suffix.lower() == ".aac":
+        options["fflags"] = "noparse"  # the parser hides how many bytes were skipped
+    if outgrew_header(path):
+        # Where it can seek, FFmpeg searches all the samples after that size for further chunks.
+        options |= {"ignore_length": "1", "seekable": "0"}
+    try:
+        with av.open(str(path.absolute()), container_options=options, metadata_errors="ignore") as container:
+            yield container
+    except av.FFmpegError as error:
+        raise DataError(f"is not audio, or is damaged ({error.strerror})", path) from None
+
+
+def _streams(container: InputContainer, path: Path) -> list[AudioStream]:
+    streams = list(container.streams.audio)
+    if not streams or any(stream.codec_context is None or not stream.rate for stream in streams):
+        raise DataError("holds no audio, or audio of a kind that is not supported", path)
+    if (container.duration or 0) / av.time_base > MAX_HOURS * 3600:
+        raise DataError(f"is longer than the limit of {MAX_HOURS} hours", path)
+    return streams
+
+
+def wav_bytes(track: Audio) -> bytes:
+    """16-bit samples at the rate at which the stages hear a track."""
+    import soundfile
+
+    with soundfile.SoundFile(content := io.BytesIO(), "w", MODEL_RATE, 1, "PCM_16", format="WAV") as wav:
+        for block in read_blocks(track, MODEL_RATE):
+            wav.write(block.clip(-1, 1))
+    return content.getvalue()

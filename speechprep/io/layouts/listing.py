@@ -1,0 +1,70 @@
+"""List the recordings and logs in a folder, and none of speechprep's own results."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from speechprep.core.errors import DataError
+
+AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus", ".aif", ".aiff", ".aac", ".wma", ".caf", ".w64")
+VIDEO_SUFFIXES = (".mp4", ".mkv", ".mka", ".mov", ".webm", ".avi")
+MEDIA_SUFFIXES = AUDIO_SUFFIXES + VIDEO_SUFFIXES
+LOG_SUFFIX = ".metadata"
+MAX_DEPTH = 6
+# ToMCAT keeps a picture for each frame of its cameras and screens.
+WITHOUT_AUDIO = ("lost+found", "__MACOSX", "face_images", "screenshots")
+# The folders of results that can hold audio.
+RESULTS = ("clips", "report", "set-aside", "tracks")
+_FINAL = rf"(?P<final>.+(?:{'|'.join(map(re.escape, (*MEDIA_SUFFIXES, LOG_SUFFIX)))}))"
+# What programs call a file until all of it is there.
+UNFINISHED = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        # Browsers, download managers, WinSCP, rclone, gsutil, Syncthing and torrents
+        rf"{_FINAL}_?(?:\.\w+)?\.(?:(?:cr|op|fdm)?download|(?:file)?part|partial|(?:gs)?te?mp|aria2|incomplete|!\w+)",
+        # iCloud, rsync and Nextcloud
+        rf"\.{_FINAL}\.(?:[a-z0-9]{{6}}|~[0-9a-f]+)",
+        # The command line of Amazon S3
+        rf"{_FINAL}\.[0-9a-f]{{8}}",
+        # Chrome, before it knows the name
+        r"(?P<final>Unconfirmed \d+)\.crdownload",
+    )
+]
+
+
+def is_media(path: Path) -> bool:
+    return path.suffix.lower() in MEDIA_SUFFIXES
+
+
+def finished_path(path: Path) -> Path | None:
+    """If a recording or log is still being copied under this name, the path that it will have."""
+    matches = (pattern.fullmatch(path.name) for pattern in UNFINISHED if not path.name.startswith("._"))
+    return next((path.with_name(match["final"]) for match in matches if match), None)
+
+
+def walk(folder: Path, out: Path, depth: int = MAX_DEPTH) -> Iterator[Path]:
+    """In order, with unfinished files, but without hidden ones such as macOS's `._medic.wav` beside `medic.wav`."""
+    with os.scandir(folder) as listing:
+        entries = {entry.name: entry for entry in listing}
+    holds_results = ".store" in entries or (out.is_dir() and folder.samefile(out))
+    for name, entry in sorted(entries.items()):
+        if finished_path(folder / name):  # Safari's is a folder
+            yield folder / name
+        elif name.startswith(".") or name in WITHOUT_AUDIO or (holds_results and name in RESULTS):
+            continue
+        elif not entry.is_dir():
+            if name.lower().endswith((*MEDIA_SUFFIXES, LOG_SUFFIX)):
+                yield folder / name
+        elif depth:
+            yield from walk(folder / name, out, depth - 1)
+
+
+def list_streams(path: Path) -> list[tuple[str, int]]:
+    """A file's audio streams, or none if it cannot be read. The decoder is loaded only when that is not known."""
+    from speechprep.io.audio import list_streams
+
+    try:
+        return list_streams(path)
+    except (DataError, OSError):
+        return []

@@ -1,0 +1,37 @@
+"""Find a model's files on the Hugging Face hub or in a user's folder, and the cache for what is made from them."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from speechprep.core.errors import Say, SpeechprepError
+
+
+def hub_folder(repository: str, revision: str, names: Sequence[str], say: Say) -> Path:
+    """Only the first use needs the network: the client asks nothing about a commit's file that it already holds."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if not all(isinstance(try_to_load_from_cache(repository, name, revision=revision), str) for name in names):
+        say(f"Fetching {repository}. This happens once.")
+    try:
+        files = [hf_hub_download(repository, name, revision=revision) for name in names]
+    except Exception as error:  # The hub's client passes on its HTTP library's errors as they come.
+        raise SpeechprepError(
+            f"could not download {repository} ({str(error).strip().partition(chr(10))[0]}). "
+            "Check the network, or give a folder that holds the model"
+        ) from None
+    return Path(files[0]).parent
+
+
+def own_folder(folder: Path, model: str, names: Sequence[str]) -> Path:
+    if missing := [name for name in names if not (folder / name).is_file()]:
+        raise SpeechprepError(f"is not a {model} model folder: it lacks {', '.join(missing)}", folder)
+    return folder
+
+
+def cache_folder(name: str) -> Path:
+    folder = Path(os.environ.get("SPEECHPREP_CACHE") or user_cache_path("speechprep")).absolute() / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

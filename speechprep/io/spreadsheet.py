@@ -1,0 +1,174 @@
+"""Read the tables that people type or save (CSV, TSV and xlsx), and write CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from speechprep.core.errors import DataError
+from speechprep.io.textfile import read_text
+from speechprep.io.workbook import read_sheet
+
+MAX_MEGABYTES = 250
+MAX_TITLE_LINES = 50
+DELIMITERS = ",;\t"
+PROSE = "text"
+OTHER_WORKBOOKS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
+
+Rows = dict[int, list[str]]
+
+
+class _Header(NamedTuple):
+    line: int
+    delimiter: str
+    cells: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        return [column_name(cell) for cell in self.cells]
+
+
+def read_table(
+    path: Path, required: Collection[str], optional: Collection[str] = (), *, others: bool = False
+) -> pd.DataFrame:
+    """The file's cells as typed, indexed by the line on which each row starts.
+
+    Column names come in lower case with `_` between words, and must be asked for in that form. The table has the
+    required columns and those optional ones that the file has; with `others`, every column that has a name.
+    """
+    if path.suffix.lower() in OTHER_WORKBOOKS:
+        raise DataError('is a kind of workbook that is not supported. Save it as .xlsx or as "CSV UTF-8".', path)
+    if path.suffix.lower() == ".xlsx":
+        rows, doubts = read_sheet(path)
+        top = islice(rows.items(), MAX_TITLE_LINES + 1)
+        header = _best_header([_Header(line, ",", cells) for line, cells in top], required, optional, path)
+        rows = {line: cells for line, cells in rows.items() if line > header.line}
+    else:
+        doubts = []
+        lines = io.StringIO(read_text(path, max_megabytes=MAX_MEGABYTES), newline="").readlines()
+        csv.field_size_limit(MAX_MEGABYTES * 1_000_000)
+        header = _best_header(list(_possible_headers(lines, path)), required, optional, path)
+        rows = dict(islice(_rows(lines, header.line, header.delimiter, path), 1, None))
+        _check_widths(rows, header, required, path)
+
+    columns: dict[str, list[str]] = {}
+    for position, name in enumerate(header.names):
+        if name in columns:
+            raise DataError(f"line {header.line} has the column '{name}' twice. Rename or remove one.", path)
+        asked = name in required or name in optional
+        if asked or (name and others):
+            for doubt in doubts:
+                if doubt.position == position and doubt.line > header.line and (asked or not doubt.legible):
+                    raise DataError(f"line {doubt.line}: {name} {doubt.cause}", path)
+            columns[name] = [unescape(cells[position]) if position < len(cells) else "" for cells in rows.values()]
+    return pd.DataFrame(columns, index=pd.Index(list(rows), dtype="int64", name="line"), dtype="str")
+
+
+def _possible_headers(lines: list[str], path: Path) -> Iterator[_Header]:
+    filled = (number for number, line in enumerate(lines, 1) if line.strip(DELIMITERS + " \r\n"))
+    for number in islice(filled, MAX_TITLE_LINES + 1):
+        for delimiter in DELIMITERS:
+            # A title, or a line split at the wrong delimiter, need not be valid CSV.
+            with suppress(DataError, StopIteration):
+                line, cells = next(_rows(lines, number, delimiter, path))
+                yield _Header(line, delimiter, cells)
+
+
+def _best_header(headers: list[_Header], required: Collection[str], optional: Collection[str], path: Path) -> _Header:
+    """The first line that names every required column, or else the most optional ones, split as finely as it can be."""
+    wanted = required or optional
+    if not headers:
+        raise DataError(f"holds no table. It needs a header with the columns {', '.join(wanted)}.", path)
+    best = min(headers, key=lambda header: (len(set(wanted) - set(header.names)), header.line, -len(header.cells)))
+    missing = [name for name in wanted if name not in best.names]
+    if missing and (required or len(missing) == len(optional)):
+        raise DataError(
+            f"has no column {', '.join(missing)}. The header needs {', '.join(required) or 'some of them'}, separated "
+            f"by commas, semicolons or tabs, but line {best.line} reads {best.delimiter.join(best.cells)[:200]!r}.",
+            path,
+        )
+    return best
+
+
+def _rows(lines: list[str], first: int, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not empty, from line `first` on, with the line on which it starts."""
+    # Who types a space after each comma does so in the header too. Otherwise a space belongs to its cell.
+    spaced = f"{delimiter} " in lines[first - 1]
+    reader = csv.reader(islice(lines, first - 1, None), delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    line = first
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, cells
+            line = first + reader.line_num
+    except csv.Error as error:
+        raise DataError(
+            f'line {line} opens a quote (") that does not close at the end of its cell. '
+            'Put the whole cell in quotes, and write each quote inside it as "".',
+            path,
+        ) from error
+
+
+def _check_widths(rows: Rows, header: _Header, required: Collection[str], path: Path) -> None:
+    named = max((position for position, name in enumerate(header.names, 1) if name), default=0)
+    needed = max((position for position, name in enumerate(header.names, 1) if name in (*required, PROSE)), default=1)
+    # Empty cells beyond the last column are padding if all rows have them. In some rows only, cells may have shifted.
+    uniform = len({len(cells) for cells in rows.values()}) == 1
+    # Rows may stop early, unless the longer ones may hold prose split at a comma, whose tail would pass for a cell.
+    tails = any(cell.startswith(" ") and cell.strip() for cells in rows.values() for cell in cells[needed:])
+    if header.delimiter == "," and (tails or (PROSE in header.names and not uniform)):
+        needed = named
+    for line, cells in rows.items():
+        fits = needed <= len(cells) <= named or len(cells) == len(header.cells) or (uniform and len(cells) > named)
+        if not fits or any(cell.strip() for cell in cells[named:]):
+            raise DataError(
+                f"line {line} has {len(cells)} cells, but the header on line {header.line} names {named} columns. "
+                f"Give each row one cell per column, and put quotes around a cell that contains {header.delimiter!r}.",
+                path,
+            )
+
+
+def column_name(cell: str) -> str:
+    return re.sub(r"[\s_-]+", "_", unescape(cell).strip()).lower()
+
+
+def unescape(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and FORMULA_LIKE.match(cell, 1) else cell
+
+
+# Spreadsheets run such text as a formula unless an apostrophe precedes it. Text that already has apostrophes there
+# gets one more, so that a reader can always take exactly one away. A plain negative number is harmless.
+FORMULA_LIKE = re.compile(r"(?!-\d+(?:\.\d+)?\Z)'*[=+\-@\t\r]")
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """The table without its index. Lists are joined by `;`, and missing values are empty."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, table.columns))
+    writer.writerows(zip(*(_cells(column) for _, column in table.items()), strict=True))
+    # Without the byte-order mark, Excel takes the file for the computer's legacy encoding.
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _cells(column: pd.Series) -> list[object]:
+    """A study has millions of cells, so numbers go to the writer as they are, and each text is looked at once."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy("object", na_value=None).tolist()
+    return list(map(cache(_cell) if column.dtype == "str" else _cell, column.tolist()))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, list | tuple | np.ndarray):
+        value = ";".join(map(str, value))
+    if isinstance(value, str):
+        return f"'{value}" if FORMULA_LIKE.match(value) else value
+    return "" if pd.isna(value) else str(value)

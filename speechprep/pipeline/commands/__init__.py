@@ -1,1 +1,0 @@
-"""The commands that do more, or less, than take missions through the stages."""

@@ -1,0 +1,122 @@
+"""A plan's results over all of its missions, gathered from the store when they are first asked for."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from speechprep.core.errors import did_you_mean
+from speechprep.core.study import PLAYER_FACTS, Skipped
+from speechprep.core.tables import make_table
+from speechprep.io.names import readable
+from speechprep.io.provenance import provenance_record
+from speechprep.pipeline.output.catalogue import SKIPPED, catalogue, written_by
+from speechprep.pipeline.plan import Plan
+from speechprep.pipeline.stages import STUDY_TABLES, Stage, libraries_of, load, on_mission_clock
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from speechprep.report.page import Report
+
+
+class Gathered:
+    def __init__(self, plan: Plan, command: str, source: Path | None = None, skipped: Sequence[Skipped] = ()) -> None:
+        self.plan, self.command, self.source = plan, command, source
+        self.missions, self.failures = list(plan.jobs_of), plan.failures()
+        self.skipped = [(readable(f"{path.parent.name}/{path.name}"), why) for path, why in skipped]
+        columns = (name for mission in plan.missions for facts in mission.about_speakers.values() for name in facts)
+        self.further = [name for name in dict.fromkeys(columns) if name not in PLAYER_FACTS]  # a manifest's own
+        self._tables: dict[str, pd.DataFrame] = {}
+
+    @cached_property
+    def names(self) -> list[str]:
+        return written_by(self.plan.stages) + [SKIPPED.name] * bool(self.skipped)
+
+    def table(self, name: str) -> "pd.DataFrame":
+        """The output of that name. It is empty if the run did not reach it."""
+        if name not in self._tables:
+            if name in STUDY_TABLES:
+                self._tables[name] = load(STUDY_TABLES[name].function)(self)
+            elif name in catalogue():
+                self._tables[name] = make_table(SKIPPED, self.skipped) if name == SKIPPED.name else self.stacked(name)
+            else:
+                raise AttributeError(f"this run has no table '{name}'. {did_you_mean(name, self.names)}")
+        return self._tables[name]
+
+    def stacked(self, name: str) -> "pd.DataFrame":
+        """The missions' tables of that name, end to end and on the mission clock."""
+        import pandas as pd
+
+        from speechprep.core.clock import on_clock
+
+        parts, early = [], False
+        for mission in self.plan.missions:
+            # Utterances that failed before the clock lack their corrections, and hold speech outside the mission.
+            if name != "utterances" or self.plan.makers(mission.name, "mission"):
+                jobs, tables = self.plan.makers(mission.name, name), self.plan.read(mission.name, name)
+                for job, part in zip(jobs, tables, strict=True):
+                    early = not on_mission_clock(job.stage)
+                    parts.append((on_clock(part, mission.start) if early else part).assign(mission=mission.name))
+        if not parts:
+            return make_table(catalogue().get(name, {"mission": "str"}))
+        whole = pd.concat(parts, ignore_index=True)
+        if early and "utterance_id" in whole:  # Those outside the mission have been dropped since.
+            return self.table("utterances")[["mission", "utterance_id"]].merge(whole)
+        return whole[["mission", *whole.columns.drop("mission")]]
+
+    @cached_property
+    def dictionary(self) -> "pd.DataFrame":
+        from speechprep.report.dictionary import data_dictionary
+
+        tables = {name: self.table(name) for name in self.names}
+        return data_dictionary(tables, catalogue(), self.plan.settings.zscore.features, self.further)
+
+    @cached_property
+    def report(self) -> "Report":
+        from speechprep.report.dictionary import WITH_FURTHER, further_in
+        from speechprep.report.page import Report
+        from speechprep.report.speech import DRAWN
+
+        drawn = {name: self.table(name) for name in self.names if name in DRAWN}
+        # A manifest's own column could pass for one of a stage that did not run.
+        for name in drawn.keys() & WITH_FURTHER:
+            drawn[name] = drawn[name].drop(columns=further_in(list(drawn[name]), self.further), errors="ignore")
+        return Report(drawn)
+
+    @cached_property
+    def methods(self) -> str:
+        from speechprep.report.methods import methods_text
+
+        return methods_text(self.report.tables, self.provenance, len(self.skipped))
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        """The hash of each file that was read."""
+        files = {self.source.name: self.source} if self.source and self.source.is_file() else {}
+        for mission in self.plan.missions:
+            if any(job.tables for job in self.plan.jobs_of[mission.name]):
+                files |= {f"{mission.name}/{name}": path for name, path in mission.files().items()}
+        return {name: self.plan.hashes.of(path) for name, path in files.items() if os.access(path, os.R_OK)}
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        plan, models = self.plan, dict[str, str]()
+        for stage in (stage for stage in plan.stages if stage.models):
+            models |= load(f"{stage.models}:model_revisions")(getattr(plan.settings, str(stage.settings)))
+        return provenance_record(
+            self.command,
+            self.inputs,
+            (name for stage in plan.stages for name in libraries_of(stage, plan.settings)),
+            missions=self.missions,
+            settings=plan.settings.model_dump(exclude={"cluster"}),
+            models=models,
+            stages=plan.fingerprints,
+            completed={stage.name: self._completed(stage) for stage in plan.stages},
+        )
+
+    def _completed(self, stage: Stage) -> int:
+        """The number of missions for which the stage gave its result, on every track."""
+        own = ([job for job in jobs if job.stage is stage] for jobs in self.plan.jobs_of.values())
+        return sum(bool(jobs) and all(stage.outputs[0] in (job.tables or ()) for job in jobs) for jobs in own)

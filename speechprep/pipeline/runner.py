@@ -1,0 +1,82 @@
+"""Run the stages that are not cached, and write the outputs."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from speechprep.core.errors import SpeechprepError, say
+from speechprep.core.study import Skipped
+from speechprep.pipeline.execution.jobs import fetch_models, job_tables
+from speechprep.pipeline.missions import corrections_folder
+from speechprep.pipeline.output.folder import OutputFolder
+from speechprep.pipeline.output.gathered import Gathered
+from speechprep.pipeline.output.products import products
+from speechprep.pipeline.output.results import Results
+from speechprep.pipeline.plan import Plan
+from speechprep.pipeline.uncorrected import remember_corrections
+
+
+def run_into_folder(
+    command: str,
+    source: Path | None,
+    folder: OutputFolder,
+    plan: Plan,
+    workers: int | None,
+    drop_missions: bool,
+    skipped: Sequence[Skipped] = (),
+) -> Results:
+    """Run the plan's stale stages and write the outputs. The caller holds the folder's lock."""
+    if not drop_missions:
+        folder.refuse_to_drop(list(plan.jobs_of))
+    try:
+        # `label` and `fit` take less time than a temporary server does to start, so they are flows only on a lab's.
+        run_jobs(plan, workers, as_flow=command == "run" or bool(os.environ.get("PREFECT_API_URL")))
+        run = Gathered(plan, command, source, skipped)
+        corrections = corrections_folder(folder.path, plan.settings.corrections)
+        notes = folder.write(command, plan, products(run), lambda: _notes(run), corrections)
+        remember_corrections(plan)
+    finally:
+        plan.remember()
+    return _told(run, notes)
+
+
+def run_in_memory(command: str, plan: Plan) -> Results:
+    """Run the stages one after another in this process, with no folder, cache or server."""
+    for stage in plan.stages:
+        fetch_models(stage, plan.settings)
+        for job in (job for job in plan.jobs if job.stage is stage and plan.can_run(job)):
+            try:
+                plan.take(job, job_tables(stage, plan.store, job.input_tables(), plan.arguments(job)))
+            except SpeechprepError as error:
+                plan.take(job, error)
+    return _told(run := Gathered(plan, command), _notes(run))
+
+
+def run_jobs(plan: Plan, workers: int | None, *, as_flow: bool) -> None:
+    """Run the plan's jobs that are not settled yet."""
+    if all(job.settled for job in plan.jobs):
+        return
+    from speechprep.pipeline.execution.scheduler import scheduling
+
+    with scheduling(plan, workers) as scheduler:
+        if as_flow:
+            scheduler.head_start()
+            from speechprep.pipeline.execution.flow import run_as_flow
+
+            run_as_flow(scheduler)
+        else:
+            scheduler.run()
+
+
+def _notes(run: Gathered) -> list[str]:
+    notes = []
+    for row in run.table("summary").itertuples():
+        unpooled = [f"it is kept out of pooled results: {row.not_pooled_because}."] if row.not_pooled_because else []
+        notes += [f"{row.mission}: {note}" for note in (*row.notes.splitlines(), *unpooled)]
+    return notes
+
+
+def _told(run: Gathered, notes: list[str]) -> Results:
+    for message in (*notes, *(f"{name} failed: {cause}" for name, cause in run.failures.items())):
+        say(message)
+    return Results(run)

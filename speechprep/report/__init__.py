@@ -1,0 +1,1 @@
+"""What people read of a run: the page, figures, the methods paragraph, the dictionary and a copy for sharing."""

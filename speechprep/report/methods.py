@@ -1,0 +1,107 @@
+"""A methods paragraph, from the settings, the versions and the counts of one run."""
+
+import math
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, StrictUndefined
+
+from speechprep.core.tables import UNRELIABLE
+from speechprep.report.speech import STILL_KEPT, Tables, table_of
+from speechprep.report.study import moved_tracks
+
+TEMPLATE = Path(__file__).with_name("methods.jinja")
+# fmt: off
+REFERENCES = {
+    "Baevski et al., 2020": "Baevski, A., Zhou, H., Mohamed, A., & Auli, M. (2020). wav2vec 2.0: A framework for "
+        "self-supervised learning of speech representations. arXiv:2006.11477.",
+    "Boersma, 2001": "Boersma, P. (2001). Praat, a system for doing phonetics by computer. Glot International, "
+        "5(9/10), 341-345.",
+    "Eyben et al., 2010": "Eyben, F., Wöllmer, M., & Schuller, B. (2010). openSMILE: The Munich versatile and fast "
+        "open-source audio feature extractor. Proceedings of ACM Multimedia, 1459-1462.",
+    "Knapp & Carter, 1976": "Knapp, C., & Carter, G. (1976). The generalized correlation method for estimation of time "
+        "delay. IEEE Transactions on Acoustics, Speech, and Signal Processing, 24(4), 320-327.",
+    "Levitan & Hirschberg, 2011": "Levitan, R., & Hirschberg, J. (2011). Measuring acoustic-prosodic entrainment with "
+        "respect to multiple levels and dimensions. Proceedings of Interspeech, 3081-3084.",
+    "Pyarelal et al., 2025": "Pyarelal, A., et al. (2025). MultiCAT: Multimodal communication annotations for teams. "
+        "Findings of NAACL 2025, 1077-1111.",
+    "Radford et al., 2022": "Radford, A., Kim, J. W., Xu, T., Brockman, G., McLeavey, C., & Sutskever, I. (2022). "
+        "Robust speech recognition via large-scale weak supervision. arXiv:2212.04356.",
+    "Soares et al., 2024": "Soares, P., Pyarelal, A., Krishnaswamy, M., Butler, E., & Barnard, K. (2024). "
+        "Probabilistic modeling of interpersonal coordination processes. Proceedings of ICML, PMLR 235, 45906-45921.",
+}
+# fmt: on
+
+
+def methods_text(tables: Tables, provenance: Mapping[str, Any], skipped: int = 0) -> str:
+    """The paragraph, and below it a list of the works that it cites. `skipped` counts the study's unused files."""
+    environment = Environment(undefined=StrictUndefined)
+    environment.filters |= {"of": _counted, "listed": _listed, "g": "{:g}".format}
+    counts = _counts(tables, provenance["settings"]["zscore"]["features"]) | {"skipped": skipped}
+    # A run of release 0.1.0 did not record how many missions completed a stage.
+    completed = dict.fromkeys(provenance["stages"], counts["missions"]) | provenance.get("completed", {})
+    text = environment.from_string(TEMPLATE.read_text("utf-8")).render(
+        **provenance["settings"],
+        command=provenance["command"],
+        stages={stage: missions for stage, missions in completed.items() if missions},
+        planned=completed,
+        versions=provenance["versions"],
+        models=provenance["models"],
+        n=counts,
+    )
+    paragraph = " ".join(text.split()).replace(" ,", ",").replace(" .", ".")
+    cited = [f"- {reference}\n" for key, reference in REFERENCES.items() if key in paragraph]
+    return f"{paragraph}\n\n{''.join(cited)}".strip() + "\n"
+
+
+def _counts(tables: Tables, features: Collection[str]) -> dict[str, Any]:
+    summary, reasons = tables["summary"], table_of(tables, "dropped", "reason")["reason"]
+    utterances = table_of(tables, "utterances", "pieces", "corrected", "callout_probability", "addressee_probability")
+    tracks = table_of(tables, "quality", "kind", "crosstalk_db")
+    marked = table_of(tables, "summary", UNRELIABLE)[UNRELIABLE].explode()
+    fits = table_of(tables, "summary", "mean_coordination", "ess_min", "rhat_max")
+    fitted = fits["mean_coordination"].notna()
+    ok, pooled = summary["status"] == "ok", summary["pooled"]
+    return {
+        "missions": len(summary),
+        "failed": (~ok).sum(),
+        "unpooled": (ok & ~pooled).sum(),
+        "pooled": pooled.sum(),
+        "tracks": (tracks["kind"] == "player").sum(),
+        "other_tracks": _tally(tracks.loc[tracks["kind"] != "player", "kind"]),
+        "several_tracks": tracks["mission"].duplicated().any(),
+        "moved": len(moved_tracks(tables)),
+        "crosstalk": tracks["crosstalk_db"].notna().any(),
+        "marked": marked[marked.isin(features)].value_counts().to_dict(),
+        "pieces": len(table_of(tables, "pieces")),
+        "utterances": len(utterances),
+        "merged": (utterances["pieces"] > 1).sum(),
+        "merged_pieces": int(utterances["pieces"].where(utterances["pieces"] > 1).sum()),
+        "corrected": utterances["corrected"].eq(True).sum(),
+        "corrected_missions": utterances.loc[utterances["corrected"].eq(True), "mission"].nunique(),
+        "dropped": _tally(reasons[~reasons.isin(STILL_KEPT)]),
+        "partly_dropped": _tally(reasons[reasons.isin(STILL_KEPT)]),
+        "coded": utterances["callout_probability"].notna().sum(),
+        "addressed": utterances["addressee_probability"].notna().sum(),
+        "links": len(table_of(tables, "links")),
+        "steps": len(table_of(tables, "series")),
+        "fitted": fitted.sum(),
+        "too_little": (ok & ~fitted).sum(),
+        "sampled": fits["ess_min"].lt(math.inf).any(),
+        "ess": fits["ess_min"].min(),
+        "rhat": fits["rhat_max"].max(),
+    }
+
+
+def _tally(values: pd.Series) -> str:
+    return "; ".join(f"{value}: {count:,}" for value, count in values.value_counts().items())
+
+
+def _counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))

@@ -1,0 +1,58 @@
+"""Write a copy of a run's results that can leave the lab."""
+
+import shutil
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from speechprep.io.names import report_script
+from speechprep.io.provenance import json_bytes
+from speechprep.io.spreadsheet import csv_bytes
+from speechprep.report.anonymous import KEEPABLE, anonymise, anonymous_report
+from speechprep.report.dictionary import FURTHER, Catalogue, data_dictionary
+from speechprep.report.methods import methods_text
+
+NO_AUDIO = "This copy is for sharing. It has no audio, no text and no names."
+
+
+def shared_files(
+    tables: Mapping[str, pd.DataFrame],
+    dictionary: pd.DataFrame,
+    provenance: Mapping[str, Any],
+    catalogue: Catalogue,
+    keep: Collection[str],
+) -> tuple[dict[str, bytes], bytes]:
+    """Returns the copy's files by name, and the key to its codes as CSV."""
+    further = dictionary[dictionary["meaning"] == FURTHER.meaning].groupby("table")["column"].agg(list).to_dict()
+    # Codes are numbered in the order in which their values are met.
+    tables = {name: tables[name] for name in sorted(tables, key=lambda name: (name != "summary", name != "quality"))}
+    skipped = len(tables.pop("skipped", ()))
+    copy = anonymise(tables, catalogue, provenance, further, keep)
+    report = anonymous_report(tables, catalogue, further, provenance["settings"]["zscore"]["features"], copy)
+    files = {}
+    for name, table in copy.tables.items():
+        for suffix in catalogue[name].formats:
+            files[f"{name}.{suffix}"] = csv_bytes(table) if suffix == "csv" else table.to_parquet(index=False)
+    kept = [name for name in keep if name in copy.tables.get("utterances", ()) and name not in KEEPABLE]
+    features = copy.provenance["settings"]["zscore"]["features"]
+    methods = methods_text(copy.tables, copy.provenance, skipped)
+    files |= {
+        "dictionary.csv": csv_bytes(data_dictionary(copy.tables, catalogue, features, kept)),
+        "provenance.json": json_bytes(copy.provenance),
+        "methods.md": methods.encode(),
+        "report.html": report.page(copy.provenance, methods, NO_AUDIO),
+        **{report_script(mission): report.script(mission) for mission in copy.provenance["missions"]},
+    }
+    return files, csv_bytes(copy.key)
+
+
+def write_copy(files: Mapping[str, bytes], out: Path) -> None:
+    try:
+        for name, content in files.items():
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            (out / name).write_bytes(content)
+    except BaseException:
+        shutil.rmtree(out, ignore_errors=True)  # so that half a copy is not taken for a whole one
+        raise

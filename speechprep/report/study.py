@@ -1,0 +1,89 @@
+"""What the report says of each mission in the study's table, and of the study as a whole."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from speechprep.core.tables import LOW_CONFIDENCE
+from speechprep.report.speech import Tables, table_of
+
+FAILED, UNPOOLED, DOUBTFUL = 3, 2, 1
+# From these values on, a track or a mission gets a flag.
+CLIPPED_PCT, NOISE_MARGIN_DB, CROSSTALK_DB, DROPOUT_SECONDS, DOUBTFUL_SHARE = 1, 15, -6, 1, 0.2
+QUALITY = ("speaker", "kind", "level_db", "noise_db", "clipped_pct", "dropout_seconds", "crosstalk_db")
+CLOCK = ("offset", "drift_ppm", "lost_seconds")
+
+
+def mission_rows(tables: Tables, speech: pd.DataFrame) -> list[dict[str, Any]]:
+    """Each row of the summary with its `players`, the `clocks` that were put in step, and its flags, gravest first."""
+    summary = tables["summary"]
+    summary = summary.assign(**{name: pd.to_numeric(summary[name], "coerce") for name in ("score", "mission_order")})
+    kept = speech[speech["reason"] == ""]
+    spoken = (kept["end"] - kept["start"]).groupby([kept["mission"], kept["speaker"]]).agg(["sum", "size"])
+    players, clocks, flags = defaultdict(list), defaultdict(list), defaultdict(list)
+    for (mission, speaker), seconds, count in spoken.itertuples():
+        players[mission].append({"speaker": speaker, "seconds": round(seconds, 2), "utterances": count})
+    for track in moved_tracks(tables).to_dict("records"):
+        clocks[track.pop("mission")].append(track)
+    for mission, level, name, why in (*_mission_flags(summary), *_track_flags(tables), *_text_flags(kept)):
+        flags[mission].append({"level": level, "name": name, "why": why})
+    return [
+        row | {"players": players[row["mission"]], "clocks": clocks[row["mission"]], "flags": flags[row["mission"]]}
+        for row in summary.astype("object").where(summary.notna(), None).to_dict("records")
+    ]
+
+
+def moved_tracks(tables: Tables) -> pd.DataFrame:
+    """The offset, drift and losses of each track that was put in step."""
+    tracks = table_of(tables, "quality", "speaker", *CLOCK)
+    return tracks[tracks[list(CLOCK)].fillna(0).any(axis=1)]
+
+
+def pooled_influence(tables: Tables) -> dict[str, float] | None:
+    """Over the missions that may be pooled, if they come from two teams or more. A mission with no team is its own."""
+    summary = tables["summary"].query("pooled")
+    rows = table_of(tables, "influence", "feature", "speaker", "influence", "drift", "utterances")
+    rows = rows[(rows["feature"] == "") & (rows["speaker"] == "")].merge(summary[["mission", "team"]])
+    team = rows["team"].astype("str").fillna("")
+    rows["team"] = ("team " + team).where(team != "", "mission " + rows["mission"])
+    if rows["team"].nunique() < 2:
+        return None
+    from speechprep.coordination.pooling import pool_influence
+
+    return pool_influence(rows) | {"teamless": int((team == "").sum())}
+
+
+def _mission_flags(summary: pd.DataFrame) -> Iterator[tuple[str, int, str, str]]:
+    texts = summary.reindex(columns=["problem", "not_pooled_because", "notes"]).astype("str").fillna("")
+    unfitted = summary.index[summary["mean_coordination"].isna()] if "mean_coordination" in summary else ()
+    for row in summary[["mission", "status", "pooled"]].join(texts).itertuples():
+        if row.status == "failed":
+            yield row.mission, FAILED, "failed", row.problem
+        if not row.pooled:
+            yield row.mission, UNPOOLED, "not pooled", row.not_pooled_because
+        if row.Index in unfitted and row.status != "failed":
+            yield row.mission, DOUBTFUL, "not fitted", "it has too little speech for the model."
+        for note in row.notes.splitlines():
+            yield row.mission, DOUBTFUL, "note", note
+
+
+def _track_flags(tables: Tables) -> Iterator[tuple[str, int, str, str]]:
+    for track in table_of(tables, "quality", *QUALITY).query("kind == 'player'").itertuples():
+        margin = track.level_db - track.noise_db
+        for name, applies, why in (
+            ("clipping", track.clipped_pct >= CLIPPED_PCT, f"{track.clipped_pct:.1f} % of its speech is clipped"),
+            ("noise", margin <= NOISE_MARGIN_DB, f"its speech is only {margin:.0f} dB above the noise"),
+            ("cross-talk", track.crosstalk_db >= CROSSTALK_DB, f"another voice is at {track.crosstalk_db:.0f} dB"),
+            ("dropouts", track.dropout_seconds >= DROPOUT_SECONDS, f"it loses {track.dropout_seconds:.1f} s"),
+        ):
+            if applies:
+                yield track.mission, DOUBTFUL, name, f"on the track of {track.speaker}, {why}."
+
+
+def _text_flags(kept: pd.DataFrame) -> Iterator[tuple[str, int, str, str]]:
+    if "confidence" in kept:
+        shares = (kept["confidence"] < LOW_CONFIDENCE).groupby(kept["mission"]).mean()
+        for mission, share in shares[shares >= DOUBTFUL_SHARE].items():
+            yield mission, DOUBTFUL, "text", f"{100 * share:.0f} % of its utterances have a low confidence."

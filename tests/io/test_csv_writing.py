@@ -1,0 +1,46 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from speechprep.io.spreadsheet import csv_bytes, read_table
+
+
+def test_lists_are_joined_and_missing_values_are_empty():
+    table = pd.DataFrame(
+        {
+            "labels": [["Move", "Plan"], [], np.array(["Plan"])],
+            "pitch": [-0.5, np.nan, 2.0],
+            "count": pd.array([1, None, -3], dtype="Int64"),
+            "text": ["a, b", None, "é"],
+        }
+    )
+    assert (
+        csv_bytes(table).decode()
+        == '\ufefflabels,pitch,count,text\r\nMove;Plan,-0.5,1,"a, b"\r\n,,,\r\nPlan,2.0,-3,é\r\n'
+    )
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-2+3", "- yes", "@SUM(A1)", "\t=1"])
+def test_a_formula_stays_text(text):
+    assert csv_bytes(pd.DataFrame({"text": [text]})).decode("utf-8-sig") == f"text\r\n'{text}\r\n"
+
+
+def test_pandas_reads_the_same_table():
+    table = pd.DataFrame({"mission": ["一", "b"], "z": [-1 / 3, 1e-12], "text": ['say "hi"\nnow', "a;b"]})
+    pd.testing.assert_frame_equal(pd.read_csv(io.BytesIO(csv_bytes(table))), table)
+
+
+def test_an_empty_table_keeps_its_header():
+    assert csv_bytes(pd.DataFrame(columns=["a", "b"])).decode("utf-8-sig") == "a,b\r\n"
+
+
+@given(texts=st.lists(st.text("'=+-@\t\r\n\",; 1.aé\u2028", max_size=6), max_size=20))
+@example(texts=["'=1", "''=1", "-1", "'-1", "''-1", "'", "'cause", " a ", "NA", "007"])
+def test_any_text_comes_back_unchanged(tmp_path_factory, texts):
+    path = tmp_path_factory.getbasetemp() / "round_trip.csv"
+    path.write_bytes(csv_bytes(pd.DataFrame({"row": range(len(texts)), "text": texts})))
+    assert read_table(path, ["row", "text"])["text"].tolist() == texts
