@@ -1,0 +1,13 @@
+from .api import Results as Results
+from .api import evaluate as evaluate
+from .api import fit as fit
+from .api import label as label
+from .api import load as load
+from .api import run as run
+from .api import share as share
+from .api import simulate as simulate
+from .api import status as status
+from .api import store as store
+from .api import train as train
+from .core.errors import DataError as DataError
+from .core.errors import SpeechprepError as SpeechprepError
