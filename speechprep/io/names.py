@@ -19,7 +19,7 @@ def read_names(cells: "pd.Series", path: Path) -> "pd.Series":
     """A column of `read_table`, in which names that fold alike all take their most frequent spelling."""
     names = cells.map(lambda name: " ".join(unicodedata.normalize("NFC", name).split()))
     if (empty := names == "").any():
-        raise DataError(f"line {empty.idxmax()}: {cells.name} is empty. Fill it in on every row.", path)
+        raise DataError(f"{cells.index.name} {empty.idxmax()}: {cells.name} is empty. Fill it in on every row.", path)
     spellings: dict[str, str] = {}
     for name, _ in Counter(sorted(names)).most_common():
         spellings.setdefault(folded(name), name)

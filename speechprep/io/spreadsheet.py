@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from datetime import timedelta
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from speechprep.core.errors import DataError
+from speechprep.core.errors import DataError, did_you_mean
 from speechprep.io.textfile import read_text
 from speechprep.io.workbook import read_sheet
 
@@ -22,6 +23,9 @@ MAX_TITLE_LINES = 50
 DELIMITERS = ",;\t"
 PROSE = "text"
 OTHER_WORKBOOKS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
+
+# Stands for the file in errors about a table that was passed in memory.
+IN_MEMORY = Path("DataFrame")
 
 Rows = dict[int, list[str]]
 
@@ -70,6 +74,28 @@ def read_table(
                     raise DataError(f"line {doubt.line}: {name} {doubt.cause}", path)
             columns[name] = [unescape(cells[position]) if position < len(cells) else "" for cells in rows.values()]
     return pd.DataFrame(columns, index=pd.Index(list(rows), dtype="int64", name="line"), dtype="str")
+
+
+def frame_cells(table: pd.DataFrame, required: Collection[str], optional: Collection[str] = ()) -> pd.DataFrame:
+    """Return a DataFrame's cells as text, as `read_table` gives a file's. Rows keep unique labels."""
+    table = table.set_axis([column_name(str(name)) for name in table.columns], axis=1)
+    for name in (name for name in required if name not in table):
+        raise DataError(f"has no column {name}. {did_you_mean(name, table)}", IN_MEMORY)
+    table = table.loc[:, table.columns.isin([*required, *optional])]
+    for name in table.columns[table.columns.duplicated()]:
+        raise DataError(f"has the column '{name}' twice. Rename or remove one.", IN_MEMORY)
+    labels = pd.Index(list(map(str, table.index)))
+    cells = {name: [_as_typed(value, name in ("start", "end")) for value in table[name].tolist()] for name in table}
+    return pd.DataFrame(cells, labels if labels.is_unique else None, dtype="str").rename_axis("row")
+
+
+def _as_typed(value: object, is_time: bool) -> str:
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, timedelta):
+        value = value / timedelta(seconds=1)
+    # With a decimal point in every time, none can be mistaken for one with a thousands separator.
+    return str(value + 0.0 if is_time and type(value) in (int, float) else value)
 
 
 def _possible_headers(lines: list[str], path: Path) -> Iterator[_Header]:

@@ -15,7 +15,7 @@ CLOCK = re.compile(r"\d{1,4}(?::[0-5]\d){1,2}(?:[.,]\d+)?")
 GROUPED = re.compile(rf"{SIGN}?[1-9]\d{{0,2}}[.,]\d{{3}}")
 HUNDREDS = re.compile(rf"{SIGN}?[1-9]\d\d")
 
-Cell = tuple[int, str, str]
+Cell = tuple[str, str, str]  # its line or row, its column and its text
 
 
 def read_seconds(times: pd.DataFrame, path: Path, *, signed: bool = False, optional: bool = False) -> pd.DataFrame:
@@ -23,7 +23,7 @@ def read_seconds(times: pd.DataFrame, path: Path, *, signed: bool = False, optio
 
     `signed` allows negative times. With `optional`, an empty cell gives NaN.
     """
-    cells = [(line, column, value.strip()) for (line, column), value in times.stack().items()]
+    cells = [(f"{times.index.name} {row}", column, text.strip()) for (row, column), text in times.stack().items()]
     cells = [cell for cell in cells if cell[2] or not optional]
     for cell in cells:
         size = _split_sign(cell[2])[1] if signed else cell[2]
@@ -41,7 +41,7 @@ def _check_decimal_marks(cells: list[Cell], path: Path) -> None:
         rare, usual = sorted((points, commas), key=len)
         line, _, value = usual[0]
         fix = "Use one decimal mark throughout, and no thousands separator."
-        raise _error(rare[0], f"has another mark than {value!r} on line {line}. {fix}", path)
+        raise _error(rare[0], f"has another mark than {value!r} on {line}. {fix}", path)
     # Beside whole numbers such as 998, and with no sure decimal in the file, 1,002 may well mean 1002.
     marked = points or commas
     all_grouped = marked and all(GROUPED.fullmatch(value) for *_, value in marked)
@@ -66,4 +66,4 @@ def _seconds(value: str) -> float:
 
 def _error(cell: Cell, cause: str, path: Path) -> DataError:
     line, column, value = cell
-    return DataError(f"line {line}: {column} {value[:50]!r} {cause}", path)
+    return DataError(f"{line}: {column} {value[:50]!r} {cause}", path)

@@ -15,7 +15,7 @@ from speechprep.io.layouts.listing import LOG_SUFFIX
 from speechprep.io.logs import MissionLog, read_log_speech
 from speechprep.io.names import read_names
 from speechprep.io.speaker_tiers import read_speaker_tiers
-from speechprep.io.spreadsheet import read_table
+from speechprep.io.spreadsheet import IN_MEMORY, frame_cells, read_table
 from speechprep.io.times import read_seconds
 
 Tables = dict[str, pd.DataFrame]
@@ -27,12 +27,16 @@ PLAUSIBLE_LENGTH = (0.01, 60)
 MIN_ROWS_TO_JUDGE = 5
 
 
-def read_transcript(path: Path) -> dict[str, Tables]:
-    """Each mission's `utterances`, `dropped` and `mission`. Where the file names no mission, its stem does."""
+def read_transcript(source: Path | pd.DataFrame) -> dict[str, Tables]:
+    """Return the tables `utterances`, `dropped` and `mission` of each mission in a transcript.
+
+    If a transcript has no `mission` column, its file name is the mission's name. A DataFrame's is then "mission".
+    """
+    path = Path("mission") if isinstance(source, pd.DataFrame) else source
     if path.suffix.lower() == LOG_SUFFIX:
         log, rows = _log_rows(path)
         return {log["trial"] or path.stem: _log_tables(log, rows)}
-    rows = _tier_rows(path) if path.suffix.lower() in SUFFIXES else table_rows(path)
+    rows = _tier_rows(path) if path.suffix.lower() in SUFFIXES else table_rows(source)
     # Nothing says when such a mission began, so its length counts from the first utterance.
     return {
         name or path.stem: _tables(part, make_table(DROPPED), first=part["start"].min())
@@ -51,7 +55,7 @@ def read_texts(path: Path) -> dict[str | None, pd.DataFrame]:
     elif path.suffix.lower() in SUFFIXES:
         rows = _tier_rows(path)
     else:
-        rows = _cells(path, ("speaker", "text"), ("start",))
+        rows = _with_names(read_table(path, ("speaker", "text"), ("mission", "start")), path)
         starts = pd.Series(dtype="float64")
         with suppress(DataError, KeyError):
             starts = read_seconds(rows[["start"]], path, signed=True)["start"]
@@ -70,8 +74,7 @@ def _by_mission(rows: pd.DataFrame) -> dict[str | None, pd.DataFrame]:
     return {str(name) or None: part for name, part in rows.groupby("mission")}
 
 
-def _cells(path: Path, required: tuple[str, ...], optional: tuple[str, ...]) -> pd.DataFrame:
-    cells = read_table(path, required, ("mission", *optional))
+def _with_names(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     if cells.empty:
         raise DataError("has a header but no utterances.", path)
     return cells.map(str.strip).assign(
@@ -80,8 +83,9 @@ def _cells(path: Path, required: tuple[str, ...], optional: tuple[str, ...]) -> 
     )
 
 
-def table_rows(path: Path, optional: tuple[str, ...] = PLAYER_FACTS) -> pd.DataFrame:
-    cells = _cells(path, tuple(SPEECH), optional)
+def table_rows(source: Path | pd.DataFrame, optional: tuple[str, ...] = PLAYER_FACTS) -> pd.DataFrame:
+    read, path = (frame_cells, IN_MEMORY) if isinstance(source, pd.DataFrame) else (read_table, source)
+    cells = _with_names(read(source, tuple(SPEECH), ("mission", *optional)), path)
     rows = cells.assign(**read_seconds(cells[["start", "end"]], path))
     _check_lengths(rows["end"] - rows["start"], cells, path)
     return rows
@@ -89,7 +93,8 @@ def table_rows(path: Path, optional: tuple[str, ...] = PLAYER_FACTS) -> pd.DataF
 
 def _check_lengths(lengths: pd.Series, cells: pd.DataFrame, path: Path) -> None:
     def error(line: int, cause: str) -> DataError:
-        return DataError(f"line {line}: from {cells.at[line, 'start']!r} to {cells.at[line, 'end']!r} {cause}", path)
+        start, end = cells.loc[line, ["start", "end"]]
+        return DataError(f"{cells.index.name} {line}: from {start!r} to {end!r} {cause}", path)
 
     if (backwards := lengths < 0).any():
         raise error(backwards.idxmax(), "runs backwards. The end must be a time, not before the start.")

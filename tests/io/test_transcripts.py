@@ -122,6 +122,65 @@ def test_every_format_gives_the_same_tables(tmp_path, suffix):
     assert rows_of(read_texts(path)[None], ("speaker", "text")) == [("007", "NA"), ("b", 'a "b"\n日本')]
 
 
+def words():
+    rows = [
+        ("b", 100, 101.125, " hello "),
+        ("007", 102, 109.001, None),
+        ("B", 103, 104.125, "NA"),
+        ("b", 105, 105.001, ""),
+    ]
+    return pd.DataFrame(rows, columns=["speaker", "start", "end", "text"])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        words(),
+        words().assign(confidence=0.5, flags=[[], ["loop"], [], []], pitch=float("nan")),
+        words().set_axis([3, 3, 0, 0]),
+        words().set_index(["speaker", "start"], drop=False),
+        words().astype({"speaker": "category", "text": "category"}),
+        words().convert_dtypes(),
+        words().astype("object").rename(columns=str.title),
+        words().assign(**{side: pd.to_timedelta(words()[side], unit="s") for side in ("start", "end")}),
+        words().assign(start=["1:40", "1:42", "1:43", "1:45"]),
+    ],
+)
+def test_a_dataframe_is_read_like_a_file_and_left_unchanged(table):
+    before = table.copy()
+    expected = [
+        ("b_00100000", "b", 100, 101.125, "hello", []),
+        ("b_00103000", "b", 103, 104.125, "NA", []),
+        ("b_00105000", "b", 105, 105.001, "", []),
+        ("007_00102000", "007", 102, 109.001, "", []),
+    ]
+    found = read_transcript(table)["mission"]["utterances"]
+    pd.testing.assert_frame_equal(found, make_table(UTTERANCES, expected), check_exact=True)
+    pd.testing.assert_frame_equal(table, before)
+
+
+def test_a_dataframe_may_name_its_missions():
+    missions = read_transcript(words().assign(mission=[1, 2, 2, 2]))
+    assert {name: len(tables["utterances"]) for name, tables in missions.items()} == {"1": 1, "2": 3}
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (words().rename(columns={"text": "texts"}), "has no column text. Did you mean 'texts'?"),
+        (words().assign(Text="x"), "has the column 'text' twice"),
+        (words()[:0], "has a header but no utterances"),
+        (words().assign(speaker=["a", None, "a", "a"]).set_axis(list("wxyz")), "row x: speaker is empty"),
+        (words().assign(start=[1, 2, None, 4]), "row 2: start '' is not a time"),
+        (words().assign(start=-1), "row 0: start '-1.0' is not a time"),
+        (words().assign(end=101), "row 1: from '102.0' to '101.0' runs backwards"),
+    ],
+)
+def test_a_bad_dataframe_is_refused_with_its_row(table, message):
+    with pytest.raises(DataError, match=f"DataFrame: {re.escape(message)}"):
+        read_transcript(table)
+
+
 def test_roles_and_call_signs_stay_on_the_utterances(read):
     table = read("a;1;2;x; medic;Red", "b;3;4;y", header="speaker;start;end;text;Role;callsign")["talk"]
     assert rows_of(table, ("role", "callsign")) == [("medic", "Red"), ("", "")]
