@@ -6,7 +6,7 @@ from pathlib import Path
 
 from speechprep.core.errors import SpeechprepError, say
 from speechprep.core.study import Skipped
-from speechprep.pipeline.execution.jobs import fetch_models, job_tables
+from speechprep.pipeline.execution.jobs import fetch_models, job_tables, run_jobs
 from speechprep.pipeline.missions import corrections_folder
 from speechprep.pipeline.output.folder import OutputFolder
 from speechprep.pipeline.output.gathered import Gathered
@@ -50,22 +50,6 @@ def run_in_memory(command: str, plan: Plan) -> Results:
             except SpeechprepError as error:
                 plan.take(job, error)
     return _told(run := Gathered(plan, command), _notes(run))
-
-
-def run_jobs(plan: Plan, workers: int | None, *, as_flow: bool) -> None:
-    """Run the plan's jobs that are not settled yet."""
-    if all(job.settled for job in plan.jobs):
-        return
-    from speechprep.pipeline.execution.scheduler import scheduling
-
-    with scheduling(plan, workers) as scheduler:
-        if as_flow:
-            scheduler.head_start()
-            from speechprep.pipeline.execution.flow import run_as_flow
-
-            run_as_flow(scheduler)
-        else:
-            scheduler.run()
 
 
 def _notes(run: Gathered) -> list[str]:

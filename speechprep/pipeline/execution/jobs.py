@@ -11,6 +11,7 @@ from speechprep.config import Settings
 from speechprep.core.audio import Source
 from speechprep.core.errors import SpeechprepError, say
 from speechprep.pipeline.fingerprints import software
+from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.stages import Stage, load
 from speechprep.pipeline.store import Store, write_atomically
 
@@ -33,6 +34,22 @@ class Request:
     @property
     def track(self) -> Source | None:
         return self.arguments.get("track")
+
+
+def run_jobs(plan: Plan, workers: int | None, *, as_flow: bool) -> None:
+    """Run the plan's jobs that are not settled yet."""
+    if all(job.settled for job in plan.jobs):
+        return
+    from speechprep.pipeline.execution.scheduler import scheduling
+
+    with scheduling(plan, workers) as scheduler:
+        if as_flow:
+            scheduler.head_start()
+            from speechprep.pipeline.execution.flow import run_as_flow
+
+            run_as_flow(scheduler)
+        else:
+            scheduler.run()
 
 
 def run_job(request: Request) -> Outcome:
