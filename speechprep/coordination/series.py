@@ -100,6 +100,8 @@ def _features(utterances: pd.DataFrame, settings: ZscoreSettings) -> list[str]:
             raise DataError(f"zscore.features names {name}, which the utterances do not have.")
         if not pd.api.types.is_numeric_dtype(utterances[name]):
             raise DataError(f"zscore.features names {name}, which is not a number.")
+        if name == "step" or name.endswith("_z"):  # the series' own columns
+            raise DataError(f"a feature cannot be called {name}. Rename its column.")
     return list(dict.fromkeys(settings.features))
 
 
