@@ -17,7 +17,7 @@ SCORE = 740
 # Each runs in a new process, so that imports count, and leaves the final score in `score`.
 READERS = {
     "read_log": """
-from speechprep.ingest.logs import read_log
+from speechprep.io.logs import read_log
 score = read_log(path)["score"]
 """,
     "json.loads": """

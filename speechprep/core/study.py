@@ -1,4 +1,4 @@
-"""What is known of a study before any audio is decoded: its missions, their players and what was passed over."""
+"""What is known of a study before any audio is decoded: its missions, their players and the skipped files."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-# Calls a reader on a file, or gives what it returned last time if the file has not changed.
+# Calls a reader on a file, with a cache: if the file is unchanged, it returns the reader's last result.
 Recall = Callable[[Callable[[Path], Any], Path], Any]
 # What a manifest or a log can say of a mission, and of a player.
 MISSION_FACTS = ("team", "condition", "mission_order", "score")
 PLAYER_FACTS = ("role", "callsign")
-MAX_HOURS = 24  # of one file
+# The limit on a recording's or a mission's length.
+MAX_HOURS = 24
+MAX_SECONDS = MAX_HOURS * 3600
 
 
 @dataclass
@@ -31,7 +33,7 @@ class Player:
 
 @dataclass
 class Recording:
-    """One mission. `start` and `end` are seconds of the recording."""
+    """A mission as its layout on disk describes it. `start` and `end` are seconds of the recording."""
 
     name: str
     players: dict[str, Player] = field(default_factory=dict)
@@ -41,7 +43,7 @@ class Recording:
     log: Path | None = None
     notes: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # each keeps it out of pooled results
-    problem: DataError | None = None  # why it cannot be run as it lies
+    problem: DataError | None = None  # why it cannot be run
 
 
 class Skipped(NamedTuple):
@@ -60,12 +62,14 @@ PARTICIPANT_ID = re.compile(r"\D*0*[1-9]\d{2,}")
 
 @dataclass
 class Mission:
+    """A mission as the pipeline plans it, from recordings or from given tables."""
+
     name: str
     tracks: dict[str, Source] = field(default_factory=dict)
     listeners: dict[str, Source] = field(default_factory=dict)  # tracks that only explain cross-talk
     given: dict[str, str] = field(default_factory=dict)  # tables in the store, by name
     facts: dict[str, Any] = field(default_factory=dict)  # what stages can ask for
-    # What only travels to the outputs, so that a changed score reruns nothing.
+    # Facts that only the outputs use, so that a changed score reruns nothing.
     about: dict[str, Any] = field(default_factory=dict)
     about_speakers: dict[str, dict[str, str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -79,7 +83,7 @@ class Mission:
         return self.facts["setup"]["start"] if "setup" in self.facts else 0.0
 
     def files(self) -> dict[str, Path]:
-        """Its inputs, by names that show no folder."""
+        """Return the mission's input files, by names that reveal no folder."""
         paths = [part.path for track in (self.tracks | self.listeners).values() for part in track.parts]
         files: dict[str, Path] = {}
         for number, path in enumerate(dict.fromkeys(filter(None, [*paths, self.log])), 1):
@@ -89,8 +93,9 @@ class Mission:
 
 
 def zscore_pool(mission: Mission, missions: Sequence[Mission], settings: ZscoreSettings) -> list[str]:
-    """The missions that its z-scores draw on. A name such as `medic` or `Player1` is another person in another team.
+    """Return the names of the missions over which this mission's features are z-scored.
 
+    A name such as `medic` or `Player1` is another person in another team.
     Raises `SpeechprepError` if the mission has no team, and shares such a name with another.
     """
     if settings.scope != "speaker":
@@ -103,15 +108,12 @@ def zscore_pool(mission: Mission, missions: Sequence[Mission], settings: ZscoreS
                 f"{other.name}, as {mission.name} has no team. Fill in the column team of the dataset, or of a "
                 "manifest, which `speechprep status INPUT --save-manifest FILE` writes. Or set zscore.scope=mission."
             )
-    return [
-        other.name
-        for other in usable
-        if other.about.get("team") == team and (not mission.speakers or mission.speakers & other.speakers)
-    ]
+    same_team = [other for other in usable if other.about.get("team") == team]
+    return [other.name for other in same_team if not mission.speakers or mission.speakers & other.speakers]
 
 
 def mission_of(name: str, tables: Mapping[str, "pd.DataFrame"], columns: Mapping[str, str]) -> Mission:
-    """The mission that a transcript's or a dataset's tables describe. `columns` says where each fact is."""
+    """Return the mission that a transcript's or a dataset's tables describe. `columns` maps each fact to its column."""
     row = tables["mission"].dropna(axis=1).to_dict("records") or [{}]
     about = {fact: row[0][column] for fact, column in columns.items() if row[0].get(column, "") != ""}
     return Mission(name, about=about, speakers=frozenset(tables["utterances"]["speaker"]))

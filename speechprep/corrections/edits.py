@@ -1,4 +1,4 @@
-"""Lay people's edits over the machine's utterances."""
+"""Apply people's edits to the machine's utterances."""
 
 from collections.abc import Iterator
 from itertools import count, pairwise
@@ -7,15 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from speechprep.core.errors import DataError
 from speechprep.core.tables import DELETED, REPLACED, utterance_id
 from speechprep.corrections.old_ids import NEAR, Row, with_current_ids
 from speechprep.corrections.reading import Corrections
-from speechprep.io.annotations import spoken_text
+from speechprep.io.tiers import spoken_text
 
 # Half a frame. ELAN and spreadsheets round times by less than this.
 SAME_TIME = 0.005
+# The flags that no longer hold once a text is corrected.
 TEXT_FLAGS = ("no_text", "low_confidence", "loop", "other_language")
+
+# By utterance id, the seconds that the utterance shares with each edit, by the edit's number.
+Overlaps = dict[str, dict[int, float]]
 
 
 class Overlay(NamedTuple):
@@ -28,7 +31,10 @@ class Overlay(NamedTuple):
 
 
 def lay_over(utterances: pd.DataFrame, corrections: Corrections) -> Overlay:
-    """An edit takes over the id of the utterance that it stands for, and all else about it that it does not change."""
+    """Return the utterances after the edits, the removed ones, the typed labels, the reviewed ids and notes.
+
+    An edit keeps the id of the utterance that it stands for, and every value that it does not change.
+    """
     machine: dict[str, Row] = {row["utterance_id"]: {**row, "moved": False} for row in utterances.to_dict("records")}
     current, notes = with_current_ids(corrections, utterances)
     edits = list(_completed(corrections._replace(edits=current), machine))
@@ -54,15 +60,13 @@ def lay_over(utterances: pd.DataFrame, corrections: Corrections) -> Overlay:
     for name in (name for name in machine if name not in superseded):
         for number, shared in overlap[name].items():
             if (edit := edits[number]).delete and number not in origins and shared > NEAR:
-                raise DataError(
-                    f"{edit.place} deletes only a part of {name}. Delete it, or move its times.", corrections.path
-                )
+                raise corrections.error(f"{edit.place} deletes only a part of {name}. Delete it, or move its times.")
     _check_overlaps(result.utterances, places, corrections)
     return result
 
 
 def _completed(corrections: Corrections, machine: dict[str, Row]) -> Iterator[Any]:
-    """Each edit with both times and, on a tier, without the marks that are no text."""
+    """Yield each edit with both of its times filled in. A tier's marks of silence and speech are not taken for text."""
     like_marks = [row for row in machine.values() if spoken_text(row["text"]) != row["text"]]
     for edit in corrections.edits:
         # Someone may really have said only "n".
@@ -73,7 +77,7 @@ def _completed(corrections: Corrections, machine: dict[str, Row]) -> Iterator[An
         known = machine.get(edit.utterance_id, {})
         times = {side: known[side] if (t := getattr(edit, side)) is None else round(t, 6) for side in ("start", "end")}
         if times["end"] <= times["start"]:
-            raise DataError(f"{edit.place}: the end must be later than the start.", corrections.path)
+            raise corrections.error(f"{edit.place}: the end must be later than the start.")
         yield edit._replace(**times)
 
 
@@ -81,12 +85,10 @@ def _same_span(edit: Any, row: Row) -> bool:
     return edit.speaker == row["speaker"] and max(abs(edit.start - row["start"]), abs(edit.end - row["end"])) <= NEAR
 
 
-def _overlaps(edits: list[Any], machine: dict[str, Row]) -> dict[str, dict[int, float]]:
-    """For each utterance, the seconds that it shares with each edit of its speaker."""
-    speakers, starts, ends = (
-        np.array([getattr(edit, part) for edit in edits], kind)
-        for part, kind in (("speaker", str), ("start", float), ("end", float))
-    )
+def _overlaps(edits: list[Any], machine: dict[str, Row]) -> Overlaps:
+    """Return, for each utterance, the seconds that it shares with each edit of its speaker."""
+    speakers = np.array([edit.speaker for edit in edits], str)
+    starts, ends = np.array([edit.start for edit in edits], float), np.array([edit.end for edit in edits], float)
     overlap = {}
     for name, row in machine.items():
         shared = np.minimum(ends, row["end"]) - np.maximum(starts, row["start"])
@@ -94,10 +96,8 @@ def _overlaps(edits: list[Any], machine: dict[str, Row]) -> dict[str, dict[int, 
     return overlap
 
 
-def _superseded(
-    edits: list[Any], machine: dict[str, Row], overlap: dict[str, dict[int, float]], corrections: Corrections
-) -> set[str]:
-    """Those that a tier replaces, that a row names, or that rows mostly cover, as after a change of model."""
+def _superseded(edits: list[Any], machine: dict[str, Row], overlap: Overlaps, corrections: Corrections) -> set[str]:
+    """Return the ids of the utterances that a tier replaces, that a row names, or that rows mostly cover."""
     names = {edit.utterance_id for edit in edits} & set(machine)
     for name, row in machine.items():
         if row["speaker"] in corrections.tiers:
@@ -111,10 +111,8 @@ def _superseded(
     return names
 
 
-def _origins(
-    edits: list[Any], machine: dict[str, Row], overlap: dict[str, dict[int, float]], superseded: set[str]
-) -> dict[int, str]:
-    """The utterance that each edit stands for: the one that it names, or starts with, or overlaps most."""
+def _origins(edits: list[Any], machine: dict[str, Row], overlap: Overlaps, superseded: set[str]) -> dict[int, str]:
+    """Return the id that each edit stands for: that of the utterance which it names, starts with, or overlaps most."""
     pairs = {(number, name) for name in superseded for number in overlap[name]}
     for number, edit in enumerate(edits):
         if edit.utterance_id in machine and machine[edit.utterance_id]["speaker"] == edit.speaker:
@@ -142,6 +140,7 @@ def _unused_id(edit: Any, taken: set[str]) -> str:
 
 
 def _edited(origin: Row | None, edit: Any) -> Row:
+    """Return an utterance with the edit's times and text, or a new utterance if there is no `origin`."""
     row = origin or {"speaker": edit.speaker, "start": np.nan, "end": np.nan, "text": None, "flags": []}
     times = {side: time for side in ("start", "end") if not abs((time := getattr(edit, side)) - row[side]) < SAME_TIME}
     # The machine has already transcribed an interval whose boundaries are its own.
@@ -153,6 +152,7 @@ def _edited(origin: Row | None, edit: Any) -> Row:
 
 
 def _check_overlaps(rows: list[Row], places: dict[str, str], corrections: Corrections) -> None:
+    """Refuse two utterances of one speaker that overlap. A slight overlap is mended in place."""
     for first, second in pairwise(sorted(rows, key=lambda row: (row["speaker"], row["start"]))):
         if first["speaker"] == second["speaker"] and first["end"] > second["start"]:
             if first["end"] - second["start"] <= 2 * SAME_TIME and (first["moved"] or second["moved"]):
@@ -166,7 +166,5 @@ def _check_overlaps(rows: list[Row], places: dict[str, str], corrections: Correc
                     row.update(edge, moved=True, corrected=True)
                     continue
             one, other = (places.get(row["utterance_id"], row["utterance_id"]) for row in (first, second))
-            raise DataError(
-                f"{one} and {other} overlap, and both are by {first['speaker']}. Move a boundary, or delete one.",
-                corrections.path,
-            )
+            cause = f"{one} and {other} overlap, and both are by {first['speaker']}. Move a boundary, or delete one."
+            raise corrections.error(cause)

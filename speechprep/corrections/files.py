@@ -9,6 +9,7 @@ from speechprep.io.names import SUFFIXES, file_name, folded, is_leftover
 
 
 def find_corrections(folder: Path, missions: Collection[str]) -> tuple[dict[str, list[Path]], list[Skipped]]:
+    """Return the files that are named after each mission, and the files that will not be applied."""
     exact = {file_name(mission): mission for mission in missions}
     loose = {folded(name): mission for name, mission in exact.items()}
     files, skipped = defaultdict(list), []

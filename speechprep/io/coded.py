@@ -9,10 +9,12 @@ import pandas as pd
 from speechprep.core.errors import DataError, did_you_mean
 from speechprep.core.study import PLAYER_FACTS
 from speechprep.core.tables import EVERYONE
+from speechprep.io.cells import read_names, refuse
 from speechprep.io.dataset import NAME
 from speechprep.io.multicat import CODES, is_database, read_multicat
-from speechprep.io.names import folded, read_names
+from speechprep.io.names import folded
 from speechprep.io.spreadsheet import read_table
+from speechprep.io.textfile import reads_file
 from speechprep.io.transcripts import table_rows
 
 NOT_CODED = ("-", "n/a", "#n/a", "nan")
@@ -25,68 +27,62 @@ NOTATIONS = {
 
 
 def holds_utterances(path: Path) -> bool:
-    """As against a dataset, which has one row per mission."""
+    """Tell whether a file has a row per utterance. A dataset has a row per mission."""
     return is_database(path) or set(read_table(path, (), (NAME, "speaker", "text"))) == {"speaker", "text"}
 
 
+@reads_file
 def read_coded(path: Path) -> pd.DataFrame:
-    """All missions' rows in spoken order, with every column of `CODES`. An empty cell is ''."""
+    """Return all missions' utterances in spoken order, with every column of `CODES`. An empty cell is ''."""
     if is_database(path):
         return read_multicat(path)
     rows = table_rows(path, (*PLAYER_FACTS, "team", "score", "labels", *CODES))
     if not rows.columns.intersection(["labels", *CODES]).size:
-        raise DataError(f"has no codes. Give it one or more of the columns labels, {', '.join(CODES)}.", path)
+        raise DataError(f"has no codes. Give it one or more of the columns labels, {', '.join(CODES)}.")
     rows["mission"] = rows["mission"].replace("", path.stem)
-    rows["team"] = read_names(rows["team"], path) if "team" in rows else rows["mission"]
+    rows["team"] = read_names(rows["team"]) if "team" in rows else rows["mission"]
     rows = rows.assign(**{name: "" for name in (*PLAYER_FACTS, "score", *CODES) if name not in rows})
     rows[list(CODES)] = rows[list(CODES)].map(folded).replace(list(NOT_CODED), "")
-    _check_notation(rows, path)
-    rows = rows.assign(
-        checkback_score=rows["checkback_score"].str[:1], addressee=_addressees(rows, path), score=_scores(rows, path)
-    )
+    _check_notation(rows)
+    rows["checkback_score"] = rows["checkback_score"].str[:1]
+    rows = rows.assign(addressee=_addressees(rows), score=_scores(rows))
     return rows.sort_values(["mission", "start", "end", "speaker", "text"], ignore_index=True)
 
 
-def _check_notation(rows: pd.DataFrame, path: Path) -> None:
+def _check_notation(rows: pd.DataFrame) -> None:
     for column, (pattern, example) in NOTATIONS.items():
         for line, cell in rows[column].items():
             if not re.fullmatch(pattern, cell):
-                raise DataError(f"line {line}: {column} is {cell[:40]!r}. Write {example}.", path)
+                raise DataError(f"line {line}: {column} is {cell[:40]!r}. Write {example}.")
     acts = rows["dialog_acts"]
-    if (wrong := acts.str.contains("[;,]")).any():
-        raise DataError(f"line {wrong.idxmax()}: put | between dialog acts, and where the text parts.", path)
-    if (wrong := (acts != "") & (acts.str.count(r"\|") != rows["text"].str.count(r"\|"))).any():
-        raise DataError(f"line {wrong.idxmax()}: text and dialog_acts must hold the same number of |.", path)
+    refuse(acts.str.contains("[;,]"), "put | between dialog acts, and where the text parts.")
+    unequal = acts.str.count(r"\|") != rows["text"].str.count(r"\|")
+    refuse((acts != "") & unequal, "text and dialog_acts must hold the same number of |.")
 
 
-def _addressees(rows: pd.DataFrame, path: Path) -> pd.Series:
+def _addressees(rows: pd.DataFrame) -> pd.Series:
+    """Return the addressees, spelled as the speakers of their mission are."""
     found = rows["addressee"].copy()
     for _, mission in rows.groupby("mission"):
         names = {EVERYONE: EVERYONE} | {folded(name): name for name in mission["speaker"]}
         for line, typed in mission["addressee"][mission["addressee"] != ""].items():
             if folded(typed) not in names:
                 hint = did_you_mean(typed, names.values())
-                raise DataError(
-                    f"line {line}: the addressee {typed[:40]!r} is no speaker of that mission. {hint}", path
-                )
+                raise DataError(f"line {line}: the addressee {typed[:40]!r} is no speaker of that mission. {hint}")
             if folded(typed) == EVERYONE and EVERYONE in map(folded, mission["speaker"]):
-                raise DataError(f"line {line}: {typed!r} is both a speaker and everyone. Rename that speaker.", path)
+                raise DataError(f"line {line}: {typed!r} is both a speaker and everyone. Rename that speaker.")
             found[line] = names[folded(typed)]
-    if (wrong := found == rows["speaker"]).any():
-        raise DataError(f"line {wrong.idxmax()}: a speaker cannot be their own addressee.", path)
+    refuse(found == rows["speaker"], "a speaker cannot be their own addressee.")
     return found
 
 
-def _scores(rows: pd.DataFrame, path: Path) -> pd.Series:
-    """A mission's score may stand on any or all of its rows."""
-    scores = pd.to_numeric(
-        rows["score"].str.replace(r",(\d\d?)$", r".\1", regex=True).replace("", None), errors="coerce"
-    ).astype("float64")
-    if (wrong := (rows["score"] != "") & ~(scores.abs() < float("inf"))).any():
-        raise DataError(f"line {wrong.idxmax()}: score must be a number, such as 450 or 7.5, or empty.", path)
+def _scores(rows: pd.DataFrame) -> pd.Series:
+    """Return each row's mission score, which may be typed on any or all of the mission's rows."""
+    typed = rows["score"].str.replace(r",(\d\d?)$", r".\1", regex=True)
+    scores = pd.to_numeric(typed.replace("", None), errors="coerce").astype("float64")
+    refuse((typed != "") & ~(scores.abs() < float("inf")), "score must be a number, such as 450 or 7.5, or empty.")
     first = scores.groupby(rows["mission"]).transform("first")
-    if (wrong := scores.notna() & (scores != first)).any():
-        raise DataError(f"line {wrong.idxmax()}: the score differs from an earlier one of the same mission.", path)
+    refuse(scores.notna() & (scores != first), "the score differs from an earlier one of the same mission.")
     return first
 
 
@@ -94,10 +90,12 @@ NO_LABEL = ("-", "none")
 
 
 def typed_words(cell: str) -> list[str]:
+    """Split a cell into the labels that it lists."""
     return [] if cell.lower() in NO_LABEL else list(filter(None, re.split(r"[;,|\s]+", cell)))
 
 
 def known_label(typed: str, names: Collection[str], place: str) -> str:
+    """Return the one of `names` that was typed, in any letter case. `place` says where, for the error."""
     spellings = {name.casefold(): name for name in names}
     if typed.casefold() not in spellings:
         raise DataError(f"{place}: there is no label '{typed}'. {did_you_mean(typed, names)}")

@@ -11,17 +11,11 @@ import pandas as pd
 
 from speechprep.core.errors import DataError, did_you_mean
 from speechprep.core.series import first_second, in_series, link_steps, marked_features, next_steps, previous_turns
-from speechprep.core.tables import (
-    FEATURES,
-    SPANS,
-    UNRELIABLE,
-    Column,
-    Table,
-    make_table,
-    utterance_id,
-)
-from speechprep.io.marks import NO
+from speechprep.core.study import MAX_SECONDS as MAX_SECONDS
+from speechprep.core.tables import FEATURES, SPANS, UNRELIABLE, Column, Table, make_table, utterance_id
+from speechprep.io.cells import NO
 from speechprep.io.spreadsheet import read_table
+from speechprep.io.textfile import reads_file
 
 NAME = "experiment_id"
 SCORE = "final_team_score"
@@ -37,7 +31,7 @@ SPEAKERS = "speakers"  # the name of each subject
 FIRST_SECOND = "first_second"
 STARTS = "vocalic_start_seconds"  # counted from step 0, as the steps are
 EXCLUDE = "exclude"  # why the mission is kept out of pooled results
-# The column of each thing that a log or a manifest can say of a mission.
+# The column for each fact that a log or a manifest can give of a mission.
 AUTHORS_FACTS = {"condition": "advisor_condition", "mission_order": "mission_order", "score": SCORE}
 FACTS = {**AUTHORS_FACTS, "team": "team", "not_pooled_because": EXCLUDE}
 
@@ -78,11 +72,10 @@ def dataset_row(
     features: Sequence[str] = FEATURES,
     facts: Mapping[str, Any] = {},
 ) -> dict[str, Any]:
-    """Lists are Python literals, feature values are raw, and what `facts` does not tell is None."""
+    """Return a mission's row. Lists are Python literals, features are not z-scored, and an unknown fact is None."""
     series = in_series(utterances)
     subjects, speakers = pd.factorize(series["speaker"], sort=True)
     own, other = previous_turns(subjects)
-    values = series[list(features)]
     return {
         "number": number,
         NAME: name,
@@ -93,9 +86,9 @@ def dataset_row(
         PREVIOUS_OWN: _as_literal(own),
         PREVIOUS_OTHER: _as_literal(other),
         SUBJECTS: _as_literal(subjects),
-        **{feature: _as_literal(values[feature]) for feature in values},
+        **{feature: _as_literal(series[feature]) for feature in features},
         LINKS: _as_literal(link_steps(links)),
-        "avg_vocalic": _as_literal(values.mean().dropna()),
+        "avg_vocalic": _as_literal(series[list(features)].mean().dropna()),
         "num_exchanges": len(series),
         SPEAKERS: _as_literal(speakers),
         "roles": _as_literal(series.groupby("speaker")["role"].first()) if "role" in series else None,
@@ -107,43 +100,40 @@ def dataset_row(
 
 
 def _as_literal(values: np.ndarray | pd.Series | pd.Index) -> str:
-    """The values as a Python list, with None for one that is missing."""
+    """Write the values as a Python list, with None for one that is missing."""
     return repr([None if pd.isna(value) else value for value in values.tolist()])
 
 
-MAX_SECONDS = 24 * 3600
-
-
 class MissionSeries(NamedTuple):
+    """One mission, as the model reads it."""
+
     utterances: pd.DataFrame  # speaker, step, flags, each raw feature and, if the dataset has it, start
     links: pd.DataFrame  # step
     mission: pd.DataFrame  # seconds, and as text each cell of the row that is not a list
 
 
+@reads_file
 def read_dataset(
     path: Path, features: Sequence[str] = FEATURES, *, needs_links: bool = True
 ) -> dict[str, MissionSeries]:
-    """Each mission by name, in the file's order."""
+    """Return each mission's series by name, in the file's order."""
     features = list(dict.fromkeys(features))
-    if taken := {"speaker", "step", "start", "flags"}.intersection(features) or [
-        name for name in features if name.endswith("_z")
-    ]:
-        raise DataError(f"a feature cannot be called {min(taken)}. Rename its column.", path)
+    if taken := [name for name in features if name in ("speaker", "step", "start", "flags") or name.endswith("_z")]:
+        raise DataError(f"a feature cannot be called {min(taken)}. Rename its column.")
     required = [NAME, SECONDS, STEPS, SUBJECTS, *features, *([LINKS] if needs_links else [])]
-    table = read_table(path, required, others=True)
-    if table.empty:
-        raise DataError("holds no mission.", path)
+    if (table := read_table(path, required, others=True)).empty:
+        raise DataError("holds no mission.")
     missions: dict[str, MissionSeries] = {}
     for line, cells in table.iterrows():
         row = {LINKS: "[]"} | {column: cell.strip() for column, cell in cells.items()}
         if not row[NAME]:
-            raise DataError(f"line {line}: {NAME} is empty.", path)
+            raise DataError(f"line {line}: {NAME} is empty.")
         try:
             if row[NAME] in missions:
                 raise DataError(f"an earlier row has the same {NAME}.")
             missions[row[NAME]] = _read_mission(row, features)
         except DataError as error:
-            raise DataError(f"line {line}, mission {row[NAME]}: {error.cause}", path) from error
+            raise DataError(f"line {line}, mission {row[NAME]}: {error.cause}") from error
     return missions
 
 
@@ -159,13 +149,10 @@ def _read_mission(row: dict[str, str], features: Sequence[str]) -> MissionSeries
         if len(cells) != len(steps):
             raise DataError(f"{column} has {len(cells)} values, but {STEPS} has {len(steps)}.")
     for column, times in {STEPS: steps, LINKS: links}.items():
-        if outside := [time for time in times if not 0 <= time < seconds]:
-            raise DataError(
-                f"{column} holds {outside[0]}, but by {SECONDS} the seconds run from 0 to {seconds - 1:.0f}."
-            )
-        for earlier, later in pairwise(times):
-            if later <= earlier:
-                raise DataError(f"{column} is out of order: {later} follows {earlier}. Steps must strictly increase.")
+        for time in times[(times < 0) | (times >= seconds)]:
+            raise DataError(f"{column} holds {time}, but by {SECONDS} the seconds run from 0 to {seconds - 1:.0f}.")
+        for earlier, later in (pair for pair in pairwise(times) if pair[1] <= pair[0]):
+            raise DataError(f"{column} is out of order: {later} follows {earlier}. Steps must strictly increase.")
     _check_derived_columns(row, subjects)
 
     first = _literal(row.get(FIRST_SECOND) or "0")
@@ -182,33 +169,27 @@ def _read_mission(row: dict[str, str], features: Sequence[str]) -> MissionSeries
     utterances = _without_unusable(utterances, features)
     if utterances["step"].isna().any():
         links = next_steps(links, utterances)
-    excluded = "" if row.get(EXCLUDE, "").lower() in NO else row[EXCLUDE]
-    facts = {column: cell for column, cell in row.items() if not cell.startswith("[")}
-    facts[UNRELIABLE] = ";".join(_unreliable(row))
-    return MissionSeries(
-        utterances,
-        pd.DataFrame({"step": pd.array(links, dtype="Int64")}),
-        pd.DataFrame([{**facts, "seconds": int(seconds), FIRST_SECOND: int(first), EXCLUDE: excluded}]),
-    )
+    facts: dict[str, Any] = {column: cell for column, cell in row.items() if not cell.startswith("[")}
+    facts |= {UNRELIABLE: ";".join(_unreliable(row)), "seconds": int(seconds), FIRST_SECOND: int(first)}
+    facts[EXCLUDE] = "" if row.get(EXCLUDE, "").lower() in NO else row[EXCLUDE]
+    return MissionSeries(utterances, pd.DataFrame({"step": pd.array(links, dtype="Int64")}), pd.DataFrame([facts]))
 
 
 def _without_unusable(utterances: pd.DataFrame, features: Sequence[str]) -> pd.DataFrame:
-    """As in a run, flag and take the step from each row that lacks a feature, or whose speaker has only one left."""
+    """Flag and unset the step of each row that lacks a feature, or is its speaker's only complete row, as in a run."""
     measured = utterances[list(features)].notna().all(axis=1)
     usable = measured & (measured.groupby(utterances["speaker"]).transform("sum") > 1)
-    flat = utterances[usable].groupby("speaker")[list(features)].nunique().stack() < 2
-    if flat.any():
-        speaker, feature = flat.idxmax()
+    constant = utterances[usable].groupby("speaker")[list(features)].nunique().stack() < 2
+    for speaker, feature in constant.index[constant]:
         raise DataError(f"{feature} is constant for speaker {speaker}, so it cannot be z-scored.")
     flags = [
-        [] if fine else ["no_variation" if whole else "unmeasured"]
-        for fine, whole in zip(usable, measured, strict=True)
+        [flag] if flag else [] for flag in np.select([usable, measured], ["", "no_variation"], "unmeasured").tolist()
     ]
     return utterances.assign(step=utterances["step"].where(usable), flags=pd.Series(flags, dtype="object"))
 
 
 def _check_derived_columns(row: dict[str, str], subjects: np.ndarray) -> None:
-    """The fit does not read these. Where they disagree with the rest, the row was damaged or means something else."""
+    """Check the columns that follow from the others. The fit ignores them, but a mismatch shows a damaged row."""
     if row.get(COUNT) and _literal(row[COUNT]) != len(subjects):
         raise DataError(f"{COUNT} is {row[COUNT][:40]}, but the lists have {len(subjects)} values.")
     for column, expected in zip((PREVIOUS_OWN, PREVIOUS_OTHER), previous_turns(subjects), strict=True):
@@ -229,7 +210,7 @@ def _speakers(row: dict[str, str], subjects: np.ndarray) -> pd.Series:
 
 
 def _unreliable(row: dict[str, str]) -> list[str]:
-    """The features that the row marks. A misspelt one would silently count."""
+    """Return the features that the row marks as unreliable. A misspelt one is refused, or it would count as sound."""
     names = _literal(row.get(UNRELIABLE) or "[]")
     if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
         raise DataError(f"{UNRELIABLE} must be a list of features, such as ['intensity'], or empty.")
@@ -239,7 +220,7 @@ def _unreliable(row: dict[str, str]) -> list[str]:
 
 
 def _numbers(row: dict[str, str], column: str, *, whole: bool = False, gaps: bool = False) -> np.ndarray:
-    """The list in that column. With `gaps` it may hold None, which becomes NaN."""
+    """Parse a column's list of numbers. With `gaps` it may hold None, which becomes NaN."""
     cells = _literal(row[column])
     if not isinstance(cells, list):
         shown = row[column] if len(row[column]) < 60 else f"{row[column][:30]} ... {row[column][-25:]}"
@@ -253,7 +234,7 @@ def _numbers(row: dict[str, str], column: str, *, whole: bool = False, gaps: boo
 
 
 def _literal(cell: str) -> Any:
-    """The cell's value, or None if it is no plain literal. Nothing is executed."""
+    """Parse a cell as a Python literal, or return None if it is none. Nothing is executed."""
     try:
         return ast.literal_eval(cell)
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
@@ -279,9 +260,8 @@ def read_utterances(table: pd.DataFrame, features: Sequence[str] = FEATURES) -> 
         raise DataError(f"the column {name} of the utterances must hold numbers.")
     table = table if "mission" in table else table.assign(mission="mission")
     timed = table["start"].ge(0) & table["end"].between(table["start"], MAX_SECONDS)
-    if table.empty or len(
-        wrong := table.index[~timed.fillna(False) | table[["mission", "speaker"]].isna().any(axis=1)]
-    ):
+    wrong = table.index[~timed.fillna(False) | table[["mission", "speaker"]].isna().any(axis=1)]
+    if table.empty or len(wrong):
         place = "there are no utterances" if table.empty else f"row {wrong[0]} cannot be used"
         raise DataError(f"{place}. Each needs a speaker, a start from 0 up and an end after it, in seconds.")
     missions, links = {}, make_table({"source_id": "str", "target_id": "str"})

@@ -32,7 +32,7 @@ def is_database(path: Path) -> bool:
 
 
 def read_multicat(path: Path) -> pd.DataFrame:
-    """All utterances in the corpus's own order, which its time stamps often contradict. A missing code is ''."""
+    """Return all utterances in the corpus's own order, which its time stamps often contradict. A missing code is ''."""
     if not path.is_file():
         raise DataError("does not exist.", path)
     try:
@@ -42,13 +42,8 @@ def read_multicat(path: Path) -> pd.DataFrame:
     except (sqlite3.Error, pd.errors.DatabaseError, ValueError, TypeError) as error:
         raise DataError(f"is not the MultiCAT database: {error.__cause__ or error}.", path) from None
     callsign = rows["playername"].str.partition("_")[0].str.lower()
-    rows = rows.assign(
-        start=start,
-        end=end,
-        callsign=callsign,
-        role=callsign.map(ROLES),
-        # People marked stretches between pauses. An utterance goes to whom most of its time does.
-        addressee=rows["original_uuid"].map(addressees.groupby("original_uuid")["addressee"].last()),
-    )
+    # The corpus gives addressees to inter-pausal units. An utterance takes the one that has most of its time.
+    addressee = rows["original_uuid"].map(addressees.groupby("original_uuid")["addressee"].last())
+    rows = rows.assign(start=start, end=end, callsign=callsign, role=callsign.map(ROLES), addressee=addressee)
     words = rows[["mission", "team", "speaker", "role", "callsign", "text", *CODES]].fillna("").astype("str")
     return words.join(rows[["start", "end", "score"]])

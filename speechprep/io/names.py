@@ -1,61 +1,54 @@
-"""Names as people type them: which ones mean the same, and how one becomes a file's name."""
+"""Compare names as people type them, make file names of them, and parse the file names of ASIST and ToMCAT."""
 
 import hashlib
 import re
 import unicodedata
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import pandas as pd
-
-from speechprep.core.errors import DataError
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-
-def read_names(cells: "pd.Series", path: Path) -> "pd.Series":
-    """A column of `read_table`, in which names that fold alike all take their most frequent spelling."""
-    names = cells.map(lambda name: " ".join(unicodedata.normalize("NFC", name).split()))
-    if (empty := names == "").any():
-        raise DataError(f"{cells.index.name} {empty.idxmax()}: {cells.name} is empty. Fill it in on every row.", path)
-    spellings: dict[str, str] = {}
-    for name, _ in Counter(sorted(names)).most_common():
-        spellings.setdefault(folded(name), name)
-    return names.map(lambda name: spellings[folded(name)])
-
-
-def folded(name: str) -> str:
-    """The same for names that differ only in letter case, spacing or a closing period."""
-    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold().rstrip(".")
-
-
-def readable(name: object) -> str:
-    """With `?` for what is not UTF-8, as a file's name can be."""
-    return str(name).encode(errors="replace").decode()
-
 
 # Separators, what Windows forbids, the escape itself, and a dot that would hide the file or climb out of its folder.
 UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]$|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)).', re.IGNORECASE)
 MAX_BYTES = 200
+# A value may hold hyphens and underscores, so only a known key ends it.
+ASIST_KEY = re.compile(r"(?:^|_)(Trial|Team|Member|CondBtwn|CondWin|Vers|Part|ID)-", re.IGNORECASE)
+# The formats in which people write transcripts and corrections.
+TIER_SUFFIXES, TABLE_SUFFIXES = (".textgrid", ".eaf"), (".csv", ".tsv", ".txt", ".xlsx")
+SUFFIXES = TIER_SUFFIXES + TABLE_SUFFIXES
+
+
+def folded(name: str) -> str:
+    """Return a key that is equal for names which differ only in letter case, spacing or a closing period."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold().rstrip(".")
+
+
+def readable(name: object) -> str:
+    """Return the name as valid UTF-8 text, with `?` for each character that is not."""
+    return str(name).encode(errors="replace").decode()
 
 
 def file_name(name: str) -> str:
-    """Different names stay different."""
+    """Escape and shorten a name so that every system accepts it as a file name. Different names stay different."""
     safe = UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name)
     if len(safe.encode()) <= MAX_BYTES:
         return safe
     return f"{safe.encode()[: MAX_BYTES - 20].decode(errors='ignore')}%{hashlib.sha256(name.encode()).hexdigest()[:16]}"
 
 
-SUFFIXES = (".textgrid", ".eaf", ".csv", ".tsv", ".txt", ".xlsx")
-# The locks, backups and preferences that editors leave beside a file.
-LEFT_BY_EDITORS = ("~$*", ".*", "*.pfsx", "*.eaf.[0-9]*", "Thumbs.db", "desktop.ini")
+def asist_fields(path: Path) -> dict[str, str]:
+    """Parse a file name such as `HSRData_ClientAudio_Trial-T000719_Team-TM000260_Member-E000888_Vers-2b.wav`.
+
+    The keys are in lower case, and one that the name lacks gives "". `prefix` is the text before the first key.
+    `vers` is also split into its number, `version`, and the text that follows, `after_version`.
+    """
+    prefix, *rest = ASIST_KEY.split(path.stem)
+    fields = defaultdict(str, zip(map(str.lower, rest[::2]), rest[1::2], strict=True), prefix=prefix)
+    _, fields["version"], fields["after_version"] = re.split(r"^(\d*)", fields["vers"])
+    return fields
 
 
 def is_leftover(path: Path) -> bool:
-    return any(map(path.match, LEFT_BY_EDITORS))
+    """Tell whether a file is a lock, a backup or a preference file that an editor or the system left."""
+    return any(map(path.match, ("~$*", ".*", "*.pfsx", "*.eaf.[0-9]*", "Thumbs.db", "desktop.ini")))
 
 
 def report_script(mission: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any, get_args, get_origin
 import yaml
 from pydantic import ValidationError
 
-from speechprep.config import Section, Settings, TranscribeSettings, WhisperSize
+from speechprep.config import Section, Settings, WhisperSize
 from speechprep.core.errors import SpeechprepError, did_you_mean
 from speechprep.io.yamlfile import Entry, read_yaml
 
@@ -15,7 +15,7 @@ FIELDS = {
     f"{section}.{key}": field for section, values in Settings() for key, field in type(values).model_fields.items()
 }
 NOTHING = ("", "null", "~", "none")
-PLAINER = {
+PLAIN_CAUSES = {
     "too_short": "it needs at least one item",
     "tuple_type": "it should be a list, and a list of pairs is written [[A, B], [C, D]]",
     "string_pattern_mismatch": "it has another form",
@@ -23,9 +23,11 @@ PLAINER = {
 
 
 def load_settings(config: Path | None = None, overrides: Mapping[str, object] | None = None) -> Settings:
-    """`overrides` maps names such as `links.window` to values, or to text as it is typed on the command line."""
-    settings = Settings()
-    seen = set()
+    """Return the checked settings.
+
+    `overrides` maps names such as `links.window` to values, or to text as it is typed on the command line.
+    """
+    settings, seen = Settings(), set()
     for key, name, value in _entries(config) if config else ():
         if name in seen:
             raise key.error(f"{name} is set twice.")
@@ -38,7 +40,11 @@ def load_settings(config: Path | None = None, overrides: Mapping[str, object] | 
         nested = {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, Mapping) else {name: value}
         for full_name, item in nested.items():
             settings = _with_value(settings, full_name, item, Path())
-    _check_languages(settings.transcribe)
+    model, language = settings.transcribe.model, settings.transcribe.language
+    if language not in ("check", "en") and str(model).endswith(".en"):
+        raise SpeechprepError(f"{model} knows English only. For '{language}', set transcribe.model=small as well.")
+    if str(settings.transcribe.language_model).endswith(".en"):
+        raise SpeechprepError("transcribe.language_model must be multilingual, such as tiny.")
     if settings.window.end is not None and settings.window.end <= settings.window.start:
         raise SpeechprepError("window.end must be later than window.start.")
     if settings.cluster.scheduler and settings.cluster.slurm_jobs:
@@ -46,16 +52,8 @@ def load_settings(config: Path | None = None, overrides: Mapping[str, object] | 
     return settings
 
 
-def _check_languages(settings: TranscribeSettings) -> None:
-    if settings.language not in ("check", "en") and str(settings.model).endswith(".en"):
-        raise SpeechprepError(
-            f"{settings.model} knows English only. For '{settings.language}', set transcribe.model=small as well."
-        )
-    if str(settings.language_model).endswith(".en"):
-        raise SpeechprepError("transcribe.language_model must be multilingual, such as tiny.")
-
-
 def _entries(config: Path) -> Iterator[tuple[Entry, str, object]]:
+    """Yield the key, the full name and the value of each setting in a file."""
     top = read_yaml(config)
     for section, body in top.pairs() if top else ():
         if section.text() in FIELDS:
@@ -79,9 +77,9 @@ def _with_value(settings: Settings, name: str, value: object, folder: Path) -> S
         section = section.model_validate({**dict(section), key: typed})
     except ValidationError as error:
         fault = error.errors()[0]
-        cause = PLAINER.get(fault["type"], fault["msg"].lower())
+        cause = PLAIN_CAUSES.get(fault["type"], fault["msg"].lower())
         raise SpeechprepError(f"{name} cannot be {value!r}: {cause}. {FIELDS[name].description}") from None
-    section = section.model_copy(update={key: _anchored(name, getattr(section, key), folder)})
+    section = section.model_copy(update={key: _resolved(name, getattr(section, key), folder)})
     return settings.model_copy(update={section_name: section})
 
 
@@ -96,10 +94,10 @@ def _as_list(name: str, text: str) -> object:
         raise SpeechprepError(f"{name} cannot be {text!r}: write a list as [first, second].") from None
 
 
-def _anchored(name: str, value: Any, folder: Path) -> Any:
-    """Paths made absolute. One in a settings file is relative to that file."""
+def _resolved(name: str, value: Any, folder: Path) -> Any:
+    """Make the paths in a value absolute, and check that they exist. `folder` is that of the settings file."""
     if isinstance(value, tuple):
-        return tuple(_anchored(name, item, folder) for item in value)
+        return tuple(_resolved(name, item, folder) for item in value)
     if not isinstance(value, Path):
         return value
     path = (folder / value.expanduser()).resolve()

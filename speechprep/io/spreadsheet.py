@@ -9,69 +9,66 @@ from datetime import timedelta
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from speechprep.core.errors import DataError, did_you_mean
-from speechprep.io.textfile import read_text
+from speechprep.io.textfile import read_text, reads_file
 from speechprep.io.workbook import read_sheet
 
 MAX_MEGABYTES = 250
 MAX_TITLE_LINES = 50
 DELIMITERS = ",;\t"
-PROSE = "text"
 OTHER_WORKBOOKS = (".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
-
-# Stands for the file in errors about a table that was passed in memory.
-IN_MEMORY = Path("DataFrame")
-
-Rows = dict[int, list[str]]
+# Spreadsheets run such text as a formula unless an apostrophe precedes it. Text that already has apostrophes there
+# gets one more, so that a reader can always take exactly one away. A plain negative number is harmless.
+FORMULA_LIKE = re.compile(r"(?!-\d+(?:\.\d+)?\Z)'*[=+\-@\t\r]")
 
 
 class _Header(NamedTuple):
     line: int
-    delimiter: str
     cells: list[str]
+    delimiter: str = ","
 
     @property
     def names(self) -> list[str]:
         return [column_name(cell) for cell in self.cells]
 
 
+@reads_file
 def read_table(
     path: Path, required: Collection[str], optional: Collection[str] = (), *, others: bool = False
 ) -> pd.DataFrame:
-    """The file's cells as typed, indexed by the line on which each row starts.
+    """Return a file's cells as the text that was typed, indexed by the line on which each row starts.
 
     Column names come in lower case with `_` between words, and must be asked for in that form. The table has the
     required columns and those optional ones that the file has; with `others`, every column that has a name.
     """
     if path.suffix.lower() in OTHER_WORKBOOKS:
-        raise DataError('is a kind of workbook that is not supported. Save it as .xlsx or as "CSV UTF-8".', path)
+        raise DataError('is a kind of workbook that is not supported. Save it as .xlsx or as "CSV UTF-8".')
     if path.suffix.lower() == ".xlsx":
-        rows, doubts = read_sheet(path)
-        top = islice(rows.items(), MAX_TITLE_LINES + 1)
-        header = _best_header([_Header(line, ",", cells) for line, cells in top], required, optional, path)
+        rows, faults = read_sheet(path)
+        header = _best_header([_Header(*row) for row in islice(rows.items(), MAX_TITLE_LINES + 1)], required, optional)
         rows = {line: cells for line, cells in rows.items() if line > header.line}
     else:
-        doubts = []
+        faults = []
         lines = io.StringIO(read_text(path, max_megabytes=MAX_MEGABYTES), newline="").readlines()
         csv.field_size_limit(MAX_MEGABYTES * 1_000_000)
-        header = _best_header(list(_possible_headers(lines, path)), required, optional, path)
-        rows = dict(islice(_rows(lines, header.line, header.delimiter, path), 1, None))
-        _check_widths(rows, header, required, path)
+        header = _best_header(list(_possible_headers(lines)), required, optional)
+        rows = dict(islice(_rows(lines, header.line, header.delimiter), 1, None))
+        _check_widths(rows, header, required)
 
     columns: dict[str, list[str]] = {}
     for position, name in enumerate(header.names):
         if name in columns:
-            raise DataError(f"line {header.line} has the column '{name}' twice. Rename or remove one.", path)
+            raise DataError(f"line {header.line} has the column '{name}' twice. Rename or remove one.")
         asked = name in required or name in optional
         if asked or (name and others):
-            for doubt in doubts:
-                if doubt.position == position and doubt.line > header.line and (asked or not doubt.legible):
-                    raise DataError(f"line {doubt.line}: {name} {doubt.cause}", path)
+            for fault in faults:
+                if fault.position == position and fault.line > header.line and (asked or not fault.legible):
+                    raise DataError(f"line {fault.line}: {name} {fault.cause}")
             columns[name] = [unescape(cells[position]) if position < len(cells) else "" for cells in rows.values()]
     return pd.DataFrame(columns, index=pd.Index(list(rows), dtype="int64", name="line"), dtype="str")
 
@@ -80,16 +77,16 @@ def frame_cells(table: pd.DataFrame, required: Collection[str], optional: Collec
     """Return a DataFrame's cells as text, as `read_table` gives a file's. Rows keep unique labels."""
     table = table.set_axis([column_name(str(name)) for name in table.columns], axis=1)
     for name in (name for name in required if name not in table):
-        raise DataError(f"has no column {name}. {did_you_mean(name, table)}", IN_MEMORY)
+        raise DataError(f"has no column {name}. {did_you_mean(name, table)}")
     table = table.loc[:, table.columns.isin([*required, *optional])]
     for name in table.columns[table.columns.duplicated()]:
-        raise DataError(f"has the column '{name}' twice. Rename or remove one.", IN_MEMORY)
+        raise DataError(f"has the column '{name}' twice. Rename or remove one.")
     labels = pd.Index(list(map(str, table.index)))
     cells = {name: [_as_typed(value, name in ("start", "end")) for value in table[name].tolist()] for name in table}
     return pd.DataFrame(cells, labels if labels.is_unique else None, dtype="str").rename_axis("row")
 
 
-def _as_typed(value: object, is_time: bool) -> str:
+def _as_typed(value: Any, is_time: bool) -> str:
     if pd.isna(value) is True:
         return ""
     if isinstance(value, timedelta):
@@ -98,35 +95,33 @@ def _as_typed(value: object, is_time: bool) -> str:
     return str(value + 0.0 if is_time and type(value) in (int, float) else value)
 
 
-def _possible_headers(lines: list[str], path: Path) -> Iterator[_Header]:
+def _possible_headers(lines: list[str]) -> Iterator[_Header]:
     filled = (number for number, line in enumerate(lines, 1) if line.strip(DELIMITERS + " \r\n"))
     for number in islice(filled, MAX_TITLE_LINES + 1):
         for delimiter in DELIMITERS:
             # A title, or a line split at the wrong delimiter, need not be valid CSV.
             with suppress(DataError, StopIteration):
-                line, cells = next(_rows(lines, number, delimiter, path))
-                yield _Header(line, delimiter, cells)
+                yield _Header(*next(_rows(lines, number, delimiter)), delimiter)
 
 
-def _best_header(headers: list[_Header], required: Collection[str], optional: Collection[str], path: Path) -> _Header:
-    """The first line that names every required column, or else the most optional ones, split as finely as it can be."""
+def _best_header(headers: list[_Header], required: Collection[str], optional: Collection[str]) -> _Header:
+    """Choose the first line that names the most of the wanted columns, split at the delimiter that gives most cells."""
     wanted = required or optional
     if not headers:
-        raise DataError(f"holds no table. It needs a header with the columns {', '.join(wanted)}.", path)
+        raise DataError(f"holds no table. It needs a header with the columns {', '.join(wanted)}.")
     best = min(headers, key=lambda header: (len(set(wanted) - set(header.names)), header.line, -len(header.cells)))
     missing = [name for name in wanted if name not in best.names]
     if missing and (required or len(missing) == len(optional)):
         raise DataError(
             f"has no column {', '.join(missing)}. The header needs {', '.join(required) or 'some of them'}, separated "
-            f"by commas, semicolons or tabs, but line {best.line} reads {best.delimiter.join(best.cells)[:200]!r}.",
-            path,
+            f"by commas, semicolons or tabs, but line {best.line} reads {best.delimiter.join(best.cells)[:200]!r}."
         )
     return best
 
 
-def _rows(lines: list[str], first: int, delimiter: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not empty, from line `first` on, with the line on which it starts."""
-    # Who types a space after each comma does so in the header too. Otherwise a space belongs to its cell.
+def _rows(lines: list[str], first: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row that is not empty, from line `first` on, with the line on which it starts."""
+    # Someone who types a space after each comma does so in the header too. Otherwise a space belongs to its cell.
     spaced = f"{delimiter} " in lines[first - 1]
     reader = csv.reader(islice(lines, first - 1, None), delimiter=delimiter, skipinitialspace=spaced, strict=True)
     line = first
@@ -136,47 +131,41 @@ def _rows(lines: list[str], first: int, delimiter: str, path: Path) -> Iterator[
                 yield line, cells
             line = first + reader.line_num
     except csv.Error as error:
-        raise DataError(
-            f'line {line} opens a quote (") that does not close at the end of its cell. '
-            'Put the whole cell in quotes, and write each quote inside it as "".',
-            path,
-        ) from error
+        fix = 'Put the whole cell in quotes, and write each quote inside it as "".'
+        raise DataError(f'line {line} opens a quote (") that does not close at the end of its cell. {fix}') from error
 
 
-def _check_widths(rows: Rows, header: _Header, required: Collection[str], path: Path) -> None:
+def _check_widths(rows: dict[int, list[str]], header: _Header, required: Collection[str]) -> None:
+    """Refuse a row whose cells may have shifted, as they do when a text holds the delimiter without quotes."""
     named = max((position for position, name in enumerate(header.names, 1) if name), default=0)
-    needed = max((position for position, name in enumerate(header.names, 1) if name in (*required, PROSE)), default=1)
+    needed = max((position for position, name in enumerate(header.names, 1) if name in (*required, "text")), default=1)
     # Empty cells beyond the last column are padding if all rows have them. In some rows only, cells may have shifted.
     uniform = len({len(cells) for cells in rows.values()}) == 1
     # Rows may stop early, unless the longer ones may hold prose split at a comma, whose tail would pass for a cell.
     tails = any(cell.startswith(" ") and cell.strip() for cells in rows.values() for cell in cells[needed:])
-    if header.delimiter == "," and (tails or (PROSE in header.names and not uniform)):
+    if header.delimiter == "," and (tails or ("text" in header.names and not uniform)):
         needed = named
     for line, cells in rows.items():
         fits = needed <= len(cells) <= named or len(cells) == len(header.cells) or (uniform and len(cells) > named)
         if not fits or any(cell.strip() for cell in cells[named:]):
             raise DataError(
                 f"line {line} has {len(cells)} cells, but the header on line {header.line} names {named} columns. "
-                f"Give each row one cell per column, and put quotes around a cell that contains {header.delimiter!r}.",
-                path,
+                f"Give each row one cell per column, and put quotes around a cell that contains {header.delimiter!r}."
             )
 
 
 def column_name(cell: str) -> str:
+    """Return a header cell in lower case, with `_` between words."""
     return re.sub(r"[\s_-]+", "_", unescape(cell).strip()).lower()
 
 
 def unescape(cell: str) -> str:
+    """Remove the apostrophe that keeps a spreadsheet from running the text as a formula."""
     return cell[1:] if cell.startswith("'") and FORMULA_LIKE.match(cell, 1) else cell
 
 
-# Spreadsheets run such text as a formula unless an apostrophe precedes it. Text that already has apostrophes there
-# gets one more, so that a reader can always take exactly one away. A plain negative number is harmless.
-FORMULA_LIKE = re.compile(r"(?!-\d+(?:\.\d+)?\Z)'*[=+\-@\t\r]")
-
-
 def csv_bytes(table: pd.DataFrame) -> bytes:
-    """The table without its index. Lists are joined by `;`, and missing values are empty."""
+    """Write a table as CSV, without its index. Lists are joined by `;`, and missing values are empty."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_cell, table.columns))
@@ -186,7 +175,7 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
 
 
 def _cells(column: pd.Series) -> list[object]:
-    """A study has millions of cells, so numbers go to the writer as they are, and each text is looked at once."""
+    """Prepare a column for the CSV writer. For speed, numbers pass as they are, and each text is escaped only once."""
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy("object", na_value=None).tolist()
     return list(map(cache(_cell) if column.dtype == "str" else _cell, column.tolist()))

@@ -1,24 +1,45 @@
-"""Read a text file that a user names."""
+"""Open the files that users name, within a size limit, and name the file in every error."""
 
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from speechprep.core.errors import DataError
 
+Reader = TypeVar("Reader", bound=Callable[..., Any])
 
+
+def reads_file(read: Reader) -> Reader:
+    """Decorate a reader, so that its errors name its first argument: a path, or a DataFrame in place of one."""
+
+    @wraps(read)
+    def reader(source: Any, *args: Any, **options: Any) -> Any:
+        try:
+            return read(source, *args, **options)
+        except OSError as error:
+            raise DataError(f"cannot be read: {error.strerror}", error.filename or source) from error
+        except DataError as error:
+            path = error.path or (source if isinstance(source, Path) else Path("DataFrame"))
+            raise DataError(error.cause, path) from error
+
+    return cast(Reader, reader)
+
+
+@reads_file
+def read_bytes(path: Path, *, max_megabytes: int) -> bytes:
+    with path.open("rb") as file:
+        content = file.read(max_megabytes * 1_000_000 + 1)
+    if len(content) > max_megabytes * 1_000_000:
+        raise DataError(f"is larger than the limit of {max_megabytes} MB. Split it into several files.")
+    return content
+
+
+@reads_file
 def read_text(path: Path, *, max_megabytes: int) -> str:
-    """The file's UTF-8 text, without a byte-order mark and with its line ends unchanged."""
-    limit = max_megabytes * 1_000_000
+    """Return a file's UTF-8 text, without a byte-order mark and with its line ends unchanged."""
     try:
-        with path.open("rb") as file:
-            content = file.read(limit + 1)
-    except OSError as error:
-        raise DataError(f"cannot be read: {error.strerror}", path) from error
-    if len(content) > limit:
-        raise DataError(f"is larger than the limit of {max_megabytes} MB. Split it into several files.", path)
-    try:
-        return content.decode("utf-8-sig")
+        return read_bytes(path, max_megabytes=max_megabytes).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise DataError(
-            f'line {line} is not UTF-8 text. Save the file as UTF-8 (in Excel, as "CSV UTF-8").', path
-        ) from error
+        raise DataError(f'line {line} is not UTF-8 text. Save the file as UTF-8 (in Excel, as "CSV UTF-8").') from error

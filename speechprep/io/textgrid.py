@@ -1,4 +1,4 @@
-"""Parse a TextGrid as Praat does. In each of its formats, it is a row of numbers and texts."""
+"""Read and write Praat's TextGrids. In each of Praat's formats, the file is a sequence of numbers and texts."""
 
 import codecs
 import io
@@ -6,8 +6,7 @@ import re
 import struct
 
 from speechprep.core.errors import DataError
-
-Tier = tuple[str, list[tuple[float, float, str]]]
+from speechprep.io.tiers import SPEECH_MARKS, RawTier, Tiers, writable, writable_intervals
 
 BINARY = b"ooBinaryFile\x08TextGrid"
 HEADER = re.compile(r'\s*File type ?= ?"ooTextFile[^"]*"\s*(Object class ?= ?)?"TextGrid"')
@@ -22,6 +21,8 @@ NUMBER = re.compile(r"[-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?")
 
 
 class _Text:
+    """Reads the values of a text file, one at a time."""
+
     def __init__(self, text: str, start: int) -> None:
         self._text, self._at = text, start
         self._tokens = (token for token in TOKEN.finditer(text, start) if token[0][0] in '"+-.0123456789')
@@ -50,14 +51,15 @@ class _Text:
     def count(self) -> int:
         return int(self._take(re.compile(r"\d{1,9}"), "a count"))
 
-    def tier_count(self) -> int:
-        return self.count()
+    tier_count = count
 
     def ended(self) -> bool:
         return not self._ahead
 
 
 class _Binary:
+    """Reads the values of a binary file, one at a time."""
+
     def __init__(self, content: bytes) -> None:
         self._file = io.BytesIO(content)
 
@@ -95,17 +97,16 @@ class _Binary:
         return not self._file.read(1)
 
 
-def textgrid_tiers(content: bytes) -> list[Tier]:
-    """The interval tiers, each with its intervals that have text."""
+def textgrid_tiers(content: bytes) -> list[RawTier]:
+    """Parse a long, short, chronological or binary TextGrid into its interval tiers, without empty intervals."""
     try:
         if content.startswith(BINARY):
             return _read(_Binary(content.removeprefix(BINARY)))
         wide = content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
         text = re.sub(r"\r\n?", "\n", content.decode("utf-16" if wide else "utf-8-sig"))
     except UnicodeDecodeError as error:
-        raise DataError(
-            "is cut off, or neither UTF-8 nor UTF-16. Choose UTF-8 in Praat's text writing settings, and save it again."
-        ) from error
+        fix = "Choose UTF-8 in Praat's text writing settings, and save it again."
+        raise DataError(f"is cut off, or neither UTF-8 nor UTF-16. {fix}") from error
     if text.startswith(CHRONOLOGICAL):
         return _read(_Text(text, len(CHRONOLOGICAL)), chronological=True)
     if not (header := HEADER.match(text)):
@@ -113,12 +114,14 @@ def textgrid_tiers(content: bytes) -> list[Tier]:
     return _read(_Text(text, header.end()))
 
 
-def _read(values: _Text | _Binary, *, chronological: bool = False) -> list[Tier]:
+def _read(values: _Text | _Binary, *, chronological: bool = False) -> list[RawTier]:
+    """Read the tiers. A chronological file lists all tiers first, and then their entries by time."""
+
     def entry(kind: str) -> tuple[float, float, str]:
         start = values.number()
         return start, values.number() if kind == INTERVALS else start, values.text()
 
-    values.number(), values.number()
+    values.number(), values.number()  # the start and end of the whole grid
     tiers = []
     for _ in range(values.tier_count()):
         if (kind := values.kind()) not in (INTERVALS, POINTS):
@@ -137,3 +140,31 @@ def _read(values: _Text | _Binary, *, chronological: bool = False) -> list[Tier]
     if chronological and any(not entries or entries[-1][1] < end for _, end, entries in kept):
         raise DataError(CUT_OFF)
     return [(name, [entry for entry in entries if entry[2].strip()]) for name, _, entries in kept]
+
+
+def textgrid_bytes(tiers: Tiers, seconds: float) -> bytes:
+    """Write a long UTF-8 TextGrid that spans 0 to `seconds` and every interval. One without text is marked `s`."""
+    edges = [edge for intervals in tiers.values() for interval in intervals for edge in interval[:2]]
+    first, last = min([0, *edges]), max([seconds, *edges])
+    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *_extent(first, last, "")]
+    lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
+    for number, (name, intervals) in enumerate(tiers.items(), 1):
+        filled, reached = [], first
+        for start, end, text in writable_intervals(name, intervals):
+            filled += [(reached, start, ""), (start, end, text or SPEECH_MARKS[0])]
+            reached = end
+        filled = [interval for interval in [*filled, (reached, last, "")] if interval[0] < interval[1]]
+        lines += [f"    item [{number}]:", '        class = "IntervalTier"', f"        name = {_quoted(name)}"]
+        lines += [*_extent(first, last, " " * 8), f"        intervals: size = {len(filled)}"]
+        for place, (start, end, text) in enumerate(filled, 1):
+            lines += [f"        intervals [{place}]:", *_extent(start, end, " " * 12)]
+            lines.append(f"            text = {_quoted(text)}")
+    return "\n".join([*lines, ""]).encode()
+
+
+def _extent(start: float, end: float, margin: str) -> list[str]:
+    return [f"{margin}xmin = {float(start) + 0.0}", f"{margin}xmax = {float(end) + 0.0}"]
+
+
+def _quoted(text: str) -> str:
+    return '"' + writable(text).replace('"', '""') + '"'

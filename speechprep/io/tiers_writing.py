@@ -1,16 +1,14 @@
-"""Write tiers for Praat and ELAN. The same tiers always give the same bytes."""
+"""Read and write ELAN's EAF files. The same tiers always give the same bytes."""
 
-import re
 from collections.abc import Mapping
-from itertools import count
 from pathlib import PurePosixPath
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, indent, tostring
 
-from speechprep.io.annotations import SPEECH_MARKS, Interval, Tiers
+from speechprep.core.errors import DataError
+from speechprep.io.tiers import RawTier, Tiers, writable, writable_intervals
 
-# XML cannot hold these, and Praat drops or changes some.
-UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-EAF = {
+# The date is fixed, so that a rerun writes the same file.
+DOCUMENT_ATTRIBUTES = {
     "AUTHOR": "",
     "DATE": "1970-01-01T00:00:00Z",
     "FORMAT": "3.0",
@@ -20,34 +18,72 @@ EAF = {
 }
 
 
-def textgrid_bytes(tiers: Tiers, seconds: float) -> bytes:
-    """A long UTF-8 TextGrid from 0 to `seconds`, or as far as the intervals reach. One without text is marked `s`."""
-    edges = [edge for intervals in tiers.values() for interval in intervals for edge in interval[:2]]
-    first, last = min([0, *edges]), max([seconds, *edges])
-    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *_extent(first, last, "")]
-    lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
-    for number, (name, intervals) in enumerate(tiers.items(), 1):
-        filled, reached = [], first
-        for start, end, text in _in_order(name, intervals):
-            filled += [(reached, start, ""), (start, end, text or SPEECH_MARKS[0])]
-            reached = end
-        filled = [interval for interval in [*filled, (reached, last, "")] if interval[0] < interval[1]]
-        lines += [f"    item [{number}]:", '        class = "IntervalTier"', f"        name = {_quoted(name)}"]
-        lines += [*_extent(first, last, " " * 8), f"        intervals: size = {len(filled)}"]
-        for place, (start, end, text) in enumerate(filled, 1):
-            lines += [f"        intervals [{place}]:", *_extent(start, end, " " * 12)]
-            lines.append(f"            text = {_quoted(text)}")
-    return "\n".join([*lines, ""]).encode()
+def eaf_tiers(content: bytes, dependent: bool) -> list[RawTier]:
+    """Parse an EAF file into the tiers whose annotations have times. `dependent` includes tiers that have a parent."""
+    try:
+        document = fromstring(content)
+    except (ParseError, ValueError, LookupError) as error:
+        raise DataError(f"is broken or cut off: {error}.") from error
+    if document.tag != "ANNOTATION_DOCUMENT":
+        raise DataError("is no ELAN annotation file.")
+    try:
+        spans = _spans(document)
+        tiers = []
+        for tier in document.iterfind("TIER"):
+            name, has_parent = tier.attrib["TIER_ID"], "PARENT_REF" in tier.attrib
+            annotations = tier.findall("ANNOTATION/*")
+            texts = {one.attrib["ANNOTATION_ID"]: one.findtext("ANNOTATION_VALUE", "") for one in annotations}
+            intervals = [(*span, text) for key, text in texts.items() if (span := spans[key])]
+            timed = len(intervals) == len(annotations)
+            if not (timed or has_parent):
+                raise DataError(f"tier {name!r} has annotations without times, which is not supported. Align them.")
+            if timed and (dependent or not has_parent):
+                tiers.append((name, intervals))
+    except KeyError as error:
+        raise DataError(f"is broken: {error} is missing.") from error
+    except (ValueError, OverflowError) as error:
+        raise DataError("is broken: a time is no whole number of milliseconds.") from error
+    return tiers
+
+
+def _spans(document: Element) -> dict[str, tuple[float, float] | None]:
+    """Return each annotation's start and end by its id, in seconds of the first recording. None if it has no times."""
+    for header in document.iterfind("HEADER[@TIME_UNITS][@TIME_UNITS!='milliseconds']"):
+        raise DataError(f"gives its times in {header.get('TIME_UNITS')}, which is not supported.")
+    recording = document.find("HEADER/MEDIA_DESCRIPTOR")
+    origin = 0 if recording is None else int(recording.get("TIME_ORIGIN", 0))
+    slots = {slot.get("TIME_SLOT_ID"): slot.get("TIME_VALUE") for slot in document.iter("TIME_SLOT")}
+
+    spans: dict[str, tuple[float, float] | None] = {}
+    parents = {}
+    for annotation in document.iterfind("TIER/ANNOTATION/*"):
+        if (name := annotation.attrib["ANNOTATION_ID"]) in spans:
+            raise DataError(f"is broken: two annotations have the id {name!r}.")
+        spans[name] = None
+        if annotation.tag == "REF_ANNOTATION":
+            parents[name] = annotation.attrib["ANNOTATION_REF"]
+        else:
+            start, end = (slots[annotation.attrib[f"TIME_SLOT_REF{edge}"]] for edge in (1, 2))
+            if start and end:
+                spans[name] = (int(start) + origin) / 1000, (int(end) + origin) / 1000
+
+    # An annotation shares the times of the one that it refers to, unless it is one of several parts of it.
+    for part in document.iterfind("TIER/ANNOTATION/REF_ANNOTATION[@PREVIOUS_ANNOTATION]"):
+        parents.pop(part.attrib["ANNOTATION_ID"], None)
+        parents.pop(part.attrib["PREVIOUS_ANNOTATION"], None)
+    for _ in document.iterfind("TIER[@PARENT_REF]"):
+        spans |= {name: spans[parent] for name, parent in parents.items()}
+    return spans
 
 
 def eaf_bytes(tiers: Tiers, media: Mapping[str, float]) -> bytes:
-    """An EAF file with times in whole milliseconds. `media` are the recordings' paths from the file's folder.
+    """Write an EAF file, with times in whole milliseconds.
 
-    Each has the second at which it starts. `TIME_ORIGIN` skips a recording's beginning and cannot delay it,
-    so one that starts after 0 is not linked, but named in a property.
+    `media` maps each recording's path, relative to the file's folder, to the second at which it starts. ELAN cannot
+    delay a recording, so one that starts after 0 is not linked. It is only named in a property.
     """
     later = {path: start for path, start in media.items() if start}
-    document = Element("ANNOTATION_DOCUMENT", EAF)
+    document = Element("ANNOTATION_DOCUMENT", DOCUMENT_ATTRIBUTES)
     header = SubElement(document, "HEADER", MEDIA_FILE="", TIME_UNITS="milliseconds")
     for path in (path for path in media if path not in later):
         url = writable(path if path.startswith("../") else f"./{path}")
@@ -57,16 +93,15 @@ def eaf_bytes(tiers: Tiers, media: Mapping[str, float]) -> bytes:
         told = "; ".join(f"{path} starts at {start:.3f} s" for path, start in later.items())
         SubElement(header, "PROPERTY", NAME="laterParts").text = writable(told)
     order = SubElement(document, "TIME_ORDER")
-    numbers = count(1)
-    edges = []
+    edges: list[tuple[int, Element, str]] = []
     for name, intervals in tiers.items():
         tier = SubElement(document, "TIER", LINGUISTIC_TYPE_REF="utterance", TIER_ID=writable(name))
         reached = 0
-        for start, end, text in _in_order(name, intervals):
+        for start, end, text in writable_intervals(name, intervals):
             if round(start * 1000) < 0:
                 raise ValueError(f"Tier {name!r} starts at {start}, but EAF has no negative times.")
-            annotation = SubElement(SubElement(tier, "ANNOTATION"), "ALIGNABLE_ANNOTATION")
-            annotation.set("ANNOTATION_ID", f"a{next(numbers)}")
+            annotation_id = f"a{len(edges) // 2 + 1}"
+            annotation = SubElement(SubElement(tier, "ANNOTATION"), "ALIGNABLE_ANNOTATION", ANNOTATION_ID=annotation_id)
             SubElement(annotation, "ANNOTATION_VALUE").text = text
             first = max(reached, round(start * 1000))
             reached = max(first + 1, round(end * 1000))
@@ -78,25 +113,3 @@ def eaf_bytes(tiers: Tiers, media: Mapping[str, float]) -> bytes:
     SubElement(document, "LINGUISTIC_TYPE", LINGUISTIC_TYPE_ID="utterance", TIME_ALIGNABLE="true")
     indent(document, "    ")
     return tostring(document, encoding="UTF-8", xml_declaration=True) + b"\n"
-
-
-def writable(text: str) -> str:
-    """The text as it comes back from either format: with plain line breaks, and spaces for control characters."""
-    return UNWRITABLE.sub(" ", re.sub(r"\r\n?", "\n", text)).strip()
-
-
-def _in_order(name: str, intervals: list[Interval]) -> list[Interval]:
-    ordered: list[Interval] = []
-    for start, end, text in sorted(intervals):
-        if not start < end or (ordered and start < ordered[-1].end):
-            raise ValueError(f"In tier {name!r}, {start} to {end} has no length or overlaps the interval before.")
-        ordered.append(Interval(start, end, writable(text)))
-    return ordered
-
-
-def _extent(start: float, end: float, margin: str) -> list[str]:
-    return [f"{margin}xmin = {float(start) + 0.0}", f"{margin}xmax = {float(end) + 0.0}"]
-
-
-def _quoted(text: str) -> str:
-    return '"' + writable(text).replace('"', '""') + '"'

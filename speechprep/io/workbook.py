@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections import defaultdict
+from contextlib import closing
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,71 +15,70 @@ MAX_UNPACKED_MEGABYTES = 100
 AS_TEXT = "Format the column as Text and type it again."
 
 
-class Doubt(NamedTuple):
-    """A cell that may not hold what was meant. It matters only if its column is read."""
+class CellFault(NamedTuple):
+    """A cell that may not hold what was typed. It is an error only if its column is read."""
 
     line: int
     position: int
     cause: str
-    legible: bool  # good enough for a column that is merely passed on
+    legible: bool  # good enough for a column that is only passed on
 
 
-def read_sheet(path: Path) -> tuple[dict[int, list[str]], list[Doubt]]:
-    """The rows that are not empty, by their number, of the workbook's only sheet with content."""
+def read_sheet(path: Path) -> tuple[dict[int, list[str]], list[CellFault]]:
+    """Return the rows of a workbook's one sheet with content, by their number, and the cells that are suspect."""
     typed, saved, computed = _load(path)
-    sheets = [sheet for sheet in typed.worksheets if _filled(sheet)]
-    if len(sheets) > 1:
-        titles = ", ".join(repr(sheet.title) for sheet in sheets)
-        raise DataError(f"has several sheets with content: {titles}. Keep only one, or save each as a file.", path)
+    if len(titles := [title for title in typed if typed[title]]) > 1:
+        shown = ", ".join(map(repr, titles))
+        raise DataError(f"has several sheets with content: {shown}. Keep only one, or save each as a file.")
     rows: dict[int, list[str]] = defaultdict(list)
-    doubts = []
-    for sheet in sheets:
-        results = saved[sheet.title]
-        with_seconds = {cell.number_format for cell in _filled(results) if _has_seconds(cell.value)}
-        for entry in _filled(sheet):
-            cell = results.cell(entry.row, entry.column)
+    faults = []
+    for title in titles:
+        cells = [saved[title].cell(entry.row, entry.column) for entry in typed[title]]
+        with_seconds = {cell.number_format for cell in cells if _has_seconds(cell.value)}
+        for entry, cell in zip(typed[title], cells, strict=True):
             text, cause = _text(cell, with_seconds)
             # A formula whose result is empty text has a type, but no value.
             if entry.data_type == "f" and not (computed and (cell.value is not None or cell.data_type == "str")):
                 text, cause = "=", f"is a formula with no saved result. Save the file in Excel. Is it text? {AS_TEXT}"
             if cause:
-                doubts.append(Doubt(cell.row, cell.column - 1, cause, cell.is_date and cell.value is not None))
+                faults.append(CellFault(cell.row, cell.column - 1, cause, cell.value is not None and cell.is_date))
             rows[cell.row] += [""] * (cell.column - 1 - len(rows[cell.row])) + [text]
-        for block in sheet.merged_cells.ranges:
-            if block.max_row > block.min_row:
-                cause = f"lies in the merged cells {block}. Unmerge them, and fill in every row."
-                doubts.append(Doubt(block.min_row, block.min_col - 1, cause, False))
-    return {line: cells for line, cells in rows.items() if any(map(str.strip, cells))}, doubts
+        for block in (block for block in saved[title].merged_cells.ranges if block.max_row > block.min_row):
+            cause = f"lies in the merged cells {block}. Unmerge them, and fill in every row."
+            faults.append(CellFault(block.min_row, block.min_col - 1, cause, False))
+    return {line: cells for line, cells in rows.items() if any(map(str.strip, cells))}, faults
 
 
-def _load(path: Path) -> tuple[Any, Any, bool]:
-    """The workbook with its formulas, the same with their saved results, and whether a spreadsheet computed those."""
+def _load(path: Path) -> tuple[dict[str, list[Any]], Any, bool]:
+    """Return each sheet's cells as typed, the workbook with the formulas' results, and whether those are real."""
     from openpyxl import load_workbook
 
     try:
         with ZipFile(path) as archive, warnings.catch_warnings(action="ignore"):
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_MEGABYTES * 1_000_000:
-                raise DataError(f"unpacks to more than {MAX_UNPACKED_MEGABYTES} MB. Save it as CSV UTF-8.", path)
-            typed = load_workbook(path)
-            formulas = any(cell.data_type == "f" for sheet in typed.worksheets for cell in _filled(sheet))
+                raise DataError(f"unpacks to more than {MAX_UNPACKED_MEGABYTES} MB. Save it as CSV UTF-8.")
             # Libraries that cannot compute formulas save 0 as each result, and set this flag.
             computed = not re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml"))
-            return typed, load_workbook(path, data_only=True) if formulas else typed, computed
-    except DataError:
+            with closing(load_workbook(path, read_only=True)) as streamed:
+                typed = {sheet.title: _filled_cells(sheet) for sheet in streamed.worksheets}
+            return typed, load_workbook(path, data_only=True), computed
+    except (DataError, FileNotFoundError, PermissionError):
         raise
-    except (FileNotFoundError, PermissionError) as error:
-        raise DataError(f"cannot be read: {error.strerror}", path) from error
     except Exception as error:  # openpyxl has no error class of its own for damaged files
-        raise DataError("is no Excel workbook, or is damaged or locked by a password. Save it again.", path) from error
+        raise DataError("is no Excel workbook, or is damaged or locked by a password. Save it again.") from error
 
 
-def _filled(sheet: Any) -> list[Any]:
-    # `iter_rows` would create every cell up to the farthest one that has a format, which can be billions.
-    return [cell for _, cell in sorted(sheet._cells.items()) if cell.value is not None]
+def _filled_cells(sheet: Any) -> list[Any]:
+    # Otherwise the rows are padded up to the farthest cell that has a format, which can make billions of cells.
+    sheet.reset_dimensions()
+    return [cell for row in sheet.iter_rows() for cell in row if cell.value is not None]
 
 
 def _text(cell: Any, with_seconds: set[str]) -> tuple[str, str]:
-    """The cell as text, and any cause for doubt. `with_seconds` are the formats of times that are no whole minutes."""
+    """Return a cell's text, and why it is suspect, if it is.
+
+    `with_seconds` are the number formats under which the sheet has a time that is no whole minute.
+    """
     from openpyxl.utils.escape import unescape
 
     value = cell.value
@@ -113,7 +113,10 @@ def _has_seconds(value: object) -> bool:
 
 
 def _clock(length: timedelta, style: str, seconds_used: bool) -> tuple[str, str]:
-    """Spreadsheets store a typed 1:02 as 62 minutes, and 1:02.5 as 62.5 seconds. The format tells which was typed."""
+    """Return a time as it was typed, and why it is suspect, if it is.
+
+    Spreadsheets store a typed 1:02 as 62 minutes, and 1:02.5 as 62.5 seconds. The format tells which was typed.
+    """
     minutes, milliseconds = divmod(round(abs(length).total_seconds() * 1000), 60_000)
     text = f"{'-' if length < timedelta(0) else ''}{minutes // 60}:{minutes % 60:02d}"
     if "am/pm" in style:

@@ -1,4 +1,4 @@
-"""Walk a YAML file, so that every complaint names its line."""
+"""Read a YAML file entry by entry, so that every error names its line."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from speechprep.core.errors import DataError
-from speechprep.io.textfile import read_text
+from speechprep.io.textfile import read_text, reads_file
 
 MAX_MEGABYTES = 5
 QUOTE_HINT = "Put single quotes around text that starts with a bracket or a brace, or that contains ': '."
@@ -31,7 +31,7 @@ class Entry:
         return self.node.value.strip()
 
     def value(self, depth: int = 2) -> object:
-        """Text, or lists of it that nest at most `depth` deep."""
+        """Return text, or lists of it that nest at most `depth` deep."""
         if depth and isinstance(self.node, yaml.SequenceNode):
             return [item.value(depth - 1) for item in self.items()]
         return self.text()
@@ -53,23 +53,21 @@ class Entry:
         return pairs
 
     def fields(self, known: Collection[str]) -> dict[str, "Entry"]:
-        pairs = self.pairs()
-        for key, _ in pairs:
-            if key.text() not in known:
-                raise key.error(f"'{key.text()}' has no meaning here. Use {', '.join(known)}.")
-        return {key.text(): value for key, value in pairs}
+        """Return a mapping's values by key. Each key must be one of `known`."""
+        for key in (key for key, _ in self.pairs() if key.text() not in known):
+            raise key.error(f"'{key.text()}' has no meaning here. Use {', '.join(known)}.")
+        return {key.text(): value for key, value in self.pairs()}
 
 
+@reads_file
 def read_yaml(path: Path) -> Entry | None:
-    """The file's top value, or None if it holds only comments."""
+    """Return the file's top value, or None if it holds only comments."""
     text = read_text(path, max_megabytes=MAX_MEGABYTES)
     try:
         node = yaml.compose(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise DataError(
-            f"line {line}: not valid YAML ({error.problem}). Indent with spaces. {QUOTE_HINT}", path
-        ) from error
+        raise DataError(f"line {line}: not valid YAML ({error.problem}). Indent with spaces. {QUOTE_HINT}") from error
     except (yaml.YAMLError, RecursionError) as error:
-        raise DataError("is not a YAML file.", path) from error
+        raise DataError("is not a YAML file.") from error
     return None if node is None else Entry(node, path)

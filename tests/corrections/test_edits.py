@@ -9,9 +9,10 @@ from speechprep.core.tables import DROPPED, OVERRIDES, make_table, utterance_id
 from speechprep.corrections.edits import lay_over
 from speechprep.corrections.export import Draft, to_sheet, to_tiers
 from speechprep.corrections.reading import read_corrections
-from speechprep.io.annotations import Interval
 from speechprep.io.spreadsheet import csv_bytes
-from speechprep.io.tiers_writing import eaf_bytes, textgrid_bytes
+from speechprep.io.textgrid import textgrid_bytes
+from speechprep.io.tiers import Interval
+from speechprep.io.tiers_writing import eaf_bytes
 
 LEADS = {"007": 0.0, "bo": 0.5}
 TRACKS = {name: Source((Part(None, None, lead),)) for name, lead in LEADS.items()}

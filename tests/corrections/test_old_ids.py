@@ -12,8 +12,8 @@ from speechprep.core.tables import FEATURES, SPANS
 from speechprep.corrections.edits import lay_over
 from speechprep.corrections.old_ids import former_breaks
 from speechprep.corrections.reading import read_corrections
-from speechprep.io.annotations import Interval
-from speechprep.io.tiers_writing import textgrid_bytes
+from speechprep.io.textgrid import textgrid_bytes
+from speechprep.io.tiers import Interval
 from speechprep.speech.merging import merge_pieces
 
 HEADER = "utterance_id,speaker,start,end,text,delete,labels\n"

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from speechprep.core.errors import DataError
-from speechprep.io import messages
+from speechprep.io import logs
 from speechprep.io.logs import MISSION, ROLE, SCORE, SPEECH, read_log, read_log_speech
 from tests.logs import BEGAN, PLAYERS, SURVEY_ANSWER, log_messages, message, write_lines
 
@@ -142,7 +142,7 @@ def test_contradictions_are_refused_without_quoting_the_log(path, lines, cause):
 def test_a_missing_file_and_an_endless_line_are_refused(read, path, monkeypatch):
     with pytest.raises(DataError, match=r"absent\.metadata: cannot be read"):
         read_log(path.with_stem("absent"))
-    monkeypatch.setattr(messages, "MAX_LINE_MEGABYTES", 1)
+    monkeypatch.setattr(logs, "MAX_LINE_MEGABYTES", 1)
     with pytest.raises(DataError, match="longer than 1 MB"):
         read("x" * 2_000_000)
 
@@ -156,5 +156,5 @@ def test_speech_comes_once_on_the_mission_clock(path):
 
 
 def test_reading_a_log_loads_no_heavy_library():
-    code = "import sys, speechprep.ingest.logs; sys.exit('numpy' in sys.modules or 'pandas' in sys.modules)"
+    code = "import sys, speechprep.io.logs; sys.exit('numpy' in sys.modules or 'pandas' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -108,6 +108,14 @@ def test_only_one_sheet_may_have_content(path):
         read(made, path)
 
 
+def test_a_wrong_stated_size_loses_no_row(path):
+    book("x", "y").save(path)
+    rewrite(path, ('<dimension ref="A1:B5"', '<dimension ref="A1:A1"'))
+    with ZipFile(path) as archive:
+        assert b"A1:A1" in archive.read("xl/worksheets/sheet1.xml")
+    assert read_table(path, ["value"])["value"].tolist() == ["x", "y"]
+
+
 def test_what_is_no_usable_workbook_is_refused(path, monkeypatch):
     def refused(cause, path=path):
         with pytest.raises(DataError, match=f"{path.name}: .*{cause}"):

@@ -3,24 +3,28 @@
 from pathlib import Path
 
 from speechprep.core.errors import DataError
-from speechprep.core.study import Recall, Recording, Skipped, Study
-from speechprep.io.layouts.completeness import check_lengths
+from speechprep.core.study import MAX_HOURS, MAX_SECONDS, Recall, Recording, Skipped, Study
+from speechprep.io.layouts.asist import belongs_to_trial, read_trials
 from speechprep.io.layouts.folders import lies_among_tracks, read_folders
 from speechprep.io.layouts.listing import MEDIA_SUFFIXES, finished_path, is_media, walk
-from speechprep.io.layouts.trials import belongs_to_trial, read_trials, trial_name
-from speechprep.io.names import readable
+from speechprep.io.names import TABLE_SUFFIXES, asist_fields, readable
+from speechprep.io.wav import wav_seconds
 
-MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 MAX_TRACKS = 32
+# In seconds. A recorder that is switched off may not write its last buffer.
+USUAL_SHORTFALL = 1
 
 
 def find_study(source: Path, out: Path, recall: Recall = lambda read, path: read(path)) -> Study:
-    """`source` is a folder, a manifest, or one file with a channel per player. Missions and players come by name."""
+    """Return a study's missions and their players, sorted by name, and the files that were skipped.
+
+    `source` is a folder, a manifest, or one file with a channel per player. No audio is decoded.
+    """
     if source.is_dir():
         study = _read_folder(source, out, recall)
     elif not source.exists():
         raise DataError("does not exist. Give a mission's folder, a folder of missions or a manifest.", source)
-    elif source.suffix.lower() in MANIFEST_SUFFIXES:
+    elif source.suffix.lower() in TABLE_SUFFIXES:
         from speechprep.io.layouts.manifest import read_manifest
 
         study = read_manifest(source, recall)
@@ -31,30 +35,29 @@ def find_study(source: Path, out: Path, recall: Recall = lambda read, path: read
     if not study.recordings:
         why = f"{study.skipped[0].path.name} was skipped, as {study.skipped[0].reason}." if study.skipped else ""
         raise DataError(f"holds no audio files, such as WAV or FLAC, that make a mission. {why}".strip(), source)
-    for recording in study.recordings:
-        check_lengths(recording, recall)
-    return Study(sorted(map(_checked, study.recordings), key=lambda recording: recording.name), sorted(study.skipped))
+    recordings = [_checked(recording, recall) for recording in study.recordings]
+    return Study(sorted(recordings, key=lambda recording: recording.name), sorted(study.skipped))
 
 
 def _read_folder(folder: Path, out: Path, recall: Recall) -> Study:
-    """A file that is still being copied is skipped, and keeps its mission out of pooled results."""
-    listed = {path: finished_path(path) for path in walk(folder, out)}
-    files = [path for path, final in listed.items() if not final]
-    in_trials = any(is_media(path) and trial_name(path) for path in files)
+    """Read a folder in its layout. A file that is still being copied keeps its mission out of pooled results."""
+    listed = list(walk(folder, out))
+    unfinished = {path: final for path in listed if (final := finished_path(path))}
+    files = [path for path in listed if path not in unfinished]
+    in_trials = any(fields["trial"] and fields["member"] for fields in map(asist_fields, filter(is_media, files)))
     study = read_trials(files, recall) if in_trials else read_folders(folder, files, recall)
-    for path, final in listed.items():
-        if final:
-            study.skipped.append(Skipped(path, "it is still being copied or downloaded"))
-            for recording in study.recordings:
-                if belongs_to_trial(final, recording.name) if in_trials else lies_among_tracks(final, recording):
-                    recording.faults.append(
-                        f"{readable(path.name)} is still being copied or downloaded. "
-                        "Let that finish, or delete the file if it is left over"
-                    )
+    for path, final in unfinished.items():
+        study.skipped.append(Skipped(path, "it is still being copied or downloaded"))
+        for recording in study.recordings:
+            if belongs_to_trial(final, recording.name) if in_trials else lies_among_tracks(final, recording):
+                fix = "Let that finish, or delete the file if it is left over"
+                recording.faults.append(f"{readable(path.name)} is still being copied or downloaded. {fix}")
     return study
 
 
-def _checked(recording: Recording) -> Recording:
+def _checked(recording: Recording, recall: Recall) -> Recording:
+    """Return the mission with its players sorted, and with a problem if it cannot be run."""
+    _check_lengths(recording, recall)
     recording.players = dict(sorted(recording.players.items()))
     for name in (f"{recording.name}/{speaker}" for speaker in recording.players):
         if name != readable(name):
@@ -66,3 +69,30 @@ def _checked(recording: Recording) -> Recording:
         recording.problem = DataError("has no player's track.")
     recording.name = readable(recording.name)
     return recording
+
+
+def _check_lengths(recording: Recording, recall: Recall) -> None:
+    """Give the recording a fault for each file that lacks the mission's end, or a problem if one is too long."""
+    for player, part in ((own, part) for own in recording.players.values() for part in own.track.parts):
+        held, promised = recall(_seconds, part.path) if part.path.is_file() else (0, 0)
+        if held > MAX_SECONDS:
+            recording.problem = DataError(f"is longer than the limit of {MAX_HOURS} hours", part.path)
+        needed = promised if recording.end is None else min(promised, recording.end - part.offset)
+        fault = (
+            f"{readable(part.path.name)} is cut short: it holds {held:.0f} s of the {promised:.0f} s that its "
+            "header promises. Copy it again, or give an earlier mission_end in a manifest"
+        )
+        if needed - held > USUAL_SHORTFALL and not player.excluded and fault not in recording.faults:
+            recording.faults.append(fault)
+
+
+def _seconds(path: Path) -> tuple[float, float]:
+    """Return the seconds that a file holds and that its header promises. An unreadable file is refused later."""
+    try:
+        if seconds := wav_seconds(path):
+            return seconds
+        from speechprep.io.audio import stated_seconds
+
+        return (stated_seconds(path),) * 2
+    except (DataError, OSError):
+        return 0, 0

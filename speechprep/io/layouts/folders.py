@@ -1,7 +1,7 @@
-"""A folder for each mission, which holds a file for each player or one file with a channel for each."""
+"""The plain layout: a folder per mission, with a file per player or one file with a channel per player."""
 
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 
 from speechprep.core.audio import Part, Source
@@ -14,7 +14,7 @@ ZOOM_TRACKS = "Audio Record"
 
 
 def read_folders(root: Path, files: list[Path], recall: Recall) -> Study:
-    """`root` is one mission or a folder of them. A mission is named after its folder, a speaker after the file."""
+    """Group the files under `root` into missions. A mission is named after its folder, and a speaker after the file."""
     held: dict[Path, list[Path]] = defaultdict(list)
     study = Study([], [])
     for path in files:
@@ -45,7 +45,7 @@ def read_folders(root: Path, files: list[Path], recall: Recall) -> Study:
 
 
 def lies_among_tracks(path: Path, recording: Recording) -> bool:
-    """Whether a file may be one more track of this mission. A log is none, nor is a video beside audio files."""
+    """Tell whether a file may be one more track of this mission. A log is none, nor is a video beside audio files."""
     tracks = [player.track.path for player in recording.players.values() if player.track.path.parent == path.parent]
     if path.suffix.lower() in VIDEO_SUFFIXES:
         return len(tracks) == 1 or any(track.suffix.lower() in VIDEO_SUFFIXES for track in tracks)
@@ -53,6 +53,7 @@ def lies_among_tracks(path: Path, recording: Recording) -> bool:
 
 
 def _tracks_among(paths: list[Path], skipped: list[Skipped], recall: Recall) -> list[Path]:
+    """Return those of a mission's files that are tracks, and skip the others."""
     videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES]
     if tracks := [path for path in paths if path.parent.name == ZOOM_TRACKS]:
         reason = "it is Zoom's mix of everyone"
@@ -72,7 +73,10 @@ def _players(paths: list[Path], recall: Recall) -> dict[str, Player]:
         count = len(streams) if len(streams) != 1 else streams[0][1]
         # The sides of a stereo file are two players only if there is no other file.
         if len(paths) == 1 and count > 1:
-            names = _channel_names(path, [title for title, _ in streams], count)
+            names = [" ".join(title.split()) for title, _ in streams]
+            # Stream titles name the players only if each has a different one.
+            if len({name.casefold() for name in names if name}) != count:
+                names = [f"{path.stem}-{number}" for number in range(1, count + 1)]
             return {name: Player(Source((Part(path, channel),))) for channel, name in enumerate(names)}
         if len(streams) > 1 or count > 2:
             raise DataError(
@@ -83,10 +87,3 @@ def _players(paths: list[Path], recall: Recall) -> dict[str, Player]:
         if (first := seen.setdefault(path.stem.casefold(), path)) != path:
             raise DataError(f"names the same player as {first.name}. List the one to use in a manifest.", path)
     return {path.stem: Player(Source((Part(path),))) for path in paths}
-
-
-def _channel_names(path: Path, titles: list[str], count: int) -> list[str]:
-    titles = [" ".join(title.split()) for title in titles]
-    if len(titles) == count and all(titles) and max(Counter(map(str.casefold, titles)).values()) == 1:
-        return titles
-    return [f"{path.stem}-{number}" for number in range(1, count + 1)]

@@ -18,19 +18,16 @@ WITHOUT_AUDIO = ("lost+found", "__MACOSX", "face_images", "screenshots")
 RESULTS = ("clips", "report", "set-aside", "tracks")
 _FINAL = rf"(?P<final>.+(?:{'|'.join(map(re.escape, (*MEDIA_SUFFIXES, LOG_SUFFIX)))}))"
 # What programs call a file until all of it is there.
-UNFINISHED = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        # Browsers, download managers, WinSCP, rclone, gsutil, Syncthing and torrents
-        rf"{_FINAL}_?(?:\.\w+)?\.(?:(?:cr|op|fdm)?download|(?:file)?part|partial|(?:gs)?te?mp|aria2|incomplete|!\w+)",
-        # iCloud, rsync and Nextcloud
-        rf"\.{_FINAL}\.(?:[a-z0-9]{{6}}|~[0-9a-f]+)",
-        # The command line of Amazon S3
-        rf"{_FINAL}\.[0-9a-f]{{8}}",
-        # Chrome, before it knows the name
-        r"(?P<final>Unconfirmed \d+)\.crdownload",
-    )
-]
+UNFINISHED = (
+    # Browsers, download managers, WinSCP, rclone, gsutil, Syncthing and torrents
+    rf"{_FINAL}_?(?:\.\w+)?\.(?:(?:cr|op|fdm)?download|(?:file)?part|partial|(?:gs)?te?mp|aria2|incomplete|!\w+)",
+    # iCloud, rsync and Nextcloud
+    rf"\.{_FINAL}\.(?:[a-z0-9]{{6}}|~[0-9a-f]+)",
+    # The command line of Amazon S3
+    rf"{_FINAL}\.[0-9a-f]{{8}}",
+    # Chrome, before it knows the name
+    r"(?P<final>Unconfirmed \d+)\.crdownload",
+)
 
 
 def is_media(path: Path) -> bool:
@@ -38,13 +35,13 @@ def is_media(path: Path) -> bool:
 
 
 def finished_path(path: Path) -> Path | None:
-    """If a recording or log is still being copied under this name, the path that it will have."""
-    matches = (pattern.fullmatch(path.name) for pattern in UNFINISHED if not path.name.startswith("._"))
-    return next((path.with_name(match["final"]) for match in matches if match), None)
+    """Return the path that a recording or log will have once it is copied, or None if it is not being copied."""
+    matches = (re.fullmatch(pattern, path.name, re.IGNORECASE) for pattern in UNFINISHED)
+    return next((path.with_name(match["final"]) for match in matches if match and not path.name.startswith("._")), None)
 
 
 def walk(folder: Path, out: Path, depth: int = MAX_DEPTH) -> Iterator[Path]:
-    """In order, with unfinished files, but without hidden ones such as macOS's `._medic.wav` beside `medic.wav`."""
+    """Yield recordings and logs in order, also unfinished ones, but no hidden file such as macOS's `._medic.wav`."""
     with os.scandir(folder) as listing:
         entries = {entry.name: entry for entry in listing}
     holds_results = ".store" in entries or (out.is_dir() and folder.samefile(out))
@@ -53,16 +50,15 @@ def walk(folder: Path, out: Path, depth: int = MAX_DEPTH) -> Iterator[Path]:
             yield folder / name
         elif name.startswith(".") or name in WITHOUT_AUDIO or (holds_results and name in RESULTS):
             continue
-        elif not entry.is_dir():
-            if name.lower().endswith((*MEDIA_SUFFIXES, LOG_SUFFIX)):
-                yield folder / name
-        elif depth:
+        elif not entry.is_dir() and name.lower().endswith((*MEDIA_SUFFIXES, LOG_SUFFIX)):
+            yield folder / name
+        elif entry.is_dir() and depth:
             yield from walk(folder / name, out, depth - 1)
 
 
 def list_streams(path: Path) -> list[tuple[str, int]]:
-    """A file's audio streams, or none if it cannot be read. The decoder is loaded only when that is not known."""
-    from speechprep.io.audio import list_streams
+    """Return the title and the channel count of each audio stream in a file, or no streams if it cannot be read."""
+    from speechprep.io.audio import list_streams  # here, so that a cached run does not load the decoder
 
     try:
         return list_streams(path)

@@ -1,9 +1,8 @@
-"""A table with a row for each track, for a study that lies in any other way."""
+"""Read and write a manifest: a table with a row per track, which can describe a study in any layout."""
 
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -12,19 +11,17 @@ import pandas as pd
 
 from speechprep.core.audio import Part, Source
 from speechprep.core.errors import DataError
-from speechprep.core.study import MAX_HOURS, MISSION_FACTS, Player, Recall, Recording, Skipped, Study
+from speechprep.core.study import MAX_HOURS, MAX_SECONDS, MISSION_FACTS, Player, Recall, Recording, Skipped, Study
+from speechprep.io.cells import NO, YES, read_names, read_seconds, refuse
 from speechprep.io.layouts.listing import list_streams
-from speechprep.io.marks import NO, YES
-from speechprep.io.names import read_names
 from speechprep.io.spreadsheet import csv_bytes, read_table
-from speechprep.io.times import read_seconds
+from speechprep.io.textfile import reads_file
 
 REQUIRED = ("mission", "speaker", "path")
 SPAN = ("mission_start", "mission_end")
 OPTIONAL = ("channel", "offset", *MISSION_FACTS, *SPAN, "exclude", "to_check")
-# A column whose name holds one of these is taken for an attempt at it.
-NEVER_GUESSED = ("channel", "offset", *SPAN, "exclude")
-MAX_SECONDS = MAX_HOURS * 3600
+# A column such as `offset_ms`, whose name holds one of these, is refused as a misspelling.
+RESERVED = ("channel", "offset", *SPAN, "exclude")
 # 1,250 could be either of two scores.
 NUMBER = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)-?\d{1,10}(?:[.,]\d*)?")
 WHOLE = re.compile(r"\d{1,4}(?:[.,]0+)?")
@@ -32,48 +29,47 @@ WHOLE = re.compile(r"\d{1,4}(?:[.,]0+)?")
 UNKNOWN = ("", "na", "n/a", "#n/a", "nan")
 
 
+@reads_file
 def read_manifest(path: Path, recall: Recall) -> Study:
+    """Return the missions that a manifest lists. A fault in one mission's rows becomes that mission's problem."""
     cells = read_table(path, REQUIRED, (*OPTIONAL, "role"), others=True).map(str.strip)
     if cells.empty:
-        raise DataError("has a header but no tracks.", path)
+        raise DataError("has a header but no tracks.")
     # A misspelt column would pass for one of the lab's own, and its values would not be applied.
     for column in set(cells) - {*REQUIRED, *OPTIONAL}:
         absent = {*OPTIONAL, "role"} - set(cells)
-        within = [name for name in NEVER_GUESSED if name in absent and name in column]
+        within = [name for name in RESERVED if name in absent and name in column]
         if meant := within or get_close_matches(column, absent, n=1, cutoff=0.83):
-            raise DataError(
-                f"has a column '{column}'. Call it '{meant[0]}', with times in seconds, or something unlike that.",
-                path,
-            )
-    rows = _typed(cells.assign(**{column: "" for column in OPTIONAL if column not in cells}), path)
+            fix = f"Call it '{meant[0]}', with times in seconds, or something unlike that."
+            raise DataError(f"has a column '{column}'. {fix}")
+    rows = _typed(path, cells.assign(**{column: "" for column in OPTIONAL if column not in cells}))
 
     study = Study([], [])
     for name, own in rows.groupby("mission"):
-        recording = Recording(str(name))
         left_out = own[own["exclude"] != ""]
-        study.skipped.extend(
-            Skipped(row.path, f"line {row.Index} of the manifest excludes it: {row.exclude}")
-            for row in left_out.itertuples()
-        )
+        for row in left_out.itertuples():
+            study.skipped.append(Skipped(row.path, f"line {row.Index} of the manifest excludes it: {row.exclude}"))
         if len(left_out) < len(own):
+            study.recordings.append(recording := Recording(str(name)))
             try:
-                _fill(recording, own, path, recall)
+                _fill(path, own, recording, recall)
             except DataError as problem:
                 recording.problem = problem
-            study.recordings.append(recording)
     return study
 
 
-def _typed(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _typed(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
+    """Convert the cells to names, paths and numbers. Channels then count from 0."""
+
     def numbers(columns: list[str], form: re.Pattern[str] | None = None, kind: str = "") -> pd.DataFrame:
         typed = cells[columns].map(lambda cell: "" if cell.lower() in UNKNOWN else cell)
         for (line, column), cell in typed.stack().items():
             if form and cell and not form.fullmatch(cell):
-                raise DataError(f"line {line}: {column} {cell[:50]!r} is not {kind}.", path)
-        return read_seconds(typed, path, signed=True, optional=True)
+                raise DataError(f"line {line}: {column} {cell[:50]!r} is not {kind}.")
+        return read_seconds(typed, signed=True, optional=True)
 
     rows = cells.assign(
-        mission=read_names(cells["mission"], path),
+        **{column: read_names(cells[column]) for column in ("mission", "speaker")},
         path=[path.parent / Path(cell.replace("\\", "/")).expanduser() for cell in cells["path"]],
         exclude=["" if cell.lower() in NO else "yes" if cell.lower() in YES else cell for cell in cells["exclude"]],
         **numbers(["channel", "mission_order"], WHOLE, "a whole number"),
@@ -81,20 +77,19 @@ def _typed(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
         **numbers(["offset"]).fillna(0),
         **numbers(list(SPAN)),
     )
-    for column in ("speaker", "team", "condition", "role"):
-        if column in cells:
-            filled = cells[column] if column == "speaker" else cells[column][cells[column] != ""]
-            rows[column] = read_names(filled, path).reindex(cells.index, fill_value="")
-    if (blank := (cells["path"] == "") & (rows["exclude"] == "")).any():
-        raise DataError(f"line {blank.idxmax()}: path is empty. Fill it in, or exclude the row.", path)
+    for column in cells.columns.intersection(["team", "condition", "role"]):
+        rows[column] = read_names(cells[column][cells[column] != ""]).reindex(cells.index, fill_value="")
+    refuse((cells["path"] == "") & (rows["exclude"] == ""), "path is empty. Fill it in, or exclude the row.")
     if (far := (rows[["offset", *SPAN]].abs() > MAX_SECONDS).any(axis=1)).any():
-        raise DataError(f"line {far.idxmax()} has a time of over {MAX_HOURS} hours. Give times in seconds.", path)
+        raise DataError(f"line {far.idxmax()} has a time of over {MAX_HOURS} hours. Give times in seconds.")
     # People count channels from 1. A 0 anywhere shows that this table counts as programs do.
     return rows.assign(channel=rows["channel"] - (0 if (rows["channel"] == 0).any() else 1))
 
 
-def _fill(recording: Recording, rows: pd.DataFrame, path: Path, recall: Recall) -> None:
-    facts = {column: _agreed(rows, column, path) for column in (*MISSION_FACTS, *SPAN)}
+@reads_file
+def _fill(path: Path, rows: pd.DataFrame, recording: Recording, recall: Recall) -> None:
+    """Give a mission the facts, the clock and the players of its rows."""
+    facts = {column: _agreed(rows, column) for column in (*MISSION_FACTS, *SPAN)}
     recording.facts = {fact: facts[fact] for fact in MISSION_FACTS if facts[fact] is not None}
     recording.faults = [f"the manifest's to_check says: {doubt}" for doubt in rows["to_check"].unique() if doubt]
     used = rows[rows["exclude"] == ""]
@@ -108,39 +103,40 @@ def _fill(recording: Recording, rows: pd.DataFrame, path: Path, recall: Recall) 
     recording.start = round((facts["mission_start"] or 0) - lead, 6)
     recording.end = None if facts["mission_end"] is None else round(facts["mission_end"] - lead, 6)
     if recording.end is not None and recording.end <= recording.start:
-        raise DataError(f"line {rows.index.min()}: mission_end must be later than mission_start.", path)
+        raise DataError(f"line {rows.index.min()}: mission_end must be later than mission_start.")
     for speaker, own in rows.groupby("speaker"):
-        columns = [column for column in own if column not in (*REQUIRED, *OPTIONAL)]
-        parts = (replace(part, offset=round(part.offset - lead, 6)) for part in _parts(own, path))
+        columns = own.columns.drop([*REQUIRED, *OPTIONAL])
         details = {column: "; ".join(dict.fromkeys(filter(None, own[column]))) for column in columns}
-        recording.players[str(speaker)] = Player(Source(tuple(parts)), details, bool(own["exclude"].iloc[0]))
+        track = Source(tuple(_parts(own, lead, path.name)))
+        recording.players[str(speaker)] = Player(track, details, bool(own["exclude"].iloc[0]))
     if (twice := used.duplicated(["path", "channel"])).any():
-        raise DataError(f"line {twice.idxmax()} names the same file and channel as an earlier row.", path)
+        raise DataError(f"line {twice.idxmax()} names the same file and channel as an earlier row.")
 
 
-def _parts(rows: pd.DataFrame, path: Path) -> list[Part]:
+def _parts(rows: pd.DataFrame, lead: float, manifest: str) -> Iterator[Part]:
+    """Yield the files of one speaker's track, with their offsets counted from `lead`."""
     if (twice := rows.duplicated("offset")).any():
         raise DataError(
             f"line {twice.idxmax()} gives {rows['speaker'].iloc[0]} a second track that starts at the same time. "
-            "If it is a later part, give its offset.",
-            path,
+            "If it is a later part, give its offset."
         )
-    for row in (row for row in rows.itertuples() if not row.path.is_file()):
-        raise DataError(f"does not exist, or is no file. Line {row.Index} of {path.name} names it.", row.path)
-    return [Part(row.path, None if pd.isna(row.channel) else int(row.channel), row.offset) for row in rows.itertuples()]
+    for row in rows.itertuples():
+        if not row.path.is_file():
+            raise DataError(f"does not exist, or is no file. Line {row.Index} of {manifest} names it.", row.path)
+        yield Part(row.path, None if pd.isna(row.channel) else int(row.channel), round(row.offset - lead, 6))
 
 
-def _agreed(rows: pd.DataFrame, column: str, path: Path) -> Any:
-    """A fact of the mission may stand on any of its rows."""
+def _agreed(rows: pd.DataFrame, column: str) -> Any:
+    """Return the value that a mission's rows give in this column, or None. It may be on any or all of them."""
     values = rows[column][rows[column].notna() & (rows[column] != "")].drop_duplicates()
     if len(values) > 1:
         first, second = values.index[:2]
-        raise DataError(f"lines {first} and {second} give one mission two values of {column}. Keep one.", path)
+        raise DataError(f"lines {first} and {second} give one mission two values of {column}. Keep one.")
     return next(iter(values.tolist()), None)
 
 
 def save_as_manifest(recordings: Iterable[Recording], path: Path) -> None:
-    """Paths are relative to the manifest. `to_check` says what was ambiguous or incomplete."""
+    """Write a new manifest, with paths relative to it. `to_check` says what was ambiguous or incomplete."""
     rows = []
     for recording in recordings:
         doubts = [*([recording.problem.cause] if recording.problem else []), *recording.faults]

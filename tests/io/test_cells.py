@@ -1,15 +1,13 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from speechprep.core.errors import DataError
-from speechprep.io.times import read_seconds
+from speechprep.io.cells import read_seconds
 
 
 def read(*cells, **options):
-    return read_seconds(pd.DataFrame({"offset": cells}, dtype="str"), Path("m.csv"), **options)["offset"].tolist()
+    return read_seconds(pd.DataFrame({"offset": cells}, dtype="str"), **options)["offset"].tolist()
 
 
 def test_a_sign_applies_to_the_whole_time():

@@ -1,0 +1,82 @@
+"""Read the values that people type into a table's cells: names, times, and yes or no.
+
+The cells come from `read_table`. An error names the line, and the reader that calls these functions adds the file.
+"""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from decimal import Decimal
+
+import pandas as pd
+
+from speechprep.core.errors import DataError
+from speechprep.io.names import folded
+
+# In lower case. Spreadsheets write their booleans in the user's language.
+YES = ("yes", "y", "x", "1", "1.0", "1,0", "true", "t", "ja", "wahr", "oui", "vrai", "sí", "verdadero")
+FALSE = ("false", "f", "falsch", "faux", "falso", "0", "0.0", "0,0")
+NO = ("", "no", "n", "nein", "non", "-", "na", "n/a", "none", *FALSE)
+
+MINUS = "-\N{MINUS SIGN}"
+SIGN = f"[{MINUS}+]?"
+SECONDS = r"(?:\d{1,10}(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d\d?)?"
+CLOCK = r"\d{1,4}(?::[0-5]\d){1,2}(?:[.,]\d+)?"
+THOUSANDS = re.compile(SIGN + r"[1-9]\d{0,2}[.,]\d{3}")
+HUNDREDS = re.compile(SIGN + r"[1-9]\d\d")
+
+Cell = tuple[str, str, str]  # its line or row, its column and its text
+
+
+def refuse(wrong: pd.Series, cause: str) -> None:
+    """Raise an error that names the first line for which `wrong` is true, if there is one."""
+    if wrong.any():
+        raise DataError(f"{wrong.index.name} {wrong.idxmax()}: {cause}")
+
+
+def read_names(cells: pd.Series) -> pd.Series:
+    """Return a column of names, in which those that differ only in case or spacing take their commonest spelling."""
+    names = cells.map(lambda name: " ".join(unicodedata.normalize("NFC", name).split()))
+    refuse(names == "", f"{cells.name} is empty. Fill it in on every row.")
+    spellings = {folded(name): name for name, _ in reversed(Counter(sorted(names)).most_common())}
+    return names.map(lambda name: spellings[folded(name)])
+
+
+def read_seconds(times: pd.DataFrame, *, signed: bool = False, optional: bool = False) -> pd.DataFrame:
+    """Convert columns of times to seconds. They are read together, since one cell may not show what a comma means.
+
+    `signed` allows negative times. With `optional`, an empty cell gives NaN.
+    """
+    cells = [(f"{times.index.name} {row}", column, text.strip()) for (row, column), text in times.stack().items()]
+    form = re.compile(f"{SIGN if signed else ''}(?:{SECONDS}|{CLOCK}){'|' if optional else ''}")
+    for cell in (cell for cell in cells if not form.fullmatch(cell[2])):
+        seconds = "seconds" if signed else "seconds from 0 up"
+        fix = f"Write {seconds} with no thousands separator (1062.5), m:ss (17:42.5) or h:mm:ss."
+        raise _error(cell, f"is not a time. {fix}")
+    _check_decimal_marks(cells)
+    return times.map(lambda text: _seconds(text.strip()) if text.strip() else math.nan).astype("float64")
+
+
+def _check_decimal_marks(cells: list[Cell]) -> None:
+    rare, usual = sorted(([cell for cell in cells if mark in cell[2]] for mark in ".,"), key=len)
+    if not usual:
+        return
+    line, _, text = usual[0]
+    if rare:
+        fix = "Use one decimal mark throughout, and no thousands separator."
+        raise _error(rare[0], f"has another mark than {text!r} on {line}. {fix}")
+    # Beside whole numbers such as 998, and with no sure decimal in the file, 1,002 may well mean 1002.
+    if all(THOUSANDS.fullmatch(cell[2]) for cell in usual) and any(HUNDREDS.fullmatch(cell[2]) for cell in cells):
+        fix = f"Write {re.sub('[.,]', '', text)} for thousands, or {text}0 for decimals."
+        raise _error(usual[0], f"can be read in two ways. {fix}")
+
+
+def _seconds(text: str) -> float:
+    sign, parts = -1 if text[0] in MINUS else 1, text.lstrip(MINUS).replace(",", ".").split(":")
+    # Decimal arithmetic makes 1:02.1 the very same float as 62.1.
+    return float(sum(sign * Decimal(part) * 60**place for place, part in enumerate(reversed(parts))))
+
+
+def _error(cell: Cell, cause: str) -> DataError:
+    return DataError(f"{cell[0]}: {cell[1]} {cell[2][:50]!r} {cause}")
