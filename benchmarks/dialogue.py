@@ -13,8 +13,7 @@ from common import timed
 
 from speechprep.config import DialogueSettings
 from speechprep.dialogue.coding.encoder import load_encoder
-from speechprep.evaluation.dialogue.examples import coded_missions
-from speechprep.evaluation.dialogue.restyle import bare
+from speechprep.evaluation.dialogue.examples import bare, coded_missions
 from speechprep.io.multicat import LOOP_TEST_TRIALS, TEST_TRIALS, read_multicat
 
 
@@ -55,8 +54,8 @@ def floor(corpus: pd.DataFrame) -> None:
     for task in ("act", "coarse_act", "callout", "sentiment", "emotion"):
         rows = []
         for name, mission in missions.items():
-            words = [*mission.talk.words, ()]
-            for asked, answer in examples[name][task].answers.items():
+            words = [*mission.dialogue.words, ()]
+            for asked, answer in examples[name][task].labels.items():
                 row, first, last = asked if "act" in task else (asked, None, None)
                 rows.append((name, answer, *map(" ".join, (words[row][first:last], words[row - 1], words[row + 1]))))
         table = pd.DataFrame(rows, columns=["mission", "answer", "text", "before", "after"])

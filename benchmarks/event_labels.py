@@ -21,18 +21,15 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import LabelSettings
-from speechprep.dialogue.events.labels import label_events
-from speechprep.dialogue.events.reading import read
-from speechprep.dialogue.events.rules import label_names, load_rules
-from speechprep.dialogue.events.scorers import BUILT_IN_SCORERS, load_scorers, places_in, scorers_json
-from speechprep.dialogue.events.wording import plain_sentences
+from speechprep.dialogue.events.labels import BUILT_IN_SCORERS, label_events, load_scorers, scorers_json, word_windows
+from speechprep.dialogue.events.rules import label_names, load_rules, match_rule, plain_sentences
 from speechprep.evaluation.dialogue.events import (
     TRAINING_LABELS,
     TRAINING_NAMES,
-    bare,
     f1,
     train_events,
     with_event_labels,
+    without_punctuation,
 )
 
 TEST_LABELS = Path(__file__).with_name("event_labels_test.csv")
@@ -82,8 +79,8 @@ def calibration(utterances: pd.DataFrame) -> pd.DataFrame:
     """For each band of probability, how often the label is true."""
     rules, tables = load_rules(SETTINGS), {}
     for name, scorer in load_scorers().items():
-        readings = (read(plain_sentences(text), rules[name]) for text in utterances["text"])
-        given = pd.Series([scorer.weigh(places_in(reading, rules[name].teammate))[0] for reading in readings])
+        matched = (match_rule(plain_sentences(text), rules[name]) for text in utterances["text"])
+        given = pd.Series([scorer.predict(word_windows(matches, rules[name].teammate))[0] for matches in matched])
         table = pd.DataFrame({"probability": given, "true": has(utterances["labels"], name)})
         bands = table.groupby(pd.cut(given, [0, 0.1, 0.4, 0.7, 0.9, 1], include_lowest=True))
         tables[name] = bands.mean().assign(utterances=bands.size())
@@ -92,7 +89,10 @@ def calibration(utterances: pd.DataFrame) -> pd.DataFrame:
 
 def report(utterances: pd.DataFrame, names: Iterable[str]) -> None:
     heard = utterances.dropna(subset="asr_text")
-    for title, table in {"Corrected": utterances, "Recognised": heard.assign(text=bare(heard["asr_text"]))}.items():
+    for title, table in {
+        "Corrected": utterances,
+        "Recognised": heard.assign(text=without_punctuation(heard["asr_text"])),
+    }.items():
         print(f"\n{title} text, model-labelled ({len(table)})\n{score(table, names).round(3)}")
         coded = by_dialog_acts(table)
         print(f"\n{title} text, people's dialog acts ({len(coded)})\n{score(coded, ACTS).round(3)}")

@@ -9,8 +9,7 @@ import pandas as pd
 from speechprep.config import DialogueSettings
 from speechprep.core.errors import DataError
 from speechprep.core.tables import DIALOGUE_COLUMNS, EVERYONE, NOTES, make_table
-from speechprep.dialogue.coding.codes import ACTS, SINGLE, codes_by_id, everyone_is_a_name, loops_given
-from speechprep.dialogue.coding.loops import PARTS
+from speechprep.dialogue.coding.codes import ACTS, PARTS, SINGLE, codes_by_id, everyone_is_a_name, loops_given
 from speechprep.dialogue.coding.model import Model, load_model
 from speechprep.dialogue.coding.notation import COARSE, Act, general_tags, parse_act
 from speechprep.io.coded import NO_LABEL, known_label, typed_words
@@ -54,7 +53,7 @@ def override_codes(
 
 
 def read_codes(overrides: pd.DataFrame, utterances: pd.DataFrame, model: Model) -> dict[str, dict[str, Any]]:
-    """Each column's values by utterance; nothing at all if no cell of these columns is filled in."""
+    """Parse and check the dialogue codes that people wrote. Return them by column and utterance, or {} if none."""
     choices = {code: model[code].classes for code in ("sentiment", "emotion")}
     choices["addressee"] = [EVERYONE, *utterances["speaker"].unique()]
     tags = sorted({*model["act"].classes, *COARSE})
@@ -67,9 +66,8 @@ def read_codes(overrides: pd.DataFrame, utterances: pd.DataFrame, model: Model) 
             acts = (parse_act("s^z" if word.lower() == "z" else word) for word in typed_words(cell))
             return [act._replace(fine=known_label(act.fine, tags, place)) for act in acts if act]
         if column == "clc":
-            parts = {
-                known_label(word, PARTS, place) for word in typed_words(re.sub(r"(?i)(call|check)[- ]", r"\1", cell))
-            }
+            words = typed_words(re.sub(r"(?i)(call|check)[- ]", r"\1", cell))
+            parts = {known_label(word, PARTS, place) for word in words}
             return [part for part in PARTS if part in parts]
         return "" if cell.lower() in NO_LABEL else known_label(cell, choices[column], place)
 
@@ -90,16 +88,14 @@ def _check_addressee(addressee: str, name: str, utterances: pd.DataFrame, place:
 
 
 def corrected_acts(acts: pd.DataFrame, typed: dict[str, list[Act]], utterances: pd.DataFrame) -> pd.DataFrame:
-    """People's acts have no probability. They keep the machine's split if they are as many."""
+    """Put people's acts, with no probability, in the table of acts. The machine's split stays if they are as many."""
     rows = {name: own.to_dict("records") for name, own in acts.groupby("utterance_id", sort=False)}
     texts = dict(zip(utterances["utterance_id"], utterances["text"], strict=True))
     for name, given in typed.items():
         old = rows.get(name, [])
         if len(old) != len(given):
             old = [{"utterance_id": name, "text": texts[name] if len(given) == 1 else ""}] * len(given)
-        rows[name] = [
-            _corrected(row, act) | {"position": n} for n, (row, act) in enumerate(zip(old, given, strict=True), 1)
-        ]
+        rows[name] = [row | {"position": n} for n, row in enumerate(map(_corrected, old, given), 1)]
     return make_table(ACTS, [row for own in rows.values() for row in own])
 
 

@@ -31,7 +31,10 @@ def set_clock(
     setup: dict[str, Any],
     settings: WindowSettings,
 ) -> Clocked:
-    """`setup` has the mission's `start` and `end` in the recording, and each speaker's facts."""
+    """Shift the utterances to the mission clock, and drop those outside the mission or the analysed window.
+
+    `setup` has the mission's `start` and `end` in the recording, and each speaker's facts, which become columns.
+    """
     start, seconds = setup["start"], recording["seconds"].item()
     if start >= seconds:
         raise DataError(f"it starts at {start:g} s, but its recording ends at {seconds:g} s.")
@@ -60,43 +63,42 @@ def set_clock(
         rows[kept].reset_index(drop=True),
         mission.assign(**{UNRELIABLE: unreliable}),
         make_table(DROPPED, dropped[~kept]),
-        make_table(NOTES, _gap_notes(on_clock(gaps[~dead], start), first, analysed)),
+        make_table(NOTES, _gap_notes(_clipped(gaps[~dead], start, first, analysed))),
     )
 
 
 def missing_players(
     recording: pd.DataFrame, gaps: pd.DataFrame, quality: pd.DataFrame, setup: dict[str, Any], settings: WindowSettings
 ) -> Iterator[str]:
-    """Describe each track that lacks its player's speech for more of the analysed time than is usual."""
+    """Describe each track that lacks more of its player's speech than is usual, or that has a role but is a mix."""
     first, stop, _ = _span(recording, setup, settings)
-    if first < stop:
-        yield from _missing_speech(on_clock(gaps, setup["start"]), first, stop)
+    for speaker, own in _clipped(gaps, setup["start"], first, stop).groupby("speaker") if first < stop else ():
+        if (lost := own["seconds"].sum()) > max(USUAL_GAP_SECONDS, USUAL_GAP_SHARE * (stop - first)):
+            cause = own.at[own["seconds"].idxmax(), "cause"]
+            yield f"the track of {speaker} {cause}, and lacks {min(lost, stop - first):.0f} s of {stop - first:.0f} s"
     for name in quality.loc[quality["kind"] == "mix", "speaker"]:
         if "role" in setup["speakers"].get(name, {}):
             yield f"{name} has a role, but the track is a mix"
 
 
 def _span(recording: pd.DataFrame, setup: dict[str, Any], settings: WindowSettings) -> tuple[int, float, float]:
-    """Where the analysis starts and stops on the mission clock, and the length of the whole mission."""
+    """Return where the analysis starts and stops on the mission clock, and the length of the whole mission."""
     # Speech may run up to the recording's very last moment.
     length = (recording["seconds"].item() + 1e-3 if setup["end"] is None else setup["end"]) - setup["start"]
     return settings.start, min(length, settings.end or math.inf), length
 
 
-def _gap_notes(gaps: pd.DataFrame, first: float, stop: float) -> Iterator[str]:
-    """One note for each track and cause, with its longest gap."""
-    gaps = gaps.assign(start=gaps["start"].clip(first, stop), end=gaps["end"].clip(first, stop))
+def _clipped(gaps: pd.DataFrame, start: float, first: float, stop: float) -> pd.DataFrame:
+    """Return the gaps on the mission clock, cut to the analysed time, with their `seconds`."""
+    gaps = on_clock(gaps, start)
+    starts, ends = gaps["start"].clip(first, stop), gaps["end"].clip(first, stop)
+    return gaps.assign(start=starts, end=ends, seconds=ends - starts)
+
+
+def _gap_notes(gaps: pd.DataFrame) -> Iterator[str]:
+    """Yield one note for each track and cause of gaps, which names the longest gap."""
     for (speaker, cause), own in gaps.groupby(["speaker", "cause"], sort=False):
-        seconds = own["end"] - own["start"]
-        if seconds.sum() > USUAL_GAP_SECONDS:
+        if (seconds := own["seconds"]).sum() > USUAL_GAP_SECONDS:
             span = "from {:.0f} s to {:.0f} s".format(*own.loc[seconds.idxmax(), ["start", "end"]])
             more = f", and {seconds.sum():.0f} s in all" if (seconds > 0).sum() > 1 else ""
             yield f"the track of {speaker} {cause}, so whatever that player said {span} is missing{more}."
-
-
-def _missing_speech(gaps: pd.DataFrame, first: float, stop: float) -> Iterator[str]:
-    gaps = gaps.assign(seconds=gaps["end"].clip(first, stop) - gaps["start"].clip(first, stop))
-    for speaker, own in gaps.groupby("speaker"):
-        if (lost := own["seconds"].sum()) > max(USUAL_GAP_SECONDS, USUAL_GAP_SHARE * (stop - first)):
-            cause = own.at[own["seconds"].idxmax(), "cause"]
-            yield f"the track of {speaker} {cause}, and lacks {min(lost, stop - first):.0f} s of {stop - first:.0f} s"

@@ -1,4 +1,4 @@
-"""What a verbatim transcript holds beyond the tidy sentence: fillers, broken-off words and restarts."""
+"""Remove disfluencies from a verbatim transcript: fillers, word fragments and restarts."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 
 
 def without_fillers(text: str) -> str:
-    """The text with fillers and broken-off words blanked, and "mhm" for each hum of assent. Positions are kept."""
+    """Replace fillers and word fragments with spaces, and each hum of assent with "mhm". Positions are kept."""
     text = ASSENT.sub(lambda hum: "mhm".ljust(len(hum[0])), text)
     for pattern in (HESITATION, FRAGMENT):
         text = pattern.sub(lambda found: " " * len(found[0]), text)
@@ -25,7 +25,7 @@ def without_fillers(text: str) -> str:
 
 
 def without_restarts(words: Iterable[Item], form: Callable[[Item], str] = str) -> list[Item]:
-    """`can you can you come` becomes `can you come`. Words of the same `form` are the same."""
+    """Drop immediate repeats, so that `can you can you come` becomes `can you come`. Words compare by `form`."""
     kept: list[Item] = []
     for word in words:
         kept.append(word)

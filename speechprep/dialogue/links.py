@@ -7,26 +7,17 @@ import pandas as pd
 
 from speechprep.config import LinkSettings
 from speechprep.core.errors import DataError
-from speechprep.core.tables import (
-    Column,
-    Table,
-    make_table,
-    outputs,
-)
+from speechprep.core.tables import Column, Table, make_table, outputs
 from speechprep.dialogue.disfluency import without_fillers
 
+PAIR_LABELS, LOOP_LABELS = ("FirstPart", "SecondPart"), ("CallOut", "CheckBack")
 LINK_DETAILS = ("speaker", "start", "end", "text")
 LINKS = Table(
     "links",
     "One row per semantic link: an utterance that responds to another speaker's.",
     Column("source_id", "utterance", "The id of the source. The target responds to the source"),
     Column("target_id", "utterance", "The id of the target. The target responds to the source"),
-    Column(
-        "source_label",
-        "label",
-        "The label of the source that makes the link",
-        terms=("FirstPart", "SecondPart", "CallOut", "CheckBack"),
-    ),
+    Column("source_label", "label", "The label of the source that makes the link", terms=(*PAIR_LABELS, *LOOP_LABELS)),
     Column("target_label", "label", "The label of the target that makes the link"),
     Column("source_speaker", "speaker", "Who speaks the source"),
     Column("source_start", "number", "The start of the source, in seconds of the mission"),
@@ -45,7 +36,10 @@ class Linked(NamedTuple):
 
 @outputs(LINKS)
 def find_links(utterances: pd.DataFrame, settings: LinkSettings) -> Linked:
-    """At most one link per target: from the nearest source that starts before it and fits, named by its first pair."""
+    """Link each utterance to the nearest earlier one by another speaker with which it has a pair of labels.
+
+    The first of `settings.pairs` that fits names the link. The utterances must be ordered by their end.
+    """
     if not utterances["end"].is_monotonic_increasing:
         raise DataError("links need utterances that are ordered by their end")
     # A lone "Um." takes no place in the window.
@@ -70,20 +64,23 @@ def _links(utterances: list[Any], settings: LinkSettings) -> Iterator[tuple[Any,
 
 @outputs(LINKS)
 def link_by_kinds(utterances: pd.DataFrame, pairs: pd.DataFrame, loops: pd.DataFrame, settings: LinkSettings) -> Linked:
-    """At most one link per target: of the first kind that gives one, from the likeliest source."""
+    """Link utterances by event labels, adjacency pairs or closed loops, as `settings.kinds` says.
+
+    A target gets at most one link: of the first kind that gives one, and from the likeliest source.
+    """
     closed = loops.loc[loops["closed"], ["callout_id", "checkback_id", "checkback_probability"]]
     by_kind = {
         "labels": find_links(utterances, settings).links,
-        "pairs": _pair_links(pairs, "FirstPart", "SecondPart", utterances),
-        "loops": _pair_links(closed.set_axis(pairs.columns, axis=1), "CallOut", "CheckBack", utterances),
+        "pairs": _pair_links(pairs, *PAIR_LABELS, utterances),
+        "loops": _pair_links(closed.set_axis(pairs.columns, axis=1), *LOOP_LABELS, utterances),
     }
     links = pd.concat(by_kind[kind] for kind in settings.kinds).drop_duplicates("target_id")
-    return Linked(
-        make_table(LINKS, utterances[["utterance_id"]].merge(links, left_on="utterance_id", right_on="target_id"))
-    )
+    in_order = utterances[["utterance_id"]].merge(links, left_on="utterance_id", right_on="target_id")
+    return Linked(make_table(LINKS, in_order))
 
 
 def _pair_links(pairs: pd.DataFrame, source: str, target: str, utterances: pd.DataFrame) -> pd.DataFrame:
+    """Turn pairs of utterance ids into links with these two labels, the likeliest first."""
     links = pairs.sort_values("probability", ascending=False, kind="stable")
     details = utterances.set_index("utterance_id")[list(LINK_DETAILS)]
     for side in ("source", "target"):

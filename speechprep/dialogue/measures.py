@@ -1,37 +1,24 @@
-"""One mission's team measures. A measure of nothing is missing, never 0."""
+"""Compute one mission's team measures. A measure whose denominator is empty is missing, never 0."""
 
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from speechprep.config import LabelSettings, LinkSettings, TranscribeSettings
-from speechprep.core.tables import (
-    DIALOGUE_COLUMNS,
-    NOTES,
-    Column,
-    make_table,
-    more_columns,
-    outputs,
-)
-from speechprep.dialogue.coding.english import foreign_rows
+from speechprep.core.tables import DIALOGUE_COLUMNS, NOTES, Column, make_table, more_columns, outputs
+from speechprep.dialogue.coding.text import foreign_rows
 from speechprep.dialogue.events.rules import label_names, load_rules
 
+BALANCE = "The entropy of the speakers' shares of {}, over its maximum. 1 is equal shares"
 TEAM_MEASURES = more_columns(
     "summary",
     Column("speech_share", "number", "The share of the mission in which someone speaks"),
     Column("overlap_share", "number", "The share of that time in which two or more do"),
-    Column(
-        "turn_balance",
-        "number",
-        "The entropy of the speakers' shares of utterances, over its maximum. 1 is equal shares",
-    ),
-    Column(
-        "time_balance",
-        "number",
-        "The entropy of the speakers' shares of speaking time, over its maximum. 1 is equal shares",
-    ),
+    Column("turn_balance", "number", BALANCE.format("utterances")),
+    Column("time_balance", "number", BALANCE.format("speaking time")),
     Column("turn_gap_seconds", "number", "The median gap where the speaker changes. An overlap is negative"),
     Column("utterances_per_minute", "number", "The utterances in a minute of the mission"),
     Column("links_per_minute", "number", "The links in a minute of the mission"),
@@ -78,12 +65,12 @@ def measure_coded_team(
     settings: LabelSettings,
     links_settings: LinkSettings,
 ) -> Measured:
-    rows = _in_order(utterances)
-    measures, notes = _without_codes(rows, links, mission, len(foreign), settings, links_settings)
-    coded = _coded(rows, loops)
-    measures |= (
-        {"coded_share": _ratio(coded, len(rows))} | _codes(rows, classes) | _exchanges(rows, pairs, loops, coded)
-    )
+    """Return the mission's row of team measures: of timing, event labels, links and dialogue codes."""
+    rows, seconds = utterances.set_index("utterance_id"), float(mission["length"].item())
+    measures, notes = _without_codes(rows, links, seconds, len(foreign), settings, links_settings)
+    coded = _count_coded(rows, loops)
+    measures["coded_share"] = _ratio(coded, len(rows))
+    measures |= _codes(rows, classes) | _exchanges(rows, pairs, loops, coded)
     return Measured(pd.DataFrame([measures], dtype="float64"), make_table(NOTES, notes))
 
 
@@ -97,35 +84,27 @@ def measure_uncoded_team(
     links_settings: LinkSettings,
     transcribe_settings: TranscribeSettings,
 ) -> Measured:
-    """Without the stage `dialogue`, the measures of its codes are left out."""
+    """Return the mission's row of team measures when the stage `dialogue` is off: of timing, labels and links."""
     foreign = foreign_rows(utterances, transcribe_settings)[0].sum()
-    measures, notes = _without_codes(_in_order(utterances), links, mission, foreign, settings, links_settings)
+    rows, seconds = utterances.set_index("utterance_id"), float(mission["length"].item())
+    measures, notes = _without_codes(rows, links, seconds, foreign, settings, links_settings)
     if overrides["column"].isin(DIALOGUE_COLUMNS).any():
         notes.append(NOT_CODED)
     return Measured(pd.DataFrame([measures], dtype="float64"), make_table(NOTES, notes))
 
 
-def _in_order(utterances: pd.DataFrame) -> pd.DataFrame:
-    return utterances.set_index("utterance_id").sort_values(["start", "end", "speaker"])
-
-
 def _without_codes(
-    rows: pd.DataFrame,
-    links: pd.DataFrame,
-    mission: pd.DataFrame,
-    foreign: int,
-    labels: LabelSettings,
-    linking: LinkSettings,
+    rows: pd.DataFrame, links: pd.DataFrame, seconds: float, foreign: int, labels: LabelSettings, linking: LinkSettings
 ) -> tuple[Measures, list[str]]:
-    seconds = float(mission["length"].item())
-    measures = _talk(rows, seconds) | _events(rows, links, seconds, labels)
+    """Return the measures of timing, labels and links, and a note if most utterances are not English."""
+    measures = _timing(rows.sort_values(["start", "end", "speaker"]), seconds) | _events(rows, links, seconds, labels)
     if 2 * foreign <= len(rows):
         return measures, []
     return measures | dict.fromkeys(_english_only(labels, linking), np.nan), [NOT_ENGLISH]
 
 
 def _english_only(labels: LabelSettings, linking: LinkSettings) -> list[str]:
-    """The measures that rest on built-in rules or models."""
+    """Return the names of the measures that rest on the built-in rules or models, which know only English."""
     rules = load_rules(labels)
     built_in = {name for name in label_names(LabelSettings()) if not rules[name].replaced}
     own_links = set(linking.kinds) == {"labels"} and all(map(built_in.isdisjoint, linking.pairs))
@@ -133,17 +112,12 @@ def _english_only(labels: LabelSettings, linking: LinkSettings) -> list[str]:
     return [*of_links, *(f"{name}_per_minute" for name in built_in)]
 
 
-def _talk(rows: pd.DataFrame, seconds: float) -> Measures:
+def _timing(rows: pd.DataFrame, seconds: float) -> Measures:
     edges = np.union1d(rows["start"], rows["end"])
     # Who is speaking from each edge to the next. A speaker's own rows may overlap in a transcript.
-    speaking = np.array(
-        [
-            np.searchsorted(np.sort(own["start"]), edges[:-1], "right")
-            > np.searchsorted(np.sort(own["end"]), edges[:-1], "right")
-            for _, own in rows.groupby("speaker")
-        ],
-        ndmin=2,
-    )
+    passed = partial(np.searchsorted, v=edges[:-1], side="right")
+    speakers = (own for _, own in rows.groupby("speaker"))
+    speaking = np.array([passed(np.sort(own["start"])) > passed(np.sort(own["end"])) for own in speakers], ndmin=2)
     lengths, voices = np.diff(edges), speaking.sum(axis=0)
     speech = lengths[voices > 0].sum()
     changes = rows["speaker"] != rows["speaker"].shift()
@@ -169,7 +143,7 @@ def _events(rows: pd.DataFrame, links: pd.DataFrame, seconds: float, settings: L
 
 def _codes(rows: pd.DataFrame, classes: pd.DataFrame) -> Measures:
     def share(column: str, value: str) -> float:
-        """Unknown if the model has no such class, as a lab's own may not."""
+        """Return the value's share of the column. It is missing if a lab's own model has no such class."""
         known = value in classes.loc[classes["column"] == column, "value"].tolist()
         given = Counter(filter(None, rows[column].explode().dropna()))
         return _ratio(given[value], given.total()) if known else np.nan
@@ -187,27 +161,25 @@ def _exchanges(rows: pd.DataFrame, pairs: pd.DataFrame, loops: pd.DataFrame, cod
         "response_seconds": _response_seconds(rows, pairs["source_id"], pairs["target_id"]),
         "callout_share": _ratio(len(loops), coded),
         "loops_closed_share": _ratio(loops["closed"].sum(), answerable),
-        "loops_with_closing_share": _ratio(_named(loops["closing_id"]).sum(), answerable),
+        "loops_with_closing_share": _ratio(_filled(loops["closing_id"]).sum(), answerable),
         "checkback_seconds": _response_seconds(rows, loops["callout_id"], loops["checkback_id"]),
         "mean_checkback_score": loops["checkback_score"].astype("float64").mean(),
     }
 
 
-def _coded(rows: pd.DataFrame, loops: pd.DataFrame) -> int:
-    """The utterances with any code, since a correction sheet can blank some."""
-    acts = rows["dialog_acts"].map(len) > 0
-    return int(
-        (acts | _named(rows["sentiment"]) | _named(rows["emotion"]) | rows.index.isin(loops["callout_id"])).sum()
-    )
+def _count_coded(rows: pd.DataFrame, loops: pd.DataFrame) -> int:
+    """Count the utterances that have any code. A correction sheet can blank some."""
+    acts, callouts = rows["dialog_acts"].map(len) > 0, rows.index.isin(loops["callout_id"])
+    return int((acts | callouts | _filled(rows["sentiment"]) | _filled(rows["emotion"])).sum())
 
 
-def _named(ids: pd.Series) -> pd.Series:
-    return ids.fillna("") != ""
+def _filled(cells: pd.Series) -> pd.Series:
+    return cells.fillna("") != ""
 
 
 def _response_seconds(rows: pd.DataFrame, sources: pd.Series, targets: pd.Series) -> float:
-    """The median time from a source's end to the start of its first answer."""
-    sources, targets = sources[_named(targets)].to_numpy(), targets[_named(targets)].to_numpy()
+    """Return the median time from a source's end to the start of its first answer."""
+    sources, targets = sources[_filled(targets)].to_numpy(), targets[_filled(targets)].to_numpy()
     waits = rows.loc[targets, "start"].to_numpy() - rows.loc[sources, "end"].to_numpy()
     return _median(pd.Series(waits).groupby(sources).min())
 
@@ -217,7 +189,7 @@ def _median(values: pd.Series) -> float:
 
 
 def _balance(amounts: np.ndarray) -> float:
-    """The entropy of the speakers' shares, over its maximum: 1 if they are equal, and near 0 if one has all."""
+    """Return the entropy of the speakers' shares over its maximum: 1 if they are equal, and 0 if one has all."""
     if len(amounts) < 2 or not amounts.any():
         return np.nan
     shares = amounts[amounts > 0] / amounts.sum()

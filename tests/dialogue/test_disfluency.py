@@ -7,10 +7,10 @@ import pytest
 from benchmarks.fillers import disfluent, results
 from speechprep.config import LabelSettings
 from speechprep.dialogue.coding.model import load_model
-from speechprep.dialogue.coding.words import words_of
+from speechprep.dialogue.coding.text import words_of
 from speechprep.dialogue.events.labels import label_events
-from speechprep.dialogue.events.wording import plain_sentences
-from speechprep.evaluation.dialogue.examples import word_hashes
+from speechprep.dialogue.events.rules import plain_sentences
+from speechprep.evaluation.dialogue.examples import text_hashes
 from speechprep.io.multicat import read_multicat
 
 
@@ -55,6 +55,6 @@ def test_fillers_change_no_result_of_a_mission(sample):
 
 
 def test_weights_still_know_the_missions_that_they_were_trained_on(public_data):
-    hashes, trained = word_hashes(read_multicat(public_data / "multicat/multicat.db")), load_model()["act"].missions
+    hashes, trained = text_hashes(read_multicat(public_data / "multicat/multicat.db")), load_model()["act"].missions
     assert dict(trained).items() <= hashes.items()
     assert len(trained) > 20

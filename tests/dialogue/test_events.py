@@ -10,7 +10,7 @@ from benchmarks.event_labels import ACTS, by_dialog_acts, read_corpus, score
 from speechprep.config import LabelSettings
 from speechprep.core.tables import UTTERANCES, make_table
 from speechprep.dialogue.events.labels import label_events
-from speechprep.dialogue.events.wording import plain_sentences
+from speechprep.dialogue.events.rules import plain_sentences
 from speechprep.evaluation.dialogue.events import TRAINING_NAMES, with_event_labels
 
 # Model-labelled: for each label, texts that have it and look-alikes that do not.

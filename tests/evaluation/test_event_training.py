@@ -4,9 +4,8 @@ import pytest
 
 from speechprep.config import LabelSettings
 from speechprep.core.errors import DataError
-from speechprep.dialogue.events.labels import find_events
+from speechprep.dialogue.events.labels import events_in, load_scorers, scorers_json
 from speechprep.dialogue.events.rules import load_rules
-from speechprep.dialogue.events.scorers import load_scorers, scorers_json
 from speechprep.evaluation.dialogue.events import train_events
 
 WORDS = ["the", "door", "a", "wall", "is", "near", "big", "old", "two", "desk"]
@@ -26,7 +25,7 @@ def table(chances, rows=900):
 
 
 def events(text, scorers):
-    return find_events(text, load_rules(LabelSettings()), scorers)
+    return events_in(text, load_rules(LabelSettings()), scorers)
 
 
 def test_a_labs_labels_add_wordings_and_overrule_hints_with_their_true_chance():

@@ -1,101 +1,121 @@
-"""What each model is shown of an utterance, an act, a gap between words, two utterances, or a listener.
+"""The classifiers' features of an utterance, an act, a gap between words, a pair of utterances, and a listener.
 
-The factors bring all columns to a like size. Who speaks, and when in the mission, is never shown.
+The constant factors bring all columns to a like scale. No feature says who speaks, or when in the mission.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
-from scipy.sparse import hstack
+import pandas as pd
+from scipy.sparse import csr_array, hstack
 
-from speechprep.dialogue.coding.names import mentions
-from speechprep.dialogue.coding.network import Features
-from speechprep.dialogue.coding.phrases import around_gaps, hashed, kinds, runs
-from speechprep.dialogue.coding.talk import NOBODY, Talk
-from speechprep.dialogue.coding.words import COMMON, NUMBER_WORDS, Words
+from speechprep.dialogue.coding.context import NOBODY, Dialogue
+from speechprep.dialogue.coding.encoder import Encoder
+from speechprep.dialogue.coding.model import Features
+from speechprep.dialogue.coding.text import FUNCTION_WORDS, NUMBER_WORDS, Words
 
-MANNER = 4.3
+MIDDLE_SCALE = 4.3
+BUCKETS = 2**18
+NGRAM_WEIGHTS = {1: 1.0, 2: 0.7, 3: 0.5}
+EDGE_WEIGHT = 0.4
+VERBS = "(is|are|was|were|do|does|did|can|could|should|would|will|shall|has)"
+SUBJECTS = "(you|y'all|we|i|he|she|they|there|it|that|this|(some|any|every)(one|body))"
+# Assent, wh-word, inverted question, second person, the team, commitment, thanks, negation and request.
+CUE_PHRASES = (
+    r"^(oh )?(okay|yeah|yep|yes|all right|got it|sure|roger|copy|gotcha|sounds good)\b",
+    r"\b(what|where|which|who|how|why)\b",
+    rf"(^|\b(so|and|but|okay|um|hey|wait) ){VERBS}\b|(?<!\bi )(?<!\bwe )(?<!\byou )\b{VERBS} {SUBJECTS}\b",
+    r"\b(you|your|(some|any)(one|body))\b",
+    r"\b(we|let's|guys|every(one|body)|y'all)\b",
+    r"\b(i'm|i'll|i will|i can|my way|coming)\b",
+    r"\b(thank|thanks|perfect|awesome|cool|great|nice)\b",
+    r"\b(no|not|\w+n't)\b",
+    r"\b(need|please|help|come)\b",
+)
 
 
 class Span(NamedTuple):
-    """The words of one act."""
+    """The words of one dialog act, by their positions in an utterance."""
 
     row: int
     first: int
-    last: int  # the one after it
+    last: int  # exclusive
 
 
-class View:
-    """A talk with the features that all models share."""
+class EncodedDialogue(Dialogue):
+    """A dialogue with its embeddings and n-grams, from which each classifier's features are made."""
 
-    def __init__(self, talk: Talk) -> None:
-        self.talk = talk
-        self.runs = hashed([runs(words) for words in talk.words])
-        self.kinds = kinds(talk.words)
-        self.lengths = np.log([len(words) for words in talk.words])
-        self.topics = [_topics(words) for words in talk.words]
-        rows = np.arange(len(talk.rows))
+    def __init__(self, utterances: pd.DataFrame, encoder: Encoder, team: pd.DataFrame) -> None:
+        super().__init__(utterances, team)
+        self.encoder = encoder
+        self.sentences, self.middle = encoder.embed(self.words, "sentence"), encoder.embed(self.words, "middle")
+        self.ngrams = hashed(list(map(ngrams, self.words)))
+        self.cues = cue_phrases(self.words)
+        self.lengths = np.log([len(words) for words in self.words])
+        self.content_words = [_content_words(words) for words in self.words]
+        rows, neighbours = np.arange(len(self.rows)), np.array(list(map(self.neighbours, self.rows)), "int64")
         around = [
-            np.c_[2 * self._relation(rows, others), 2 * self.kinds[others]] * (others != NOBODY)[:, None]
-            for others in np.array([talk.neighbours(row) for row in talk.rows], "int64").reshape(-1, 6).T
+            np.c_[2 * self._relation(rows, others), 2 * self.cues[others]] * (others != NOBODY)[:, None]
+            for others in neighbours.reshape(-1, 6).T
         ]
         self.context = _columns(*around, 2 * self.lengths)
 
-    def utterances(self, rows: Sequence[int]) -> Features:
+    def utterance_features(self, rows: Sequence[int]) -> Features:
         at = np.array(rows, "int64")
-        return Features(self.runs[at], _columns(MANNER * self.talk.manners[at], 4 * self.kinds[at], self.context[at]))
+        return Features(self.ngrams[at], _columns(MIDDLE_SCALE * self.middle[at], 4 * self.cues[at], self.context[at]))
 
-    def acts(self, spans: Sequence[Span]) -> Features:
-        texts = [self.talk.words[row][first:last] for row, first, last in spans]
-        manners = self.talk.encoder.manners(texts)
-        inside = np.array([(first > 0, last < len(self.talk.words[row])) for row, first, last in spans]).reshape(-1, 2)
-        context = self.context[[span.row for span in spans]]
-        return Features(
-            hashed(list(map(runs, texts))), _columns(MANNER * manners, 4 * kinds(texts), 4 * inside, context)
-        )
+    def act_features(self, spans: Sequence[Span]) -> Features:
+        texts = [self.words[row][first:last] for row, first, last in spans]
+        middle, context = self.encoder.embed(texts, "middle"), self.context[[span.row for span in spans]]
+        inside = np.array([(first > 0, last < len(self.words[row])) for row, first, last in spans]).reshape(-1, 2)
+        dense = _columns(MIDDLE_SCALE * middle, 4 * cue_phrases(texts), 4 * inside, context)
+        return Features(hashed(list(map(ngrams, texts))), dense)
 
-    def gaps(self, row: int) -> Features:
-        """One row for each word but the first: does an act start with it?"""
-        words = self.talk.words[row]
-        states, before = self.talk.encoder.encode(words).words, np.arange(1, len(words))
+    def gap_features(self, row: int) -> Features:
+        """Return one row for each word but the first, to tell whether an act starts with it."""
+        words = self.words[row]
+        states, before = self.encoder.encode(words).words, np.arange(1, len(words))
         dense = _columns(states[1:], states[:-1], np.log(before), np.log(before[::-1]))
-        return Features(hashed(around_gaps(words)), dense)
+        return Features(hashed(gap_ngrams(words)), dense)
 
-    def pairs(self, pairs: Sequence[tuple[int, int]]) -> Features:
+    def pair_features(self, pairs: Sequence[tuple[int, int]]) -> Features:
         sources, targets = np.array(pairs, "int64").reshape(-1, 2).T
         turns = np.array([self._turns(*pair) for pair in pairs]).reshape(-1, 9)
-        sides = (part for rows in (sources, targets) for part in (4 * self.kinds[rows], self.context[rows]))
-        sparse = hstack([self.runs[sources], self.runs[targets]], format="csr")
+        sides = (part for rows in (sources, targets) for part in (4 * self.cues[rows], self.context[rows]))
+        sparse = hstack([self.ngrams[sources], self.ngrams[targets]], format="csr")
         return Features(sparse, _columns(*sides, 4 * self._relation(sources, targets), 4 * turns))
 
-    def listeners(self, listeners: Sequence[tuple[int, str]]) -> Features:
+    def listener_features(self, listeners: Sequence[tuple[int, str]]) -> Features:
         rows = np.array([row for row, _ in listeners], "int64")
         own = np.array([self._listener(*listener) for listener in listeners]).reshape(-1, 17)
-        return Features(self.runs[rows], _columns(3 * own, self.kinds[rows], self.lengths[rows]))
+        return Features(self.ngrams[rows], _columns(3 * own, self.cues[rows], self.lengths[rows]))
 
     def _relation(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-        start, end = self.talk.start, self.talk.end
-        silence = np.maximum(start[rows], start[others]) - np.minimum(end[rows], end[others])
-        shared = np.array([len(self.topics[a] & self.topics[b]) for a, b in zip(rows, others, strict=True)])
+        """Return how each row relates to its other in time, distance, words and meaning, and the other's length."""
+        silence = np.maximum(self.start[rows], self.start[others]) - np.minimum(self.end[rows], self.end[others])
+        shared = [len(self.content_words[a] & self.content_words[b]) for a, b in zip(rows, others, strict=True)]
         return _columns(
             np.arcsinh(silence / 3),
-            np.arcsinh((start[others] - start[rows]) / 3) / 2,
+            np.arcsinh((self.start[others] - self.start[rows]) / 3) / 2,
             2 / np.maximum(1, abs(rows - others)),
             np.log1p(shared),
-            4 * (self.talk.meanings[rows] * self.talk.meanings[others]).sum(axis=1),
+            4 * (self.sentences[rows] * self.sentences[others]).sum(axis=1),
             self.lengths[others],
         )
 
     def _turns(self, source: int, target: int) -> list[float]:
-        talk, between = self.talk, range(source + 1, target)
-        asker, answerer = talk.speakers[source], talk.speakers[target]
-        others = len(talk.not_by(asker, between, 2))
+        """Return who speaks between two rows, and whom they name."""
+        between = range(source + 1, target)
+        asker, answerer = self.speakers[source], self.speakers[target]
+        others = len(self.not_by(asker, between, 2))
         return [
             *(others == count for count in range(3)),
-            len(talk.by(asker, between, 2)),
-            len(talk.by(answerer, between, 2)),
+            len(self.by(asker, between, 2)),
+            len(self.by(answerer, between, 2)),
             self._names(source, answerer),
             self._names(target, asker),
             self._names_a_third(source, answerer),
@@ -103,45 +123,87 @@ class View:
         ]
 
     def _listener(self, row: int, listener: str) -> list[float]:
-        talk, speaker = self.talk, self.talk.speakers[row]
-        named = mentions(talk.words[row], talk.names[listener])
+        """Return how the row names the listener, and how near the listener's own utterances are."""
+        speaker, named = self.speakers[row], self.mentions(row, listener)
         found: list[float] = [
             bool(named),
             any(position < 3 for position in named),
-            len(talk.words[row]) - 1 in named,
+            len(self.words[row]) - 1 in named,
             self._names_a_third(row, listener),
-            self._fading(row, [own for own in talk.by(speaker, talk.before(row), 3) if self._names(own, listener)]),
+            self._closeness(row, [own for own in self.by(speaker, self.before(row), 3) if self._names(own, listener)]),
         ]
-        for side in (talk.before(row), talk.after(row)):
-            theirs, nearest = talk.by(listener, side, 3), talk.not_by(speaker, side, 3)
+        for side in (self.before(row), self.after(row)):
+            theirs, nearest = self.by(listener, side, 3), self.not_by(speaker, side, 3)
             found += [
                 nearest[:1] == theirs[:1] != [],
                 len(set(theirs) & set(nearest)) / 3,
-                self._fading(row, theirs),
-                self._fading(row, [other for other in theirs if self._names(other, speaker)]),
-                self._fading(row, [other for other in theirs[:1] if self.kinds[other, 1:4].any()]),
-                self._fading(row, [other for other in nearest if other not in theirs]),
+                self._closeness(row, theirs),
+                self._closeness(row, [other for other in theirs if self._names(other, speaker)]),
+                self._closeness(row, [other for other in theirs[:1] if self.cues[other, 1:4].any()]),
+                self._closeness(row, [other for other in nearest if other not in theirs]),
             ]
         return found
 
-    def _fading(self, row: int, others: list[int]) -> float:
-        """1 if the first of the others touches this row in time, and towards 0 the further away it is."""
-        start, end = self.talk.start, self.talk.end
-        silences = [max(0, start[row] - end[other], start[other] - end[row]) for other in others[:1]]
+    def _closeness(self, row: int, others: list[int]) -> float:
+        """Return 1 if the first of the others touches this row in time, and less the further away it is."""
+        silences = (max(0, self.start[row] - self.end[at], self.start[at] - self.end[row]) for at in others[:1])
         return sum(1 / (1 + silence / 10) for silence in silences)
 
     def _names(self, row: int, speaker: str) -> bool:
-        return bool(mentions(self.talk.words[row], self.talk.names[speaker]))
+        return bool(self.mentions(row, speaker))
 
     def _names_a_third(self, row: int, listener: str) -> bool:
-        return any(self._names(row, other) for other in self.talk.names.keys() - {listener, self.talk.speakers[row]})
+        return any(self._names(row, other) for other in self.names.keys() - {listener, self.speakers[row]})
 
 
-def _topics(words: Words) -> set[str | tuple[str, str]]:
-    """What a check-back could repeat: the less common words, and rooms such as `b four`."""
+def _content_words(words: Words) -> set[str | tuple[str, str]]:
+    """Return what a check-back could repeat: content words, and rooms such as `b four`."""
     rooms = {pair for pair in pairwise(words) if len(pair[0]) == 1 and pair[1] in NUMBER_WORDS}
-    return {*rooms, *(word for word in words if len(word) > 2 and word not in COMMON and word != "okay")}
+    return {*rooms, *(word for word in words if len(word) > 2 and word not in FUNCTION_WORDS and word != "okay")}
 
 
 def _columns(*parts: np.ndarray) -> np.ndarray:
     return np.column_stack(parts).astype("float32")
+
+
+def cue_phrases(texts: Iterable[Words]) -> np.ndarray:
+    """Return, for each text, whether it holds each of the CUE_PHRASES."""
+    found = [[bool(re.search(cue, text)) for cue in CUE_PHRASES] for text in map(" ".join, texts)]
+    return np.array(found, "float32").reshape(-1, len(CUE_PHRASES))
+
+
+def ngrams(words: Words) -> dict[str, float]:
+    """Return the weight of each n-gram of up to three words, and of how the text opens and ends."""
+    tokens = _word_classes(words)
+    found = {
+        " ".join(tokens[first : first + length]): weight
+        for length, weight in NGRAM_WEIGHTS.items()
+        for first in range(len(tokens) - length + 1)
+    }
+    size = int(1.5 * np.log2(len(words)))
+    edges = (*(f"early {token}" for token in tokens[1:4]), tokens[:2], tokens[:3], tokens[-2:], size)
+    scale = len(found) ** -0.15
+    return {ngram: weight * scale for ngram, weight in found.items()} | {f"={edge}": EDGE_WEIGHT for edge in edges}
+
+
+def gap_ngrams(words: Words) -> list[dict[str, float]]:
+    """Return, for each gap between two words, the n-grams around it."""
+    tokens = ["<", *_word_classes(words), ">"]
+    spans = ((-2, -1), (-1, 0), (0, 1), (1, 2), (-2, 0), (-1, 1), (0, 2), (0, 3), (-3, 0), (-1, 2), (1, 3))
+    return [
+        {f"{first} {' '.join(tokens[gap + first : gap + last])}": 1.0 for first, last in spans}
+        for gap in range(3, len(words) + 2)
+    ]
+
+
+def hashed(rows: list[dict[str, float]]) -> csr_array:
+    """Hash named features into a sparse matrix, so that a model file holds none of its training text."""
+    columns = np.fromiter((crc32(name.encode()) % BUCKETS for row in rows for name in row), "int32")
+    values = np.fromiter((value for row in rows for value in row.values()), "float32")
+    return csr_array((values, columns, np.cumsum([0, *map(len, rows)])), shape=(len(rows), BUCKETS))
+
+
+def _word_classes(words: Words) -> list[str]:
+    """Replace numbers and single letters by their class, and mark both ends of the text."""
+    tokens = ("#" if word in NUMBER_WORDS else "@" if len(word) == 1 and word not in "ai" else word for word in words)
+    return ["<", *tokens, ">"]

@@ -1,40 +1,109 @@
-"""The file of trained weights: safetensors, which holds only numbers and text."""
+"""The dialogue classifiers, and their file of weights.
+
+Each is a wide-and-deep network: a linear layer over hashed n-grams, added to one hidden layer over the dense features.
+The file is in the safetensors format, which holds only numbers and text.
+"""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
+from scipy.sparse import csr_array, vstack
+from scipy.special import softmax
 
 from speechprep.core.errors import SpeechprepError
-from speechprep.dialogue.coding.network import Head, Network
 
 BUILT_IN = Path(__file__).with_name("multicat.safetensors")
 # Weights mean nothing under other features. Raise this when the features, the words' form or the encoder change.
 FORMAT = 2
+YES, NO = "yes", "no"
 
-Model = dict[str, Head]
+
+class Features(NamedTuple):
+    sparse: csr_array
+    dense: np.ndarray
+
+    @classmethod
+    def stack(cls, parts: Sequence[Self]) -> Self:
+        return cls(vstack([part.sparse for part in parts], format="csr"), np.vstack([part.dense for part in parts]))
+
+    def take(self, rows: np.ndarray) -> "Features":
+        return Features(self.sparse[rows], self.dense[rows])
+
+
+class Network(NamedTuple):
+    columns: np.ndarray  # the hashed n-grams that have a row in `linear`
+    linear: np.ndarray
+    hidden: np.ndarray
+    hidden_bias: np.ndarray
+    output: np.ndarray
+    output_bias: np.ndarray
+
+    def logits(self, features: Features) -> np.ndarray:
+        units = np.maximum(features.dense @ self.hidden + self.hidden_bias, 0)
+        return features.sparse[:, self.columns] @ self.linear + units @ self.output + self.output_bias
+
+
+class Classifier(NamedTuple):
+    """The trained classifier of one task."""
+
+    network: Network
+    classes: list[str]
+    # Logit adjustment: subtracted from the log probabilities when choosing, so that rare classes are chosen too.
+    adjustments: list[float]
+    missions: dict[str, str]  # the training missions, each with the hash of its text
+
+    def has_seen(self, mission: str, text_hash: str) -> bool:
+        return mission in self.missions or text_hash in self.missions.values()
+
+    def probabilities(self, features: Features) -> np.ndarray:
+        return softmax(self.network.logits(features).astype("float64"), axis=1)
+
+    def choose(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's class, and the probability of that class."""
+        chosen = (probabilities / np.exp(self.adjustments)).argmax(axis=1)
+        return np.array(self.classes)[chosen], probabilities[np.arange(len(chosen)), chosen]
+
+    def classify(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
+        return self.choose(self.probabilities(features))
+
+    def detect(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
+        """For a yes-or-no task, return whether each row is a yes, and the probability of yes."""
+        probabilities = self.probabilities(features)
+        return self.choose(probabilities)[0] == YES, probabilities[:, self.classes.index(YES)]
+
+
+Model = dict[str, Classifier]
 
 
 def model_bytes(model: Model) -> bytes:
+    """Return the content of the file that `load_model` reads."""
     tensors = {
         f"{task}.{name}": np.ascontiguousarray(values, "int32" if name == "columns" else "float16")
-        for task, head in model.items()
-        for name, values in head.network._asdict().items()
+        for task, classifier in model.items()
+        for name, values in classifier.network._asdict().items()
     }
-    heads = {task: [head.classes, head.handicaps, head.missions] for task, head in model.items()}
+    heads = {
+        task: [classifier.classes, classifier.adjustments, classifier.missions] for task, classifier in model.items()
+    }
     return save(tensors, {"speechprep": json.dumps({"format": FORMAT, "heads": heads})})
 
 
 def load_model(path: Path | None = None) -> Model:
+    """Read each task's classifier from a file of weights, or from the built-in one."""
     try:
         with safe_open(path or BUILT_IN, "numpy") as file:
             about = json.loads(file.metadata()["speechprep"])
             if about["format"] != FORMAT:
                 raise SpeechprepError("was trained by another version of speechprep. Train it again.", path)
             return {
-                task: Head(Network(*(_widened(file.get_tensor(f"{task}.{name}")) for name in Network._fields)), *rest)
+                task: Classifier(
+                    Network(*(_widened(file.get_tensor(f"{task}.{name}")) for name in Network._fields)), *rest
+                )
                 for task, rest in about["heads"].items()
             }
     except (SafetensorError, OSError, KeyError, TypeError, ValueError):

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import product
 from typing import NamedTuple
 
 COARSE = {
@@ -22,13 +23,13 @@ class Act(NamedTuple):
 
 
 def parse_act(label: str) -> Act | None:
-    """One segment's label as the paper scores it, or None for a segment that it leaves out."""
+    """Parse one segment's MRDA label as the paper scores it. Return None for a segment that the paper leaves out."""
     general, *specific = _tags(label)
     return None if general in NOT_SPEECH else Act(specific[0] if specific else general, COARSE.get(general))
 
 
 def general_tags(label: str) -> list[str]:
-    """Of all an utterance's acts."""
+    """Return the general tag of each act in an utterance's label."""
     return [tag for part in label.split("|") if (tag := _tags(part)[0]) not in NOT_SPEECH]
 
 
@@ -39,7 +40,7 @@ def _tags(label: str) -> list[str]:
 
 
 def parts_of(label: str) -> set[tuple[int, str]]:
-    """`7b-1.8a+` is part b of exchange 7 and part a of exchange 8."""
+    """Return the exchanges and parts that a label names: `7b-1.8a+` is part b of 7 and part a of 8."""
     return {(int(number), part.lower()) for number, part in PART.findall(label)}
 
 
@@ -48,16 +49,11 @@ def has_part(label: str, part: str) -> bool:
 
 
 def linked_rows(labels: Iterable[str], first: str, second: str) -> set[tuple[int, int]]:
-    """Every two rows that hold these two parts of one exchange."""
+    """Return every pair of rows that hold these two parts of one exchange."""
     rows = defaultdict(list)
     for row, label in enumerate(labels):
         for part in parts_of(label):
             rows[part].append(row)
-    return {
-        (source, target)
-        for (number, part), sources in rows.items()
-        if part == first
-        for source in sources
-        for target in rows.get((number, second), ())
-        if source != target
-    }
+    exchanges = {number for number, _ in rows}
+    pairs = (pair for number in exchanges for pair in product(rows[number, first], rows[number, second]))
+    return {(source, target) for source, target in pairs if source != target}

@@ -1,4 +1,4 @@
-"""Find the pretrained encoder's files."""
+"""Find the pretrained encoder's files. Planning imports this module, so it loads no heavy library."""
 
 from pathlib import Path
 
@@ -12,11 +12,12 @@ FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
 
 
 def fetch_models(settings: DialogueSettings, say: Say = silent) -> Path:
+    """Return the encoder's folder: the user's own, or the hub's, which is downloaded at first use."""
     if settings.encoder:
         return own_folder(settings.encoder, ENCODER, FILES)
     return hub_folder(ENCODER, REVISION, FILES, say)
 
 
 def model_revisions(settings: DialogueSettings) -> dict[str, str]:
-    """The commit of each model that comes from the hub."""
+    """Return the commit of each model that comes from the hub."""
     return {} if settings.encoder else {ENCODER: REVISION}

@@ -1,15 +1,21 @@
-"""Load the event rules: the built-in ones, extended by the user's files."""
+"""Load the event rules, the built-in ones and the user's, and match them against normalised text.
+
+Planning imports this module, so it loads neither NumPy nor pandas.
+"""
 
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 from speechprep.config import LabelSettings
 from speechprep.core.errors import DataError
-from speechprep.dialogue.events.wording import WORD, plain_words, spell_out
+from speechprep.dialogue.disfluency import without_fillers, without_restarts
 from speechprep.io.textfile import read_text
 from speechprep.io.yamlfile import MAX_MEGABYTES, Entry, read_yaml
 
@@ -18,54 +24,91 @@ NAME = re.compile(r"[^\W\d]\w*")
 TERM = re.compile(rf"\{{({NAME.pattern})\}}")
 # What `{start}` stands for: the start of a sentence, and any "okay so medic" before its first clause.
 START = "^(?:(?:{opener}|{teammate}) ){0,5}"
+HIDDEN = "#"  # stands for each character that an exception covers
+# Dots before a small letter are a pause within the sentence.
+SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=\S)(?!(?<=\.\.\. )[a-z])")
+WORD = re.compile(r"\w+(?:'\w+)*")
+SPELLINGS = {
+    "ok": "okay",
+    "alright": "all right",
+    "gonna": "going to",
+    "wanna": "want to",
+    "gotta": "got to",
+    "lemme": "let me",
+    **dict.fromkeys(("let's", "lets"), "let us"),
+    **dict.fromkeys(("can't", "cant", "cannot"), "can not"),
+    "won't": "will not",
+    "dont": "do not",
+    "im": "i am",
+    "y'all": "you",
+    # After other words, 's may be a possessive.
+    **{f"{word}'s": f"{word} is" for word in ("he", "she", "it", "that", "there", "here")},
+    **{f"{word}'s": f"{word} is" for word in ("what", "where", "who", "how")},
+}
+ENDINGS = {"n't": " not", "'m": " am", "'re": " are", "'ll": " will", "'ve": " have", "'d": " would"}
+ENDING = re.compile(rf"(?<=\w)(?:{'|'.join(ENDINGS)})\b")
+KINDS = ("phrases", "patterns")
 
 Terms = dict[str, list[str]]
+Patterns = tuple[re.Pattern[str], ...]
 
 
-@dataclass(frozen=True)
-class Rule:
-    """Gives `labels`, a label and its ancestors, where a cue matches words that no exception covers."""
+def plain_sentences(text: str) -> list[str]:
+    """Split the text into normalised sentences. The only punctuation left is a closing ` ?`."""
+    sentences = ((plain_words(sentence), sentence) for sentence in SENTENCE_END.split(without_fillers(text)))
+    return [f"{words} ?" if "?" in sentence else words for words, sentence in sentences if words]
+
+
+def plain_words(text: str) -> str:
+    """Return the text in lower case, with contractions spelled out and no punctuation, fillers or restarts."""
+    text = unicodedata.normalize("NFKC", without_fillers(text)).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    spoken = " ".join(map(spell_out, WORD.findall(text)))
+    return " ".join(without_restarts(spoken.split()))
+
+
+def spell_out(word: str) -> str:
+    """Return the full form of a lower-case word, such as `do not` for `don't`."""
+    return SPELLINGS.get(word) or ENDING.sub(lambda ending: ENDINGS[ending[0]], word)
+
+
+class Rule(NamedTuple):
+    """One label's patterns. A cue that no exception covers gives `labels`: the label and its ancestors."""
 
     labels: tuple[str, ...]
-    cues: tuple[re.Pattern[str], ...]
-    hints: tuple[re.Pattern[str], ...]  # cues that the label's learned part weighs, if it has one
-    exceptions: tuple[re.Pattern[str], ...]
+    cues: Patterns
+    hints: Patterns  # cues that the label's learned part weighs, if it has one
+    exceptions: Patterns
     replaced: bool  # a user's file has dropped what is built in, the learned part included
     teammate: re.Pattern[str]  # the words that the learned part takes for a call sign
 
 
 @dataclass
-class _Wordings:
-    phrases: list[Entry] = field(default_factory=list)
-    patterns: list[Entry] = field(default_factory=list)
-
-    def extend(self, fields: dict[str, Entry]) -> None:
-        self.phrases += fields["phrases"].items() if "phrases" in fields else []
-        self.patterns += fields["patterns"].items() if "patterns" in fields else []
-
-    def compile(self, terms: Terms) -> tuple[re.Pattern[str], ...]:
-        phrases = [_whole_words(_any_of(map(_phrase, self.phrases)))] if self.phrases else []
-        return (*phrases, *(_pattern(entry, terms) for entry in self.patterns))
-
-
-@dataclass
-class _Draft:
+class _Definition:
     """What the files say about one label. It is compiled last, since a later file may extend a term."""
 
     parent: Entry | None = None
-    cues: _Wordings = field(default_factory=_Wordings)
-    hints: _Wordings = field(default_factory=_Wordings)
-    exceptions: _Wordings = field(default_factory=_Wordings)
     replaced: bool = False
+    # By section, and by `phrases` or `patterns`.
+    entries: dict[tuple[str, str], list[Entry]] = field(default_factory=lambda: defaultdict(list))
+
+    def compile(self, terms: Terms) -> tuple[Patterns, Patterns, Patterns]:
+        """Return the cues, the hints and the exceptions."""
+
+        def section(name: str) -> Patterns:
+            phrases, patterns = (self.entries[name, kind] for kind in KINDS)
+            joined = [_whole_words(_any_of(map(_phrase, phrases)))] if phrases else []
+            return (*joined, *(_pattern(entry, terms) for entry in patterns))
+
+        return section("cues"), section("hints"), section("except")
 
 
 def label_names(settings: LabelSettings) -> set[str]:
-    """Every label that the rules can give. Raises `DataError` for a faulty rule file."""
+    """Return every label that the rules can give. Raises `DataError` for a faulty rule file."""
     return set(load_rules(settings))
 
 
 def load_rules(settings: LabelSettings) -> dict[str, Rule]:
-    """The rule of each label. Files are compiled again only when their content has changed."""
+    """Return the rule of each label. Files are compiled again only when their content has changed."""
     paths = (BUILT_IN_RULES, *settings.rules)
     return _compile_rules(paths, tuple(read_text(path, max_megabytes=MAX_MEGABYTES) for path in paths))
 
@@ -73,7 +116,7 @@ def load_rules(settings: LabelSettings) -> dict[str, Rule]:
 @lru_cache(maxsize=8)
 def _compile_rules(paths: tuple[Path, ...], _contents: tuple[str, ...]) -> dict[str, Rule]:
     terms: Terms = defaultdict(list)
-    drafts: dict[str, _Draft] = {}
+    definitions: dict[str, _Definition] = {}
     for path in paths:
         if (top := read_yaml(path)) is None:
             raise DataError("holds no rules. It needs 'labels:' or 'terms:'.", path)
@@ -81,32 +124,24 @@ def _compile_rules(paths: tuple[Path, ...], _contents: tuple[str, ...]) -> dict[
         for key, phrases in sections["terms"].pairs() if "terms" in sections else ():
             terms[_name(key, terms)] += map(_phrase, phrases.items())
         for key, body in sections["labels"].pairs() if "labels" in sections else ():
-            name = _name(key, drafts)
-            drafts[name] = _extended(drafts.get(name, _Draft()), body)
+            name = _name(key, definitions)
+            definitions[name] = _extended(definitions.get(name, _Definition()), body)
     teammate = _whole_words(_any_of(terms["teammate"]))
     return {
-        name: Rule(
-            _lineage(name, drafts),
-            draft.cues.compile(terms),
-            draft.hints.compile(terms),
-            draft.exceptions.compile(terms),
-            draft.replaced,
-            teammate,
-        )
-        for name, draft in drafts.items()
+        name: Rule(_lineage(name, definitions), *own.compile(terms), own.replaced, teammate)
+        for name, own in definitions.items()
     }
 
 
-def _extended(draft: _Draft, body: Entry) -> _Draft:
-    fields = body.fields(("phrases", "patterns", "hints", "except", "parent", "replace"))
+def _extended(definition: _Definition, body: Entry) -> _Definition:
+    fields = body.fields((*KINDS, "hints", "except", "parent", "replace"))
     if "replace" in fields and _is_true(fields["replace"]):
-        draft = _Draft(replaced=True)
-    draft.parent = fields.get("parent", draft.parent)
-    draft.cues.extend(fields)
-    for key, wordings in {"hints": draft.hints, "except": draft.exceptions}.items():
-        if key in fields:
-            wordings.extend(fields[key].fields(("phrases", "patterns")))
-    return draft
+        definition = _Definition(replaced=True)
+    definition.parent = fields.get("parent", definition.parent)
+    sections = {"cues": fields} | {key: fields[key].fields(KINDS) for key in ("hints", "except") if key in fields}
+    for section, kind in product(sections, KINDS):
+        definition.entries[section, kind] += sections[section][kind].items() if kind in sections[section] else []
+    return definition
 
 
 def _is_true(entry: Entry) -> bool:
@@ -125,11 +160,12 @@ def _name(key: Entry, known: Iterable[str]) -> str:
     return name
 
 
-def _lineage(name: str, drafts: dict[str, _Draft]) -> tuple[str, ...]:
+def _lineage(name: str, definitions: dict[str, _Definition]) -> tuple[str, ...]:
+    """Return the label and its ancestors, nearest first."""
     lineage = [name]
-    while parent := drafts[lineage[-1]].parent:
-        if parent.text() not in drafts:
-            raise parent.error(f"the parent '{parent.text()}' is not a label. The labels are {', '.join(drafts)}.")
+    while parent := definitions[lineage[-1]].parent:
+        if parent.text() not in definitions:
+            raise parent.error(f"the parent '{parent.text()}' is not a label. The labels are {', '.join(definitions)}.")
         if parent.text() in lineage:
             raise parent.error(f"'{parent.text()}' would be its own ancestor.")
         lineage.append(parent.text())
@@ -169,3 +205,35 @@ def _any_of(phrases: Iterable[str]) -> str:
 
 def _whole_words(source: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![^ ])(?:{source})(?![^ ])", re.IGNORECASE)
+
+
+class RuleMatches(NamedTuple):
+    sentences: list[str]  # with what the exceptions cover hidden
+    cues: list[str]
+    hints: dict[int, str]  # the matching words, by where they end in the joined sentences
+
+
+def match_rule(sentences: Sequence[str], rule: Rule) -> RuleMatches:
+    """Find the rule's cues and hints in normalised sentences, outside the words that its exceptions cover."""
+    visible = [_hide(sentence, rule.exceptions) for sentence in sentences]
+    return RuleMatches(visible, list(_matches(visible, rule.cues).values()), _matches(visible, rule.hints))
+
+
+def _hide(sentence: str, exceptions: Patterns) -> str:
+    # An exception hides only its own words: "I am not stuck but I need help" is still a request.
+    visible = list(sentence)
+    for exception in exceptions:
+        for match in exception.finditer(sentence):
+            visible[match.start() : match.end()] = HIDDEN * len(match[0])
+    return "".join(visible)
+
+
+def _matches(sentences: Sequence[str], patterns: Patterns) -> dict[int, str]:
+    found: dict[int, str] = {}
+    offset = 0
+    for sentence in sentences:
+        for pattern in patterns:
+            for match in pattern.finditer(sentence):
+                found.setdefault(offset + match.end(), match[0])
+        offset += len(sentence) + 1
+    return found

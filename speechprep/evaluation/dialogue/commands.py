@@ -8,17 +8,15 @@ import pandas as pd
 from speechprep.config import DialogueSettings, LabelSettings
 from speechprep.core.errors import DataError, say
 from speechprep.dialogue.coding.encoder import Encoder, load_encoder
-from speechprep.dialogue.coding.english import plainly_foreign
 from speechprep.dialogue.coding.model import BUILT_IN, load_model, model_bytes
 from speechprep.dialogue.coding.pretrained import fetch_models, model_revisions
-from speechprep.dialogue.coding.words import words_of
-from speechprep.dialogue.events.labels import scorers_in_use, typed_labels
+from speechprep.dialogue.coding.text import is_not_english, words_of
+from speechprep.dialogue.events.labels import scorers_in_use, scorers_json, typed_labels
 from speechprep.dialogue.events.rules import load_rules
-from speechprep.dialogue.events.scorers import scorers_json
-from speechprep.evaluation.dialogue.evaluation import class_differences, score_dialogue
 from speechprep.evaluation.dialogue.events import TRAINING_NAMES, UTTERANCES, train_events, with_event_labels
-from speechprep.evaluation.dialogue.examples import word_hashes
+from speechprep.evaluation.dialogue.examples import text_hashes
 from speechprep.evaluation.dialogue.relations import independence_tests, score_prediction
+from speechprep.evaluation.dialogue.scoring import class_differences, score_dialogue
 from speechprep.evaluation.dialogue.training import train_model
 from speechprep.evaluation.results import Evaluation
 from speechprep.io.coded import read_coded
@@ -35,7 +33,10 @@ NO_WORDS = "has no words in its column text"
 def train_dialogue(
     paths: Sequence[Path], settings: DialogueSettings, labels: LabelSettings
 ) -> tuple[pd.DataFrame, dict[str, bytes]]:
-    """Returns the scores and the files. MultiCAT's test trials are left out, for `evaluate` to score the result on."""
+    """Train the dialogue classifiers and the event scorers. Return their scores, and the files to write by name.
+
+    MultiCAT's test trials are left out, so that `evaluate` can score the result on them.
+    """
     tables = list(map(read_coded, paths))
     encoder, seen = _encoder(settings, tables, paths), set[str]()
     for table, path in zip(tables, paths, strict=True):
@@ -49,10 +50,10 @@ def train_dialogue(
     events = _event_labelled(tables, paths, labels)
     if events.empty or (coded[list(CODES)] != "").any(axis=None):
         base = load_model(settings.weights)
-        trained = train_model(coded, base, encoder, say)
-        if any(head is not base.get(task) for task, head in trained.model.items()):
-            files[WEIGHTS] = model_bytes(trained.model)
-        scores.append(trained.scores)
+        model, own_scores = train_model(coded, base, encoder, say)
+        if any(classifier is not base.get(task) for task, classifier in model.items()):
+            files[WEIGHTS] = model_bytes(model)
+        scores.append(own_scores)
     if not events.empty:
         learned = train_events(events, labels, TRAINING_NAMES if any(map(is_database, paths)) else ())
         names = set(learned.report.dropna(subset="learned_f1")["label"])
@@ -68,7 +69,7 @@ def train_dialogue(
 
 
 def _event_labelled(tables: Sequence[pd.DataFrame], paths: Sequence[Path], settings: LabelSettings) -> pd.DataFrame:
-    """A table's column `labels`, and for MultiCAT the model-labelled events of its training trials."""
+    """Return the rows with event labels: a table's own, or the model-labelled ones of MultiCAT's training trials."""
     rules, parts = load_rules(settings), [pd.DataFrame(columns=["text", "team", "labels"])]
     for table, path in zip(tables, paths, strict=True):
         if "labels" in table and (table["labels"] != "").any():
@@ -79,13 +80,12 @@ def _event_labelled(tables: Sequence[pd.DataFrame], paths: Sequence[Path], setti
 
 
 def evaluate_dialogue(path: Path, settings: DialogueSettings) -> Evaluation:
+    """Score the classifiers on the coded missions of a file that they were not trained on."""
     utterances, model = read_coded(path), load_model(settings.weights)
     encoder, missions = _encoder(settings, [utterances], [path]), set(utterances["mission"])
     tested, loops = (set(TEST_TRIALS), set(LOOP_TEST_TRIALS)) if is_database(path) else (missions, missions)
-    hashes = word_hashes(utterances)
-    if seen := {
-        name for name in tested & missions if any(head.has_seen(name, hashes[name]) for head in model.values())
-    }:
+    hashes = text_hashes(utterances)
+    if seen := {name for name in tested & missions if any(own.has_seen(name, hashes[name]) for own in model.values())}:
         say(f"The models are not scored on missions that they were trained on: {', '.join(sorted(seen))}.")
     tables = score_dialogue(utterances, tested - seen, loops, model, encoder)
     if not is_database(path):
@@ -111,15 +111,16 @@ def _why_unscored(utterances: pd.DataFrame) -> str:
 
 
 def _encoder(settings: DialogueSettings, tables: Sequence[pd.DataFrame], paths: Sequence[Path]) -> Encoder:
+    """Return the encoder, after checking that every table is in English."""
     fetch_models(settings, say)
     encoder = load_encoder(settings)
     for table, path in zip(tables, paths, strict=True):
-        if plainly_foreign(" ".join(table["text"]), encoder.knows):
+        if is_not_english(" ".join(table["text"]), encoder.knows):
             raise DataError("is not in English, the only language that the models' encoder knows.", path)
     return encoder
 
 
 def _record(command: str, paths: Sequence[Path], settings: DialogueSettings) -> bytes:
     inputs = {path.name: path for path in (*paths, settings.weights or BUILT_IN)}
-    libraries = ("numpy", "scipy", "onnxruntime")
+    libraries = ("numpy", "scipy", "onnxruntime", "autograd")
     return json_bytes(provenance_record(command, inputs, libraries, models=model_revisions(settings)))

@@ -1,7 +1,8 @@
-"""Turn a mission that people coded into each task's questions and their answers."""
+"""Make each task's examples from missions that people coded, and restyle their text to test robustness."""
 
+import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -9,28 +10,42 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from speechprep.dialogue.coding.encoder import Encoder
-from speechprep.dialogue.coding.features import Span, View
-from speechprep.dialogue.coding.network import NO, YES, Features
+from speechprep.dialogue.coding.features import EncodedDialogue, Span
+from speechprep.dialogue.coding.model import NO, YES, Features
 from speechprep.dialogue.coding.notation import Act, has_part, linked_rows, parse_act
-from speechprep.dialogue.coding.talk import Talk
-from speechprep.dialogue.coding.words import all_words, find_words, words_of
+from speechprep.dialogue.coding.text import UNITS, all_words, find_words, without_annotations, words_of
+
+ASKS = r"(?i)(what|where|which|who|how|why|is|are|do|does|did|can|could|should|would)\b"
+WHISPER_HABITS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
+    (r"\b(?:uh|um|uhm) (?=\w)", ""),
+    (r"\bokay\b", "OK"),
+    (r"\ball right\b", "alright"),
+    (r"\bgonna\b", "going to"),
+    (r"\bcuz\b", "because"),
+    (r"\b([a-m])(\d)(a?)\b", lambda room: f"{room[1]}-{room[2]}{room[3]}".upper()),
+    *((rf"\b{word}\b", str(number)) for number, word in enumerate(UNITS.split()) if number > 1),
+    (r"\bi\b", "I"),
+    (r"\b(OK|alright|yeah|yes|yep|oh|medic|engineer|transporter) ", lambda word: f"{word[1]}, "),
+    (r" (but|so|because) ", r", \1 "),
+)
 
 
 class Examples(NamedTuple):
-    answers: dict[Any, str]  # by what is asked about: a row, or a tuple that starts with one
-    features: Callable[[Any], Features]  # of a list of those
+    labels: dict[Any, str]  # by item: a row, or a tuple that starts with one
+    features: Callable[[Any], Features]  # of a list of items
 
 
 class CodedMission:
-    """A table with the columns of `ingest.multicat.CODES`, in spoken order. Every row has words."""
+    """One mission with people's codes, in the columns of `io.multicat.CODES`. Its rows all have words."""
 
     def __init__(self, utterances: pd.DataFrame, encoder: Encoder) -> None:
-        self.table = utterances
-        self.talk = Talk(self.table, encoder, team=utterances)
-        self.view = View(self.talk)
+        self.table, self.dialogue = utterances, EncodedDialogue(utterances, encoder, team=utterances)
 
     def coded_rows(self, column: str) -> range:
-        """From the first label to the last. An empty cell means "none" there, and "not coded" before and after."""
+        """Return the rows from the first label to the last. Only there does an empty cell mean "none".
+
+        Before and after them, it means that nobody coded the row.
+        """
         rows = self.table.index[self.table[column] != ""]
         return range(rows[0], rows[-1] + 1) if len(rows) else range(0)
 
@@ -44,6 +59,7 @@ class CodedMission:
         return [row for row, label in self.labels("clc_label").items() if has_part(label, "a")]
 
     def acts(self) -> Iterator[tuple[Span, Act]]:
+        """Yield each act that people marked with `|` in the text and labelled, with its span of words."""
         for row, label in self.labels("dialog_acts").items():
             texts, labels = self.table.at[row, "text"].split("|"), label.split("|")
             if len(texts) == len(labels):
@@ -54,37 +70,40 @@ class CodedMission:
                         yield Span(row, first, last), act
 
     def examples(self) -> dict[str, Examples]:
-        talk, view, acts = self.talk, self.view, dict(self.acts())
-        gaps = [(row, word) for row in sorted({span.row for span in acts}) for word in range(1, len(talk.words[row]))]
-        candidates, checkbacks = talk.replies(self.callouts()), self.links("clc_label")
+        """Return the examples of each task. A task that the table does not code has none."""
+        dialogue, acts, callouts = self.dialogue, dict(self.acts()), self.callouts()
+        of_act, of_pair, of_row = dialogue.act_features, dialogue.pair_features, dialogue.utterance_features
+        split = sorted({span.row for span in acts})
+        gaps = [(row, word) for row in split for word in range(1, len(dialogue.words[row]))]
+        candidates, checkbacks = dialogue.replies(callouts), self.links("clc_label")
         answered = [pair for pair in candidates if pair in checkbacks]
-        closings = [closing for pair in answered for closing in talk.closings(*pair)]
+        closings = [closing for pair in answered for closing in dialogue.closings(*pair)]
         scores, addressees = self.labels("checkback_score"), self.labels("addressee")
-        pairs = talk.replies(self.coded_rows("adjacency_pairs"))
+        pairs, listeners = dialogue.replies(self.coded_rows("adjacency_pairs")), dialogue.listeners(addressees)
         return {
-            "split": Examples(_among(gaps, {span[:2] for span in acts}), self._gaps),
-            "act": Examples({span: act.fine for span, act in acts.items()}, view.acts),
-            "coarse_act": Examples({span: act.coarse for span, act in acts.items() if act.coarse}, view.acts),
-            "pair": Examples(_among(pairs, self.links("adjacency_pairs")), view.pairs),
-            "callout": Examples(_among(self.coded_rows("clc_label"), set(self.callouts())), view.utterances),
-            "checkback": Examples(_among(candidates, checkbacks), view.pairs),
-            "checkback_score": Examples({pair: scores[pair[1]] for pair in answered if pair[1] in scores}, view.pairs),
-            "closing": Examples(_among(closings, self.links("clc_label", "b", "c")), view.pairs),
-            "sentiment": Examples(self.labels("sentiment"), view.utterances),
-            "emotion": Examples(self.labels("emotion"), view.utterances),
-            "addressee": Examples(_among(talk.listeners(addressees), set(addressees.items())), view.listeners),
+            "split": Examples(_yes_or_no(gaps, {span[:2] for span in acts}), self._gap_features),
+            "act": Examples({span: act.fine for span, act in acts.items()}, of_act),
+            "coarse_act": Examples({span: act.coarse for span, act in acts.items() if act.coarse}, of_act),
+            "pair": Examples(_yes_or_no(pairs, self.links("adjacency_pairs")), of_pair),
+            "callout": Examples(_yes_or_no(self.coded_rows("clc_label"), set(callouts)), of_row),
+            "checkback": Examples(_yes_or_no(candidates, checkbacks), of_pair),
+            "checkback_score": Examples({pair: scores[pair[1]] for pair in answered if pair[1] in scores}, of_pair),
+            "closing": Examples(_yes_or_no(closings, self.links("clc_label", "b", "c")), of_pair),
+            "sentiment": Examples(self.labels("sentiment"), of_row),
+            "emotion": Examples(self.labels("emotion"), of_row),
+            "addressee": Examples(_yes_or_no(listeners, set(addressees.items())), dialogue.listener_features),
         }
 
-    def _gaps(self, gaps: list[tuple[int, int]]) -> Features:
-        return Features.stack([self.view.gaps(row) for row in dict.fromkeys(row for row, _ in gaps)])
+    def _gap_features(self, gaps: list[tuple[int, int]]) -> Features:
+        return Features.stack([self.dialogue.gap_features(row) for row in dict.fromkeys(row for row, _ in gaps)])
 
 
-def _among(asked: Any, true: set[Any]) -> dict[Any, str]:
-    return {question: YES if question in true else NO for question in asked}
+def _yes_or_no(items: Iterable[Any], true: set[Any]) -> dict[Any, str]:
+    return {item: YES if item in true else NO for item in items}
 
 
-def word_hashes(utterances: pd.DataFrame) -> dict[str, str]:
-    """Each mission's, by which it is known under another name, and with its rows in any order."""
+def text_hashes(utterances: pd.DataFrame) -> dict[str, str]:
+    """Return a hash of each mission's words, which recognises it under another name or in another order."""
     return {str(name): _hash(texts) for name, texts in utterances.groupby("mission")["text"]}
 
 
@@ -94,5 +113,22 @@ def _hash(texts: pd.Series) -> str:
 
 
 def coded_missions(utterances: pd.DataFrame, encoder: Encoder) -> dict[str, CodedMission]:
+    """Encode each mission of the table, without its rows that have no words."""
     worded = utterances[utterances["text"].map(words_of).astype(bool)]
     return {str(name): CodedMission(rows.reset_index(drop=True), encoder) for name, rows in worded.groupby("mission")}
+
+
+def bare(text: str) -> str:
+    """Return the text in lower case, with no punctuation but apostrophes and the `|` between acts."""
+    return re.sub(r"[^\w'|]", " ", without_annotations(text).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
+
+
+def whisper_style(text: str) -> str:
+    """Return the text as Whisper tends to write it: cased, punctuated, without fillers, in its spellings."""
+    return " | ".join(_sentence(" ".join(act.split())) for act in bare(text).split("|"))
+
+
+def _sentence(text: str) -> str:
+    for pattern, replacement in WHISPER_HABITS:
+        text = re.sub(pattern, replacement, text)
+    return text[:1].upper() + text[1:] + ("?" if re.match(ASKS, text) else ".")

@@ -13,11 +13,9 @@ FOLDS, SHUFFLES = 5, 50
 # Under this expected count, a cell makes the chi-square distribution a poor guide.
 SMALL_CELL = 5
 KINDS = {
-    "adjacency_pairs": lambda label: [part for _, part in sorted(parts_of(label))],
-    "clc_label": lambda label: [part for _, part in sorted(parts_of(label))],
+    **dict.fromkeys(("adjacency_pairs", "clc_label"), lambda label: [part for _, part in sorted(parts_of(label))]),
     "dialog_acts": general_tags,
-    "sentiment": lambda label: [label] if label else [],
-    "emotion": lambda label: [label] if label else [],
+    **dict.fromkeys(("sentiment", "emotion"), lambda label: [label] if label else []),
 }
 FEATURE_SETS = {
     **{kind: (kind,) for kind in ("adjacency_pairs", "clc_label", "dialog_acts")},
@@ -26,7 +24,7 @@ FEATURE_SETS = {
 
 
 def independence_tests(utterances: pd.DataFrame) -> pd.DataFrame:
-    """Pearson's test for every two kinds of code. An utterance's class is the set of its parts or general tags."""
+    """Run Pearson's chi-square test on every two kinds of code. A row's class is its set of parts or general tags."""
     classes = _tags(utterances).map(lambda tags: "+".join(sorted(set(tags))) or None)
     if "clc_label" in classes:
         classes["clc_label"] = classes["clc_label"].fillna("none")  # as in the paper
@@ -42,7 +40,10 @@ def independence_tests(utterances: pd.DataFrame) -> pd.DataFrame:
 
 
 def score_prediction(utterances: pd.DataFrame) -> pd.DataFrame:
-    """Errors of a linear regression on each mission's counts of codes, over the missions that have every kind."""
+    """Return the errors of predicting a mission's score from its counts of codes, by linear regression.
+
+    Only missions that have every kind of code take part.
+    """
     tags = _tags(utterances)
     counts = {
         kind: pd.DataFrame({name: Counter(cells.sum()) for name, cells in tags[kind].groupby(utterances["mission"])}).T
@@ -66,7 +67,7 @@ def _tags(utterances: pd.DataFrame) -> pd.DataFrame:
 
 
 def _errors(inputs: np.ndarray, scores: np.ndarray, teams: pd.Series) -> np.ndarray:
-    """Cross-validated, with a team's missions in one fold. So few missions need many shuffles for a steady figure."""
+    """Return cross-validated errors, with a team's missions in one fold. Repeated shuffles steady the figure."""
     team, names = pd.factorize(teams)
     random, errors = np.random.default_rng(0), []
     for _ in range(SHUFFLES):

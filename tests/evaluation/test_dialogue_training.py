@@ -7,18 +7,33 @@ from scipy.sparse import csr_array
 from sklearn.metrics import f1_score
 
 import speechprep
+from speechprep.config import DialogueSettings
 from speechprep.core.errors import DataError, SpeechprepError
-from speechprep.dialogue.coding.model import BUILT_IN, load_model
-from speechprep.dialogue.coding.network import Features
+from speechprep.dialogue.coding.encoder import load_encoder
+from speechprep.dialogue.coding.model import BUILT_IN, Features, load_model
 from speechprep.dialogue.coding.notation import linked_rows, parse_act
-from speechprep.evaluation.dialogue.evaluation import score_dialogue
 from speechprep.evaluation.dialogue.examples import coded_missions
-from speechprep.evaluation.dialogue.learning import Recipe, fit_head
 from speechprep.evaluation.dialogue.relations import independence_tests, score_prediction
-from speechprep.evaluation.dialogue.scores import calibration_error, confusion, macro_f1, weighted_f1
-from speechprep.evaluation.dialogue.training import RECIPES, train_model
+from speechprep.evaluation.dialogue.scoring import _score, score_dialogue
+from speechprep.evaluation.dialogue.training import (
+    HYPERPARAMETERS,
+    Hyperparameters,
+    calibration_error,
+    fit_classifier,
+    train_model,
+)
 from speechprep.io.coded import read_coded
 from speechprep.io.multicat import CODES, LOOP_TEST_TRIALS, TEST_TRIALS, read_multicat
+
+
+@pytest.fixture
+def encoder():
+    return load_encoder(DialogueSettings())
+
+
+@pytest.fixture
+def database(public_data):
+    return public_data / "multicat" / "multicat.db"
 
 
 @pytest.mark.parametrize(
@@ -46,9 +61,9 @@ def test_the_papers_examples_of_loops_are_linked():
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("abd")), min_size=1))
 def test_scores_agree_with_scikit_learn(pairs):
     truth, chosen = zip(*pairs, strict=True)
-    counts = confusion(truth, chosen, list("abcde"))
-    assert macro_f1(counts) == pytest.approx(f1_score(truth, chosen, average="macro"))
-    assert weighted_f1(counts) == pytest.approx(f1_score(truth, chosen, average="weighted"))
+    rows = pd.DataFrame({"mission": "m", "row": 7 * np.arange(len(pairs)), "truth": truth, "chosen": chosen})
+    for average in ("macro", "weighted"):
+        assert _score(rows, "chosen", f"{average} F1")[0] == pytest.approx(f1_score(truth, chosen, average=average))
 
 
 def test_calibration_error_is_the_gap_to_the_share_that_is_right():
@@ -61,17 +76,17 @@ def test_the_learner_recovers_known_probabilities_from_a_word_and_an_interaction
     true = 1 / (1 + np.exp(1 - 2 * word[:, 0] - dense.prod(axis=1)))
     features = Features(csr_array(np.tile(word, 10).astype("float32") / 3), np.tile(dense, 10).astype("float32"))
     labels = np.where(random.random(12000) < true, "yes", "no")
-    head, _ = fit_head(features, labels, np.arange(12000) % 3, Recipe(), {})
-    assert abs(head.detect(features)[1] - true).mean() < 0.04
+    classifier, _ = fit_classifier(features, labels, np.arange(12000) % 3, Hyperparameters(), {})
+    assert abs(classifier.detect(features)[1] - true).mean() < 0.04
 
 
 def test_the_built_in_models_are_small_and_have_seen_no_test_trial():
     model = load_model()
     assert BUILT_IN.stat().st_size < 9_000_000
-    assert model.keys() == RECIPES.keys()
-    for head in model.values():
-        assert head.missions
-        assert set(head.missions).isdisjoint({*TEST_TRIALS, *LOOP_TEST_TRIALS})
+    assert model.keys() == HYPERPARAMETERS.keys()
+    for classifier in model.values():
+        assert classifier.missions
+        assert set(classifier.missions).isdisjoint({*TEST_TRIALS, *LOOP_TEST_TRIALS})
 
 
 def test_the_built_in_weights_fit_the_present_features(database, encoder):
@@ -86,8 +101,8 @@ def test_the_built_in_weights_fit_the_present_features(database, encoder):
 def test_marks_in_the_corrected_text_reach_no_feature(database, encoder):
     rows = read_multicat(database).query("mission == 'T000635'")
     clean = rows.assign(text=rows["text"].str.replace("[|?]", " ", regex=True).str.split().str.join(" ").str.lower())
-    marked, unmarked = (coded_missions(table, encoder)["T000635"].view for table in (rows, clean))
-    first, second = (view.utterances(view.talk.rows) for view in (marked, unmarked))
+    marked, unmarked = (coded_missions(table, encoder)["T000635"].dialogue for table in (rows, clean))
+    first, second = (dialogue.utterance_features(dialogue.rows) for dialogue in (marked, unmarked))
     assert rows["text"].str.contains("|", regex=False).any()
     assert np.array_equal(first.dense, second.dense)
     assert (first.sparse != second.sparse).nnz == 0

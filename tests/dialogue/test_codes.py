@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,11 +11,13 @@ from hypothesis import strategies as st
 from speechprep.config import DialogueSettings, LinkSettings, TranscribeSettings
 from speechprep.core.errors import DataError
 from speechprep.core.tables import OVERRIDES, UTTERANCES, make_table
+from speechprep.corrections.codes import override_codes
 from speechprep.dialogue.coding.codes import code_dialogue
-from speechprep.dialogue.coding.english import plainly_foreign
-from speechprep.dialogue.coding.words import words_of
+from speechprep.dialogue.coding.encoder import Encoder, load_encoder
+from speechprep.dialogue.coding.pretrained import fetch_models
+from speechprep.dialogue.coding.text import is_not_english, words_of
 from speechprep.dialogue.links import link_by_kinds
-from speechprep.evaluation.dialogue.restyle import bare, whisper_style
+from speechprep.evaluation.dialogue.examples import bare, whisper_style
 from speechprep.io.multicat import read_multicat
 
 RESCUE = [
@@ -34,9 +40,17 @@ def talk(lines=RESCUE, **columns):
 
 def code(utterances, *typed, **options):
     overrides = make_table(OVERRIDES, [(*cell, "sheet.csv, line 2") for cell in typed])
-    coded = code_dialogue(utterances, DialogueSettings(), overrides, **options)
-    return coded._replace(
-        utterances=coded.utterances.set_index("utterance_id"), loops=coded.loops.set_index("callout_id")
+    coded = code_dialogue(utterances, DialogueSettings(), **options)
+    rows, acts, loops, notes = override_codes(
+        coded.utterances, overrides, coded.acts, coded.loops, coded.foreign, DialogueSettings()
+    )
+    return SimpleNamespace(
+        utterances=rows.set_index("utterance_id"),
+        acts=acts,
+        pairs=coded.pairs,
+        loops=loops.set_index("callout_id"),
+        notes=pd.concat([coded.notes, notes]),
+        uncorrected=coded.utterances,
     )
 
 
@@ -196,9 +210,10 @@ def test_an_impossible_code_is_refused(column, cell, message):
         code(talk(), ("u0", column, cell))
 
 
-def test_every_multicat_trial_is_english(database, encoder):
-    trials = read_multicat(database).groupby("mission")["text"].agg(" ".join)
-    assert [plainly_foreign(text, encoder.knows) for text in trials] == [False] * 49
+def test_every_multicat_trial_is_english(public_data):
+    encoder = load_encoder(DialogueSettings())
+    trials = read_multicat(public_data / "multicat/multicat.db").groupby("mission")["text"].agg(" ".join)
+    assert [is_not_english(text, encoder.knows) for text in trials] == [False] * 49
 
 
 def test_terse_radio_talk_is_english():
@@ -259,3 +274,29 @@ def test_pairs_and_loops_serve_as_links_once_per_target():
     both = links("labels", "loops", "pairs")
     assert both.index.is_unique
     assert both.loc[["u1", "u4"], "source_label"].tolist() == ["Question", "CallOut"]
+
+
+def test_the_encoder_is_the_same_from_a_cache_that_is_new_whole_damaged_or_unusable(tmp_path, monkeypatch):
+    folder, words = fetch_models(DialogueSettings()), ("where", "are", "you")
+    monkeypatch.setenv("SPEECHPREP_CACHE", str(tmp_path))
+    first = Encoder(folder).encode(words)
+    assert first.words.shape == (3, 384)
+    assert first.words.any(axis=1).all()
+    (cached,) = (tmp_path / "encoder").iterdir()
+    whole = cached.read_bytes()
+    np.testing.assert_equal(Encoder(folder).encode(words), first)
+    cached.write_bytes(whole[:-99])
+    np.testing.assert_equal(Encoder(folder).encode(words), first)
+    assert cached.read_bytes() == whole
+    monkeypatch.setenv("SPEECHPREP_CACHE", str(cached))
+    np.testing.assert_equal(Encoder(folder).encode(words), first)
+
+
+def test_coding_loads_no_library_of_training_or_of_editing_models():
+    Encoder(fetch_models(DialogueSettings()))
+    program = (
+        "import sys, pandas, speechprep.dialogue as dialogue;"
+        "dialogue.code_utterances(pandas.DataFrame([dict(speaker='a', start=0, end=1, text='Hello')]));"
+        "print({'autograd', 'sklearn', 'torch', 'onnx'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
