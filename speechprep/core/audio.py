@@ -1,29 +1,41 @@
-"""Where one player's sound lies on disk, and how its times map to the clock that a mission's tracks share."""
+"""A track, whether a file or an array, and how its times map to the clock that a mission's tracks share."""
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 if TYPE_CHECKING:
     import numpy as np
 
-
-# The rate that the voice detector and Whisper expect.
+# The rate that the voice detector and the recognisers expect.
 MODEL_RATE = 16000
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Audio in memory. The values are channels by samples, either floats or integer PCM, and are never changed."""
+
+    values: "np.ndarray"
+    rate: int
+    name: str = "the array"  # stands where an error would name a file
+
+    def __fspath__(self) -> str:
+        return self.name
 
 
 @dataclass(frozen=True)
 class Part:
+    """One file of a track, or an array that is read in place of the file."""
+
     path: Path
     channel: int | None = None  # from 0: the stream of a file that has several, or else the channel
     offset: float = 0.0  # the second of the recording at which the file starts, from 0 up
+    samples: Samples | None = None
 
 
 class Stretch(NamedTuple):
-    """What a recorder took down without losing samples. It lasts until the next stretch's `recorded`."""
+    """A stretch that a recorder took down without losing samples. It lasts until the next one's `recorded`."""
 
     recorded: float = 0.0  # its start on the recorder's clock, which counts the parts' offsets
     start: float = 0.0  # its start on the shared clock
@@ -43,7 +55,10 @@ class Bleed(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
-    """A track: one file or channel, or several in order if its recorder was restarted."""
+    """A track, with the clock correction and the cross-talk subtraction that are applied as it is read.
+
+    It has several `parts`, in order, if its recorder was restarted.
+    """
 
     parts: tuple[Part, ...]
     stretches: tuple[Stretch, ...] = IN_STEP
@@ -55,11 +70,14 @@ class Source:
 
     @property
     def lead(self) -> float:
-        """A time on the recorder's clock less this is the time from the start of its first file."""
+        """The second of the recorder's clock at which the first file starts."""
         return self.parts[0].offset
 
     def file_time(self, second: float) -> float:
-        """A second of the shared clock, counted from the start of the first file. Lost time has no length there."""
+        """Convert a second of the shared clock to seconds from the start of the first file.
+
+        All times within a loss of samples map to the place of the loss.
+        """
         at = bisect_right(self.stretches, second, 1, key=lambda stretch: stretch.start)
         recorded, start, speed = self.stretches[at - 1]
         ends = [stretch.recorded for stretch in self.stretches[at : at + 1]]
@@ -77,8 +95,11 @@ class Source:
         return str(self.path)
 
 
-Audio = Path | Source
+Audio = Path | Samples | Source
 
 
 def as_source(track: Audio) -> Source:
-    return track if isinstance(track, Source) else Source((Part(track),))
+    """Return any kind of track as a `Source`."""
+    if isinstance(track, Source):
+        return track
+    return Source((Part(Path(track), samples=track if isinstance(track, Samples) else None),))

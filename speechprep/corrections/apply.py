@@ -1,4 +1,4 @@
-"""Apply a mission's corrections. Only intervals with new boundaries are measured, and only those without text heard."""
+"""Apply a mission's corrections to its utterances."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,11 +9,11 @@ import pandas as pd
 from speechprep.config import MergeSettings, TranscribeSettings, VocalicsSettings
 from speechprep.core.audio import Source
 from speechprep.core.errors import DataError
-from speechprep.core.tables import CONTOURS, DROPPED, NOTES, OVERRIDES, SPANS, make_table
+from speechprep.core.tables import CONTOURS, DROPPED, NOTES, OVERRIDES, make_table
 from speechprep.corrections.edits import Overlay, lay_over
 from speechprep.corrections.old_ids import former_breaks
 from speechprep.corrections.reading import read_corrections
-from speechprep.speech.merging import MERGED, joined_vocalics, merge_pieces, text_flags
+from speechprep.speech.merging import MERGED, ORDER, merge_pieces, with_text_flags
 
 # An annotation file may be a little longer than its recording.
 SLACK = 1.0
@@ -42,7 +42,11 @@ def correct_mission(
     vocalics_settings: VocalicsSettings,
     transcribe_settings: TranscribeSettings,
 ) -> Corrected:
-    """It follows merging, so a boundary that a person set stays, and no other utterance changes."""
+    """Return the utterances as corrected, with what the corrections removed and what they say of labels.
+
+    Only intervals with new boundaries are measured again, and only those without text are transcribed. This stage
+    follows merging, so a boundary that a person set stays, and no other utterance changes.
+    """
     overlay, contours, notes = Overlay([], [], [], [], []), [make_table(CONTOURS)], []
     if corrections:
         owners = dict(zip(utterances["utterance_id"], utterances["speaker"], strict=True))
@@ -61,17 +65,18 @@ def correct_mission(
         rows = pd.DataFrame(overlay.utterances, columns=[*MERGED, "moved"]).sort_values("start", ignore_index=True)
         _check_times(rows, recording["seconds"].item(), tracks, corrections)
         for speaker, moved in rows[rows["moved"].astype(bool)].groupby("speaker"):
-            from speechprep.speech.features.vocalics import measure_vocalics
+            from speechprep.speech.features.vocalics import measure_spans
+            from speechprep.speech.transcription.transcribe import transcribe_spans
 
-            pieces = _pieces_within(moved, transcript[speaker])
-            drowned, level = (table[table["speaker"] == speaker] for table in (dominated, levels))
-            anew = measure_vocalics(tracks[speaker], pieces, drowned, level, vocalics_settings, voice[speaker])
-            features = joined_vocalics(anew.vocalics, pieces["row"])
-            rows.loc[features.index, features.columns] = features
+            masked, level = (table[table["speaker"] == speaker] for table in (dominated, levels))
+            track, found = tracks[speaker], transcript[speaker]
+            anew = measure_spans(track, moved, found, masked, level, vocalics_settings, voice[speaker])
+            rows.loc[anew.vocalics.index, anew.vocalics.columns] = anew.vocalics
             contours.append(anew.contours)
-            if len(wordless := moved[moved["text"].isna()]):
-                rows = _with_text(rows, wordless, tracks[speaker], transcribe_settings)
-        utterances = make_table(MERGED, rows.sort_values(["end", "start", "speaker"]))
+            if len(wordless := rows.loc[moved.index[moved["text"].isna()]]):
+                heard = with_text_flags(transcribe_spans(track, wordless, transcribe_settings))
+                rows = pd.concat([rows.drop(index=wordless.index), heard])
+        utterances = make_table(MERGED, rows.sort_values(ORDER))
     removed = [row | {"detail": row["utterance_id"]} for row in overlay.removed]
     return Corrected(
         utterances,
@@ -91,21 +96,3 @@ def _check_times(rows: pd.DataFrame, seconds: float, tracks: Mapping[str, Source
             f"{last:g} s. Is it of another mission, or are its times not seconds?",
             path,
         )
-
-
-def _pieces_within(moved: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
-    """Each interval without the machine's pauses inside it, which count in no other utterance's features either."""
-    pieces = []
-    for row in moved.itertuples():
-        inside = found[(found["end"] > row.start) & (found["start"] < row.end)]
-        starts, ends = [row.start, *inside["start"].iloc[1:]], [*inside["end"].iloc[:-1], row.end]
-        pieces += [(row.speaker, start, end, row.Index) for start, end in zip(starts, ends, strict=True)]
-    return make_table({**SPANS, "row": "int64"}, pieces)
-
-
-def _with_text(rows: pd.DataFrame, wordless: pd.DataFrame, track: Source, settings: TranscribeSettings) -> pd.DataFrame:
-    from speechprep.speech.transcription.transcribe import transcribe_spans
-
-    heard = transcribe_spans(track, wordless[list(SPANS)], settings).set_axis(wordless.index)
-    heard["flags"] = list(map(text_flags, heard["flags"], heard["text"], heard["confidence"]))
-    return pd.concat([rows.drop(index=wordless.index), rows.loc[wordless.index].assign(**heard)])

@@ -34,12 +34,14 @@ def stated_seconds(path: Path) -> float:
 
 
 def native_rate(track: Audio) -> int:
-    with _opened(as_source(track).parts[0]) as (_, stream, _):
-        return stream.rate
+    """Return the sample rate at which the track's first part was recorded."""
+    return _format(as_source(track).parts[0])[0]
 
 
 def lossy_bit_rate(part: Part, spans: np.ndarray) -> tuple[str, float] | None:
     """A lossy codec's name and its bits per second within these (start, end) seconds of the file. Pauses cost less."""
+    if part.samples:
+        return None
     with _opened(part) as (container, stream, channels):
         codec = stream.codec_context.codec
         if codec.lossless or not codec.lossy:
@@ -80,22 +82,43 @@ def _recorded_blocks(source: Source, rate: int) -> Blocks:
 
 
 def _part_blocks(part: Part, rate: int) -> Blocks:
+    native, _ = _format(part)
+    to_rate = soxr.ResampleStream(native, rate, num_channels=1)
+    for block in _channel_blocks(part):
+        if isinstance(block, int):
+            if block > MAX_HOURS * 3600 * native:
+                raise DataError(f"is damaged: its timestamps jump by over {MAX_HOURS} hours", part.path)
+            yield to_rate.resample_chunk(np.empty(0, "float32"), last=True), True
+            yield from silence(round(block * rate / native))
+            to_rate.clear()
+        elif np.isfinite(block).all():
+            yield _mono(block) if rate == native else to_rate.resample_chunk(_mono(block)), True
+        else:
+            raise DataError("holds samples that are not numbers", part.path)
+    yield to_rate.resample_chunk(np.empty(0, "float32"), last=True), True
+
+
+def _format(part: Part) -> tuple[int, int]:
+    """Return the part's sample rate, and how many channels its stream or array has."""
+    if part.samples:
+        return part.samples.rate, len(part.samples.values)
+    with _opened(part) as (_, stream, _):
+        return stream.rate, stream.channels
+
+
+def _channel_blocks(part: Part) -> Iterator[np.ndarray | int]:
+    """Yield blocks of the part's channels by samples, and the number of samples wherever some are missing."""
+    if part.samples:
+        values = part.samples.values
+        full_scale = 1 if values.dtype.kind == "f" else 2.0 ** (8 * values.itemsize - 1)
+        for first in range(0, values.shape[1], BLOCK_SAMPLES):
+            block = np.ascontiguousarray(values[:, first : first + BLOCK_SAMPLES], "float32") / full_scale
+            yield block - 1 if values.dtype.kind == "u" else block
+        return
     with _opened(part) as (container, stream, channels):
-        to_rate = soxr.ResampleStream(stream.rate, rate, num_channels=1)
-        for block in decode(container, stream):
+        for found in decode(container, stream):
             # A stream that turns from stereo to mono no longer has a right side.
-            if isinstance(block, int) or not len(block[channels]):
-                if (missing := block if isinstance(block, int) else block.shape[1]) > MAX_HOURS * 3600 * stream.rate:
-                    raise DataError(f"is damaged: its timestamps jump by over {MAX_HOURS} hours", part.path)
-                yield to_rate.resample_chunk(np.empty(0, "float32"), last=True), True
-                yield from silence(round(missing * rate / stream.rate))
-                to_rate.clear()
-            elif np.isfinite(block[channels]).all():
-                samples = _mono(block[channels])
-                yield samples if rate == stream.rate else to_rate.resample_chunk(samples), True
-            else:
-                raise DataError("holds samples that are not numbers", part.path)
-        yield to_rate.resample_chunk(np.empty(0, "float32"), last=True), True
+            yield found if isinstance(found, int) else found[channels] if len(found[channels]) else found.shape[1]
 
 
 def _mono(block: np.ndarray) -> np.ndarray:
@@ -106,19 +129,19 @@ def _mono(block: np.ndarray) -> np.ndarray:
 
 
 def side_powers(part: Part, rate: int) -> np.ndarray | None:
-    """If the part is a whole stereo file, the power of its left and right side, `rate` times a second."""
-    with _opened(part) as (container, stream, _):
-        if part.channel is not None or stream.channels != 2:
-            return None
-        powers = [np.empty((2, 0))]
-        for block in decode(container, stream):
-            if isinstance(block, int):
-                powers.append(np.zeros((2, block // STEP)))
-            else:
-                sums = np.add.reduceat(np.square(block), np.arange(0, block.shape[1], STEP), axis=1)
-                powers.append(sums[[0, -1]] / STEP)
-        steps = np.hstack(powers)
-        return steps.take(np.arange(0, steps.shape[1], stream.rate / STEP / rate).astype(int), axis=1, mode="clip")
+    """Return the power of the left and right channel, `rate` times a second, or None unless the part is stereo."""
+    native, channels = _format(part)
+    if part.channel is not None or channels != 2:
+        return None
+    powers = [np.empty((2, 0))]
+    for block in _channel_blocks(part):
+        if isinstance(block, int):
+            powers.append(np.zeros((2, block // STEP)))
+        else:
+            sums = np.add.reduceat(np.square(block), np.arange(0, block.shape[1], STEP), axis=1)
+            powers.append(sums[[0, -1]] / STEP)
+    steps = np.hstack(powers)
+    return steps.take(np.arange(0, steps.shape[1], native / STEP / rate).astype(int), axis=1, mode="clip")
 
 
 def read_clips(track: Audio, rate: int, first: np.ndarray, last: np.ndarray) -> Iterator[np.ndarray]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -35,3 +36,14 @@ def cache_folder(name: str) -> Path:
     folder = Path(os.environ.get("SPEECHPREP_CACHE") or user_cache_path("speechprep")).absolute() / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def require_extra(setting: str, extra: str, libraries: Sequence[str]) -> None:
+    """Raise an error that says what to install, if one of the libraries that a setting needs is missing."""
+    try:
+        list(map(version, libraries))
+    except PackageNotFoundError as error:
+        raise SpeechprepError(
+            f"this {setting} needs {error.name}, which is not installed. "
+            f"In speechprep's folder, run: pip install '.[{extra}]'"
+        ) from None

@@ -31,6 +31,7 @@ MEASURED = more_columns(
     Column("corrected", "boolean", "Whether a correction changed it"),
 )
 MERGED = UTTERANCES | MEASURED
+ORDER = ["end", "start", "speaker"]
 
 
 class Merged(NamedTuple):
@@ -44,39 +45,51 @@ def merge_pieces(
     settings: MergeSettings,
     breaks: Collection[tuple[str, float]] = (),
 ) -> Merged:
-    """Both mappings hold one table per speaker. Features are weighted by frames, and confidence by words.
+    """Join the pieces into utterances with their text and features. Both mappings hold one table per speaker.
 
-    `breaks` are speakers' times, to 10 ms. Pieces are not joined across a pause that starts or ends at one.
+    `breaks` are pairs of a speaker and a time, to 10 ms. No pause that starts or ends at one is joined across.
     """
     pieces = pd.concat(transcript.values()).merge(pd.concat(vocalics.values()), on=list(SPANS), validate="1:1")
     pieces = pieces.sort_values(["speaker", "start"], ignore_index=True)
     pauses = zip(pieces["speaker"], pieces["end"].shift().round(2), pieces["start"].round(2), strict=True)
     broken = [(speaker, start) in breaks or (speaker, end) in breaks for speaker, start, end in pauses]
-    number = (~_continues(pieces, settings) | np.array(broken, bool)).cumsum()
+    number = (starts_utterance(pieces, settings) | np.array(broken, bool)).cumsum()
+    rows = joined_spans(pieces, number).assign(**joined_text(pieces, number), **joined_vocalics(pieces, number))
+    ids = list(map(utterance_id, rows["speaker"], rows["start"]))
+    return Merged(
+        make_table(MERGED, with_text_flags(rows).assign(utterance_id=ids, corrected=False).sort_values(ORDER))
+    )
 
-    utterances = pieces.groupby(number).agg(
-        speaker=("speaker", "first"),
-        start=("start", "min"),
-        end=("end", "max"),
-        text=("text", lambda texts: " ".join(filter(None, texts))),
-        flags=("flags", "sum"),
-    )
-    utterances = utterances.assign(
-        **joined_vocalics(pieces, number),
-        confidence=_weighted(pieces["confidence"], pieces["text"].str.count(r"\S+"), number),
-        corrected=False,
-        utterance_id=list(map(utterance_id, utterances["speaker"], utterances["start"])),
-    )
-    utterances["flags"] = list(map(text_flags, utterances["flags"], utterances["text"], utterances["confidence"]))
-    return Merged(make_table(MERGED, utterances.sort_values(["end", "start", "speaker"])))
+
+def joined_spans(pieces: pd.DataFrame, utterance: pd.Series) -> pd.DataFrame:
+    """Return each utterance's speaker, start and end. `utterance` says which one each piece belongs to."""
+    return pieces.groupby(utterance).agg({"speaker": "first", "start": "min", "end": "max"})
+
+
+def joined_text(pieces: pd.DataFrame, utterance: pd.Series) -> pd.DataFrame:
+    """Return each utterance's text and flags, and its confidence as the mean over its words."""
+    joined = pieces.groupby(utterance).agg({"text": lambda texts: " ".join(filter(None, texts)), "flags": "sum"})
+    return joined.assign(confidence=_weighted(pieces["confidence"], pieces["text"].str.count(r"\S+"), utterance))
 
 
 def joined_vocalics(pieces: pd.DataFrame, utterance: pd.Series) -> pd.DataFrame:
-    """The features of each utterance, as the means over its pieces' frames."""
+    """Return each utterance's features, as the means over its pieces' frames."""
     features = {name: _weighted(pieces[name], pieces[f"{name}_frames"], utterance) for name in FEATURES}
-    return (
-        pieces.groupby(utterance).agg(pieces=("start", "size"), sample_rate=("sample_rate", "first")).assign(**features)
-    )
+    joined = pieces.groupby(utterance).agg(pieces=("start", "size"), sample_rate=("sample_rate", "first"))
+    return joined.assign(**features)
+
+
+def pieces_within(spans: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
+    """Split each of one speaker's spans at the pauses between the pieces that were `found` in it.
+
+    Pauses count in no utterance's features, whoever set its boundaries. The column `row` holds the span's index.
+    """
+    pieces = []
+    for row in spans.itertuples():
+        inside = found[(found["end"] > row.start) & (found["start"] < row.end)]
+        starts, ends = [row.start, *inside["start"].iloc[1:]], [*inside["end"].iloc[:-1], row.end]
+        pieces += [(row.speaker, start, end, row.Index) for start, end in zip(starts, ends, strict=True)]
+    return make_table({**SPANS, "row": "int64"}, pieces)
 
 
 def _weighted(values: pd.Series, weights: pd.Series, groups: pd.Series) -> pd.Series:
@@ -84,13 +97,15 @@ def _weighted(values: pd.Series, weights: pd.Series, groups: pd.Series) -> pd.Se
     return (values * weights).groupby(groups).sum() / weights.groupby(groups).sum().replace(0, np.nan)
 
 
-def text_flags(of_pieces: list[str], text: str, confidence: float) -> list[str]:
-    own = {"no_text": not text, "low_confidence": confidence < LOW_CONFIDENCE}
-    return sorted({*of_pieces, *(flag for flag, applies in own.items() if applies)})
+def with_text_flags(rows: pd.DataFrame) -> pd.DataFrame:
+    """Add `no_text` and `low_confidence` to the flags of the rows to which they apply."""
+    own = pd.DataFrame({"no_text": rows["text"] == "", "low_confidence": rows["confidence"] < LOW_CONFIDENCE})
+    flags = zip(rows["flags"], own.to_numpy(), strict=True)
+    return rows.assign(flags=[sorted({*earlier, *own.columns[applies]}) for earlier, applies in flags])
 
 
-def _continues(pieces: pd.DataFrame, settings: MergeSettings) -> pd.Series:
-    """Whether each piece carries on the one before it."""
+def starts_utterance(pieces: pd.DataFrame, settings: MergeSettings) -> pd.Series:
+    """Return whether each piece starts a new utterance. The pieces are sorted by speaker and start."""
     same_speaker = pieces["speaker"] == pieces["speaker"].shift()
     pause_start, pause_end = pieces["end"].shift(), pieces["start"]
     pause = (pause_end - pause_start).round(6)
@@ -98,5 +113,5 @@ def _continues(pieces: pd.DataFrame, settings: MergeSettings) -> pd.Series:
     started = np.searchsorted(np.sort(pieces["start"]), pause_end, side="left")
     ended = np.searchsorted(np.sort(pieces["end"]), pause_start, side="right")
     free = (started == ended) & ((pause < settings.max_pause) | settings.whole_turns)
-    # A long stretch that was cut for Whisper has no pause in which to interrupt it.
-    return same_speaker & (free | (pause == 0))
+    # A long stretch that was cut for the recogniser has no pause in which to interrupt it.
+    return ~(same_speaker & (free | (pause == 0)))

@@ -1,7 +1,5 @@
 """openSMILE's standard sets of functionals, for each utterance."""
 
-import shutil
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +16,7 @@ from speechprep.core.tables import (
     outputs,
 )
 from speechprep.speech.features.clips import speech_level
-from speechprep.speech.features.smile import run_smile
+from speechprep.speech.features.smile import ascii_path, run_smile
 from speechprep.speech.features.sound import open_sound
 
 FUNCTIONALS = Table(
@@ -59,9 +57,7 @@ def measure_functionals(
     rate, gain = sound.rate, speech_level(sound, utterances, levels, vocalics_settings).gain
     spans = np.round(utterances[["start", "end"]].to_numpy(float).clip(0) * rate).astype(int)
     order = spans[:, 0].argsort()
-    # openSMILE takes ASCII paths only, which the folder of an install need not be.
-    with tempfile.TemporaryDirectory() as folder:
-        configs = shutil.copytree(CONFIGS, Path(folder) / "config")
+    with ascii_path(CONFIGS) as configs:
         config = configs / SETS[settings.set]
         options = {"sampleRate": rate, **{name: str(configs / path) for name, path in INCLUDES.items()}}
         names, _ = run_smile(config, options, {"extsource": np.empty(0)})

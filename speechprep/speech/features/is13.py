@@ -1,13 +1,11 @@
 """The four descriptors of openSMILE's IS13 set, for each frame of a clip."""
 
-import shutil
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from scipy.ndimage import convolve1d
 
-from speechprep.speech.features.smile import run_smile
+from speechprep.speech.features.smile import ascii_path, run_smile
 
 CONFIG = Path(__file__).with_name("is13.conf")
 DESCRIPTORS = ("F0final_sma", "pcm_RMSenergy_sma", "jitterLocal_sma", "shimmerLocal_sma")
@@ -25,7 +23,7 @@ def describe(samples: np.ndarray, rate: int, *, broken_jitter_threshold: bool, c
     """
     voice = convolve1d(samples, LOW_PASS) if common_band else samples
     options = {"rate": rate, "brokenJitter": int(broken_jitter_threshold)}
-    with tempfile.TemporaryDirectory() as folder:
-        names, rows = run_smile(Path(shutil.copy(CONFIG, folder)), options, {"extsource": voice, "wideSource": samples})
+    with ascii_path(CONFIG.parent) as folder:
+        names, rows = run_smile(folder / CONFIG.name, options, {"extsource": voice, "wideSource": samples})
     # The last row is only the smoother running out.
     return rows[:-1, [names.index(name) for name in DESCRIPTORS]].astype("float64")

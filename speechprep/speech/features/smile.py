@@ -1,10 +1,32 @@
 """Run openSMILE on one clip."""
 
-from collections.abc import Mapping
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from opensmile.core.lib import OpenSMILE
+
+OPEN_FILES = Path("/proc/self/fd")
+
+
+@contextmanager
+def ascii_path(folder: Path) -> Iterator[Path]:
+    """Give a path to the folder that openSMILE can take. It takes ASCII only, which an install's path need not be."""
+    if str(folder).isascii():
+        yield folder
+    elif OPEN_FILES.is_dir():
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            yield OPEN_FILES / str(descriptor)
+        finally:
+            os.close(descriptor)
+    else:
+        with tempfile.TemporaryDirectory() as copy:
+            yield shutil.copytree(folder, Path(copy), dirs_exist_ok=True)
 
 
 def _to_pcm(samples: np.ndarray) -> np.ndarray:
@@ -15,9 +37,9 @@ def _to_pcm(samples: np.ndarray) -> np.ndarray:
 def run_smile(
     config: Path, options: Mapping[str, object], sources: Mapping[str, np.ndarray]
 ) -> tuple[list[str], np.ndarray]:
-    """The names of what a configuration measures, and its rows for each source's samples.
+    """Run a configuration on each source's samples. Returns the names of what it measures, and its rows.
 
-    openSMILE takes ASCII paths only, which the folder of an install need not be. So `config` should be a copy.
+    The public `opensmile.Smile` feeds one source only, and is13.conf has two.
     """
     smile = OpenSMILE()
     smile.initialize(str(config), dict(options), loglevel=0)

@@ -22,7 +22,8 @@ from speechprep.speech.features.clips import (
 )
 from speechprep.speech.features.means import span_means
 from speechprep.speech.features.octaves import octave_errors
-from speechprep.speech.features.sound import open_sound
+from speechprep.speech.features.sound import Sound, open_sound
+from speechprep.speech.merging import joined_vocalics, pieces_within
 
 VOCALICS = {
     **SPANS,
@@ -66,20 +67,20 @@ def measure_vocalics(
         return Vocalics(make_table(VOCALICS), make_table(CONTOURS), voice)
     sound = open_sound(track, settings)
     speaker, rate, level = pieces["speaker"].iloc[0], sound.rate, speech_level(sound, pieces, levels, settings)
-    drowned = frame_spans(dominated if settings.skip_crosstalk else dominated[:0], rate)
+    masked = _masked(dominated, sound, settings)
     if settings.backend == "praat" and voice.empty:
-        voice = make_table(VOICE, [(speaker, *_pitch_range(read_clips(sound, pieces), level, drowned))])
+        voice = _fit_voice(sound, pieces, level, masked)
     backend = _backend(settings, voice, level)
-    frames, values, power = _measure(read_clips(sound, pieces), backend, level, drowned, settings)
+    frames, values, power = _measure(read_clips(sound, pieces), backend, level, masked, settings)
 
     pitch, intensity, jitter, shimmer = values.T
     if settings.voiced_only:
         # The tracker also writes 0 where it has a pitch but too few periods to compare.
         for column in (jitter, shimmer, pitch):
             column[(column == 0) | (pitch == 0)] = np.nan
-    intensity[within(frames, drowned)] = np.nan
+    intensity[within(frames, masked)] = np.nan
     for column in (pitch, jitter, shimmer):
-        column[_reaches(frames, drowned, backend.reach)] = np.nan
+        column[_reaches(frames, masked, backend.reach)] = np.nan
 
     means, counts = span_means(values, np.searchsorted(frames, frame_spans(pieces, rate)))
     rows = [
@@ -89,6 +90,39 @@ def measure_vocalics(
     contours = pd.DataFrame(values, columns=list(FEATURES))
     contours = contours.assign(speaker=speaker, time=frames * frame_step(rate) / rate, power=power)
     return Vocalics(make_table(VOCALICS, rows), make_table(CONTOURS, contours), voice)
+
+
+def measure_spans(
+    track: Audio,
+    spans: pd.DataFrame,
+    found: pd.DataFrame,
+    dominated: pd.DataFrame,
+    levels: pd.DataFrame,
+    settings: VocalicsSettings,
+    voice: pd.DataFrame,
+) -> Vocalics:
+    """Measure any spans of one track as utterances are measured: without the pauses between the `found` pieces.
+
+    The result's `vocalics` has one row for each span, under the span's index.
+    """
+    pieces = pieces_within(spans, found)
+    measured = measure_vocalics(track, pieces, dominated, levels, settings, voice)
+    return measured._replace(vocalics=joined_vocalics(measured.vocalics, pieces["row"]))
+
+
+def fit_voice(
+    track: Audio, pieces: pd.DataFrame, dominated: pd.DataFrame, levels: pd.DataFrame, settings: VocalicsSettings
+) -> pd.DataFrame:
+    """Return the `voice` that `measure_vocalics` fits to these pieces, without measuring them."""
+    if settings.backend != "praat" or pieces.empty:
+        return make_table(VOICE)
+    sound = open_sound(track, settings)
+    return _fit_voice(sound, pieces, speech_level(sound, pieces, levels, settings), _masked(dominated, sound, settings))
+
+
+def _masked(dominated: pd.DataFrame, sound: Sound, settings: VocalicsSettings) -> np.ndarray:
+    """Return the spans of frames that are left out because another speaker is louder in them."""
+    return frame_spans(dominated if settings.skip_crosstalk else dominated[:0], sound.rate)
 
 
 def _backend(settings: VocalicsSettings, voice: pd.DataFrame, level: Level) -> Backend:
@@ -103,25 +137,25 @@ def _backend(settings: VocalicsSettings, voice: pd.DataFrame, level: Level) -> B
     return Backend(partial(describe, broken_jitter_threshold=broken, common_band=common), REACH)
 
 
-def _pitch_range(clips: Iterable[Clip], level: Level, drowned: np.ndarray) -> tuple[float, float]:
+def _fit_voice(sound: Sound, pieces: pd.DataFrame, level: Level, masked: np.ndarray) -> pd.DataFrame:
     from speechprep.speech.features.praat import PRAAT_REACH, fit_range, rough_pitch
 
     pitch = [np.empty(0)]
-    for clip in map(Clip.trimmed, clips):
-        own = clip.wanted[~_reaches(clip.first + clip.wanted, drowned, PRAAT_REACH)]
+    for clip in map(Clip.trimmed, read_clips(sound, pieces)):
+        own = clip.wanted[~_reaches(clip.first + clip.wanted, masked, PRAAT_REACH)]
         pitch.append(rough_pitch(clip.samples * level.gain, clip.rate, level.rms)[own])
-    return fit_range(np.concatenate(pitch))
+    return make_table(VOICE, [(pieces["speaker"].iloc[0], *fit_range(np.concatenate(pitch)))])
 
 
 def _measure(
-    clips: Iterable[Clip], backend: Backend, level: Level, drowned: np.ndarray, settings: VocalicsSettings
+    clips: Iterable[Clip], backend: Backend, level: Level, masked: np.ndarray, settings: VocalicsSettings
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The number of each wanted frame in the track, its features, and its power as recorded."""
     parts = [np.empty((0, len(FEATURES) + 2))]
     for whole in clips:
         clip, found = whole.trimmed(), _describe_trimmed(whole, backend, level)
         if settings.skip_octave_errors:
-            found[np.ix_(_strays(clip, found[:, 0], backend.reach, drowned), OF_VOICE)] = np.nan
+            found[np.ix_(_strays(clip, found[:, 0], backend.reach, masked), OF_VOICE)] = np.nan
         parts.append(np.column_stack([clip.first + clip.wanted, found[clip.wanted], clip.power]))
     table = np.concatenate(parts)
     return table[:, 0], table[:, 1:-1], table[:, -1]
@@ -139,11 +173,11 @@ def _describe_trimmed(whole: Clip, backend: Backend, level: Level) -> np.ndarray
     return np.pad(found, ((0, max(clip.wanted[-1] + 1 - len(found), 0)), (0, 0)), constant_values=np.nan)
 
 
-def _strays(clip: Clip, pitch: np.ndarray, reach: tuple[int, int], drowned: np.ndarray) -> np.ndarray:
+def _strays(clip: Clip, pitch: np.ndarray, reach: tuple[int, int], masked: np.ndarray) -> np.ndarray:
     """The octave errors among a clip's frames. Another speaker's voice has no say in them."""
     frames = np.arange(len(pitch))
     middles = (2 * frames + reach[1] - reach[0] + 1) * frame_step(clip.rate) // 2
-    own = np.where(_reaches(clip.first + frames, drowned, reach), 0, pitch)
+    own = np.where(_reaches(clip.first + frames, masked, reach), 0, pitch)
     return octave_errors(own, clip.samples, clip.rate, middles)
 
 

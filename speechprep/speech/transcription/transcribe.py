@@ -34,11 +34,12 @@ def transcribe_track(
     pieces: pd.DataFrame,
     settings: TranscribeSettings,
     progress: Callable[[float], None] = lambda share: None,
+    max_foreign_share: float = MAX_FOREIGN_SHARE,
 ) -> Transcript:
     """`pieces` are this track's, in order. They gain `text`, `confidence` and `flags`."""
     if pieces.empty:
         return Transcript(make_table(TRANSCRIBED), make_table(DROPPED), make_table(NOTES))
-    pieces, foreign = _hear(track, pieces.reset_index(drop=True), settings, MAX_FOREIGN_SHARE, progress)
+    pieces, foreign = _hear(track, pieces.reset_index(drop=True), settings, max_foreign_share, progress)
     kept, dropped = sort_out(pieces, list(foreign))
     languages = ", ".join(sorted(set(foreign.values())))
     notes = [f"some speech is not English ({languages}) and was left without text. See dropped.csv."] if foreign else []
@@ -49,7 +50,7 @@ def transcribe_track(
 def transcribe_spans(track: Audio, spans: pd.DataFrame, settings: TranscribeSettings) -> pd.DataFrame:
     """The intervals that a person drew, with `text`, `confidence` and `flags`. One with no trusted words gets ""."""
     rows: list[tuple[str, float, list[str]]] = [("", np.nan, []) for _ in range(len(spans))]
-    if len(pieces := pieces_within(track, spans)):
+    if len(spans) and len(pieces := pieces_within(track, spans)):
         # A few intervals do not tell what language a track is in, so none is refused.
         pieces, foreign = _hear(track, pieces, settings, np.inf, lambda share: None)
         for span, own in sort_out(pieces, list(foreign))[0].groupby("span"):
