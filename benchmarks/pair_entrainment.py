@@ -17,9 +17,14 @@ import pandas as pd
 from influence import DRIFTS, scored, shuffled, simulated
 
 from speechprep.config import EntrainmentSettings
-from speechprep.coordination.pair_entrainment import compare_pairs, exchanges_without_drift, measure_pair_entrainment
+from speechprep.coordination.pair_entrainment import (
+    BUILT_IN_ENCODER,
+    compare_pairs,
+    exchanges_without_drift,
+    measure_pair_entrainment,
+    train_encoder,
+)
 from speechprep.coordination.series import to_series
-from speechprep.coordination.voice_encoder import BUILT_IN_ENCODER, train_encoder
 from speechprep.core.tables import FEATURES
 from speechprep.io.dataset import read_dataset
 

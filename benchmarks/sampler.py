@@ -25,7 +25,8 @@ from speechprep.config import EntrainmentSettings, FitSettings, ZscoreSettings
 from speechprep.coordination.entrainment import measure_entrainment
 from speechprep.coordination.fit import fit_mission, mission_evidence
 from speechprep.coordination.influence import mission_influence
-from speechprep.coordination.posterior import converge, make_model, sample_posterior
+from speechprep.coordination.model import make_model
+from speechprep.coordination.posterior import converge, sample_posterior
 from speechprep.coordination.series import zscore_series
 from speechprep.io.dataset import read_dataset
 

@@ -8,11 +8,7 @@ import pandas as pd
 from speechprep.config import EntrainmentSettings
 from speechprep.coordination.series import reliable_series, shuffled_turns
 from speechprep.core.errors import TooLittleSpeech
-from speechprep.core.tables import (
-    Column,
-    Table,
-    outputs,
-)
+from speechprep.core.tables import Column, Table, outputs
 
 ENTRAINMENT = Table(
     "entrainment",
@@ -33,7 +29,7 @@ class Entrainment(NamedTuple):
 def measure_entrainment(
     utterances: pd.DataFrame, settings: EntrainmentSettings, mission: pd.DataFrame | None = None
 ) -> Entrainment:
-    """One row for each reliable feature and measure, over the utterances that follow another speaker's."""
+    """Measure and test each reliable feature of one mission, over the utterances that follow another speaker's."""
     series = reliable_series(utterances, mission)
     speakers, rng = series.speakers, np.random.default_rng(settings.seed)
     exchanges, followed = series.exchanges()
@@ -43,11 +39,11 @@ def measure_entrainment(
     answers, prompts = versions[:, exchanges], versions[:, followed]
 
     rows = []
-    for feature, values in zip(series.scores, series.standard().T, strict=True):
+    for feature, values in zip(series.scores, series.speaker_zscores().T, strict=True):
         answer, prompt = values[answers], values[prompts]
         distance = abs(answer - prompt)
         measures = {
-            "proximity": _usual_distance(values, speakers, exchanges, followed) - distance.mean(axis=1),
+            "proximity": _baseline_distance(values, speakers, exchanges, followed) - distance.mean(axis=1),
             "convergence": -_correlation(distance, series.steps[exchanges]),
             "synchrony": _correlation(answer, prompt),
         }
@@ -56,8 +52,8 @@ def measure_entrainment(
     return Entrainment(pd.DataFrame(rows).assign(exchanges=len(exchanges)))
 
 
-def _usual_distance(values: np.ndarray, speakers: np.ndarray, exchanges: np.ndarray, followed: np.ndarray) -> float:
-    """The mean distance between any two utterances of an exchange's two speakers."""
+def _baseline_distance(values: np.ndarray, speakers: np.ndarray, exchanges: np.ndarray, followed: np.ndarray) -> float:
+    """Return the mean distance between any two utterances of an exchange's two speakers, adjacent or not."""
     pairs, counts = np.unique([speakers[exchanges], speakers[followed]], axis=1, return_counts=True)
     distances = [abs(values[speakers == one, None] - values[speakers == other]).mean() for one, other in pairs.T]
     return float(np.average(distances, weights=counts))
@@ -70,7 +66,7 @@ def _correlation(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _two_sided_p(found: np.ndarray) -> float:
-    """The first value is the real one, and counts among the permutations."""
+    """Return the permutation p-value of the first value, which counts among the permutations that follow it."""
     if np.isnan(found[0]):
         return np.nan
     defined = found[~np.isnan(found)]

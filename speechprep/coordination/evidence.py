@@ -15,9 +15,10 @@ from speechprep.core.series import previous_turns
 
 @dataclass(frozen=True)
 class Group:
-    """Events that each replace one latent state by a blend, and then observe it.
+    """The observations of some features that share their times, as `turn_taking` and `simultaneous` make them.
 
-    At coordination C, the blend is `(1 - release * C) * state[own] + pull * C * state[other]`.
+    Each event replaces one latent state by a blend, and then observes it. At coordination C, the blend is
+    `(1 - release * C) * state[own] + pull * C * state[other]`.
     """
 
     features: tuple[str, ...]
@@ -45,23 +46,41 @@ class Group:
         return int(self.own.max()) + 1
 
     @property
+    def events(self) -> tuple[np.ndarray, ...]:
+        """The arrays that define the blends, as compiled functions take them."""
+        return self.own, self.other, self.release, self.pull
+
+    @property
     def observations(self) -> np.ndarray:
         return _rotate(self.basis, self.values)
 
     def observing(self, observations: np.ndarray) -> Self:
-        """The same events with other observations of the states."""
+        """Return the same events with these observations of the states."""
         return replace(self, values=_rotate(self.basis.T, observations))
 
     def shuffled(self, versions: int, rng: np.random.Generator) -> Self:
-        """Versions in which each person's values are in random order, at the same times."""
+        """Return the same events with several versions of the values, each shuffled within each person."""
         return replace(self, values=self.values[shuffled_turns(self.own, versions, rng), :, 0].transpose(1, 2, 0))
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """Everything that the model observes in one mission.
+
+    Args:
+        seconds: The mission's length.
+        groups: The signals, each from `turn_taking` or `simultaneous`.
+        links: The seconds that have a semantic link.
+
+    Examples:
+        >>> pulse = simultaneous(np.array([0, 5]), np.zeros((2, 3, 1)), ["pulse"])
+        >>> Evidence(10, [pulse], links=np.array([7])).times.tolist()
+        [0, 5, 7]
+    """
+
     seconds: int
     groups: Sequence[Group] = ()
-    links: np.ndarray = field(default_factory=lambda: np.empty(0, dtype="int64"))  # the seconds that have a link
+    links: np.ndarray = field(default_factory=lambda: np.empty(0, dtype="int64"))
 
     def __post_init__(self) -> None:
         if outside := [second for second in self.times if not 0 <= second < self.seconds]:
@@ -77,7 +96,21 @@ class Evidence:
 
 
 def turn_taking(times: np.ndarray, speakers: np.ndarray, values: pd.DataFrame) -> Group:
-    """A signal that one person emits at a time, such as speech. Each turn blends with the latest other speaker."""
+    """Describe a signal that one person emits at a time, such as speech. Each turn blends with the last other speaker.
+
+    Args:
+        times: When each turn ends, in seconds and in order.
+        speakers: Whose each turn is.
+        values: One row per turn and one column per feature. They are used as given, so z-score them first.
+
+    Returns:
+        A group for `Evidence`.
+
+    Examples:
+        >>> speech = turn_taking(np.array([1.5, 4.2]), np.array(["Ana", "Bo"]), pd.DataFrame({"pitch": [0.3, -1.1]}))
+        >>> speech.features, speech.second.tolist()
+        (('pitch',), [1, 4])
+    """
     own = np.unique(speakers, return_inverse=True)[1]
     partner_turn = previous_turns(own)[1]
     has_partner = partner_turn >= 0
@@ -94,13 +127,24 @@ def turn_taking(times: np.ndarray, speakers: np.ndarray, values: pd.DataFrame) -
 
 
 def simultaneous(times: np.ndarray, values: np.ndarray, features: Sequence[str]) -> Group:
-    """A signal that everyone emits at once, such as heart rate, with `values` by time, person and feature.
+    """Describe a signal that everyone emits at once, such as heart rate. Each person blends with the others' mean.
 
-    Each person blends with the mean of the others. In the basis of the team's mean and its contrasts that needs no
-    partner: the mean stays, and each contrast shrinks by `C * people / (people - 1)`.
+    Args:
+        times: When the signal is sampled, in seconds and in order.
+        values: An array by time, person and feature. They are used as given, so z-score them first.
+        features: The features' names.
+
+    Returns:
+        A group for `Evidence`.
+
+    Examples:
+        >>> simultaneous(np.arange(0, 60, 2), np.zeros((30, 4, 1)), ["pulse"]).features
+        ('pulse',)
     """
     if values.ndim != 3 or values.shape[1] < 2:
         raise DataError(f"{', '.join(features)}: values must be by time, person and feature, for two people or more.")
+    # The states are the team's mean and its contrasts, which need no partner: the mean stays, and each contrast shrinks
+    # by C * people / (people - 1).
     people = values.shape[1]
     time, own = np.indices(values.shape[:2]).reshape(2, -1)
     return Group(

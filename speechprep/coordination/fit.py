@@ -9,14 +9,7 @@ from speechprep.coordination.evidence import Evidence, turn_taking
 from speechprep.coordination.posterior import sample_posterior
 from speechprep.coordination.series import to_series
 from speechprep.core.series import first_second, link_steps
-from speechprep.core.tables import (
-    NOTES,
-    Column,
-    Table,
-    make_table,
-    more_columns,
-    outputs,
-)
+from speechprep.core.tables import NOTES, Column, Table, make_table, more_columns, outputs
 
 CHANCE = Column(
     "shuffled_coordination", "number", "The chance level: mean coordination with each speaker's values shuffled"
@@ -58,7 +51,7 @@ class Fitted(NamedTuple):
 
 @outputs(COORDINATION, FIT_SUMMARY)
 def fit_mission(utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataFrame, settings: FitSettings) -> Fitted:
-    """Coordination at each second, and one row that sums the fit up."""
+    """Fit the model to one mission. Return its coordination at each second, and a row for the summary."""
     evidence, notes = mission_evidence(utterances, links, mission), []
     if settings.model == "link" and not len(evidence.links):
         notes.append("it has no links, so under the model `link` its coordination is the prior and measures nothing.")
@@ -69,6 +62,7 @@ def fit_mission(utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataF
 
 
 def mission_evidence(utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataFrame) -> Evidence:
+    """Return the mission's z-scored series and its links, as the model takes them."""
     series = to_series(utterances)
     speech = turn_taking(series.steps, series.speakers, series.scores)
     return Evidence(int(mission["seconds"].iloc[0]), [speech], link_steps(links))

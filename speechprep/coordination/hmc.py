@@ -3,23 +3,27 @@
 The posterior is approximated by a Gaussian whose precision is the walk's own tridiagonal one plus a learnt diagonal.
 Trajectories follow that Gaussian exactly, and are kicked only by what it leaves unexplained (split HMC). A few steps
 of linear cost then give a nearly independent draw. The Metropolis test keeps the draws exact.
-Positions are arrays of parameter by chain.
+A kick changes the momentum, and an orbit follows the Gaussian. Positions are arrays of parameter by chain.
 """
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 from scipy.linalg import cholesky_banded
 
-from speechprep.coordination.lanes import CHAINS, compiled, lanes, zeros
+compiled = njit(cache=True, error_model="numpy", fastmath={"contract"})
 
+CHAINS = 8
 MAX_STEPS = 256
 MAX_STEP_SIZE = 1.0
 WARMUP_WINDOWS = (0.15, 0.2, 0.4, 0.25)  # the last one tunes only the step size
 
 
 class Tuning(NamedTuple):
+    """The sampler's constants for one size of problem."""
+
     # The lengths, in steps, of the kicks and orbits that alternate in a round. Symmetric ones keep the draws exact.
     kicks: tuple[float, ...]
     orbits: tuple[float, ...]
@@ -57,7 +61,7 @@ class Target(NamedTuple):
 
 
 class _Gaussian(NamedTuple):
-    """Its centre, and the two bands of its precision's Cholesky factor."""
+    """The approximating Gaussian: its centre, and the two bands of its precision's Cholesky factor."""
 
     centre: np.ndarray
     diagonal: np.ndarray
@@ -65,6 +69,8 @@ class _Gaussian(NamedTuple):
 
 
 class Sampler:
+    """Samples a `Target` in `CHAINS` chains, from the positions `start`."""
+
     def __init__(self, target: Target, start: np.ndarray, rng: np.random.Generator) -> None:
         self.target, self.rng, self.position = target, rng, start
         self.value, self.gradient = target.rest(start)
@@ -73,6 +79,7 @@ class Sampler:
         self.gaussian = self._approximate(start.mean(axis=1), target.curvature)
 
     def warm_up(self, iterations: int) -> None:
+        """Run the chains while tuning the step size, the trajectory's length and the Gaussian."""
         for window, share in enumerate(WARMUP_WINDOWS, 1):
             positions, gradients, step_sizes = [], [], []
             for iteration in range(round(share * iterations)):
@@ -89,7 +96,7 @@ class Sampler:
                 self._learn(np.hstack(positions[settled]), np.hstack(gradients[settled]))
 
     def draw(self, draws: int, thin: int = 1) -> np.ndarray:
-        """States by parameter, chain and draw."""
+        """Return the next draws, by parameter, chain and draw."""
         kept = np.empty((draws, *self.state().shape))
         for index in range(draws * thin):
             self.move()
@@ -97,11 +104,11 @@ class Sampler:
         return np.ascontiguousarray(kept.transpose(1, 2, 0))
 
     def state(self) -> np.ndarray:
-        """What a draw records."""
+        """Return what a draw records."""
         return self.position
 
     def move(self) -> np.ndarray:
-        """One transition of every chain. Returns their probabilities of acceptance."""
+        """Make one transition of every chain, and return their probabilities of acceptance."""
         coupling, gaussian = self.target.coupling, tuple(self.gaussian)
         kicks, orbits, jitter = self.tuning.kicks, self.tuning.orbits, self.tuning.duration_jitter
         # Random lengths avoid resonance; random step sizes let a chain through a narrow region.
@@ -111,15 +118,16 @@ class Sampler:
         times, half = [kick * step_size for kick in kicks], kicks[0] * step_size / 2
         turns = [np.array([np.cos(orbit * step_size), np.sin(orbit * step_size)]) for orbit in orbits]
         position, gradient = self.position.copy(), self.gradient
-        whitened, momentum = _whiten(gaussian, position), self.rng.standard_normal(position.shape)
+        momentum = self.rng.standard_normal(position.shape)
+        phase = (momentum, position, _whiten(gaussian, position))  # the kicks and orbits change these in place
         before = _energy(position, momentum, coupling) - self.value
 
         with np.errstate(all="ignore"):  # a trajectory that diverges is simply rejected
             for step, (time, turn) in enumerate(zip(times * rounds, turns * rounds, strict=True)):
-                _kick(gaussian, coupling, momentum, position, whitened, gradient, time if step else half)
-                _orbit(gaussian, momentum, position, whitened, turn)
+                _kick(gaussian, coupling, phase, gradient, time if step else half)
+                _orbit(gaussian, phase, turn)
                 value, gradient = self.target.rest(position)
-            _kick(gaussian, coupling, momentum, position, whitened, gradient, half)
+            _kick(gaussian, coupling, phase, gradient, half)
             gain = before - (_energy(position, momentum, coupling) - value)
             acceptance = np.where(np.isfinite(gain), np.exp(np.minimum(gain, 0)), 0.0)
 
@@ -130,6 +138,7 @@ class Sampler:
         return acceptance
 
     def _learn(self, positions: np.ndarray, gradients: np.ndarray) -> None:
+        """Refit the Gaussian and the trajectory's length to a window of the warm-up."""
         spread = positions.std(axis=1) + 1e-9
         # For a Gaussian likelihood, the ratio of these spreads is its curvature.
         curvature = self.tuning.curvature_share * gradients.std(axis=1) / spread + 1e-9
@@ -146,7 +155,7 @@ class Sampler:
 
 @compiled
 def _spread(gaussian: tuple) -> np.ndarray:
-    """Each parameter's standard deviation under the Gaussian."""
+    """Return each parameter's standard deviation under the Gaussian."""
     _, diagonal, below = gaussian
     variance = 1 / diagonal**2
     for i in range(len(diagonal) - 2, -1, -1):
@@ -155,58 +164,50 @@ def _spread(gaussian: tuple) -> np.ndarray:
 
 
 @compiled
-def _whiten(gaussian: tuple, position: np.ndarray) -> np.ndarray:
-    """The position in the coordinates in which the Gaussian is standard normal."""
+def _whiten(gaussian: tuple, x: np.ndarray) -> np.ndarray:
+    """Return the positions in the coordinates in which the Gaussian is standard normal."""
     centre, diagonal, below = gaussian
-    whitened = zeros(len(position))
-    x, z = lanes(position), lanes(whitened)
-    for i in range(len(x)):
-        z[i] = diagonal[i] * (x[i] - centre[i])
+    z = np.empty(x.shape)
+    for i, chain in np.ndindex(x.shape):
+        z[i, chain] = diagonal[i] * (x[i, chain] - centre[i])
         if i + 1 < len(x):
-            z[i] += below[i] * (x[i + 1] - centre[i + 1])
-    return whitened
+            z[i, chain] += below[i] * (x[i + 1, chain] - centre[i + 1])
+    return z
 
 
 @compiled
-def _energy(position: np.ndarray, momentum: np.ndarray, coupling: np.ndarray) -> np.ndarray:
-    energy = zeros(1)
-    x, p, total = lanes(position), lanes(momentum), lanes(energy)
+def _energy(x: np.ndarray, momentum: np.ndarray, coupling: np.ndarray) -> np.ndarray:
+    """Return each chain's kinetic energy plus the potential energy of its walk."""
+    energy = np.zeros(CHAINS)
     for i in range(len(x)):
-        total[0] += 0.5 * p[i] * p[i]
-    for i in range(len(coupling)):
-        total[0] += 0.5 * coupling[i] * (x[i + 1] - x[i]) * (x[i + 1] - x[i])
-    return energy[0]
+        for chain in range(CHAINS):
+            tension = coupling[i] * (x[i + 1, chain] - x[i, chain]) ** 2 if i + 1 < len(x) else 0.0
+            energy[chain] += 0.5 * (momentum[i, chain] ** 2 + tension)
+    return energy
 
 
 @compiled
-def _kick(
-    gaussian: tuple,
-    coupling: np.ndarray,
-    momentum: np.ndarray,
-    position: np.ndarray,
-    whitened: np.ndarray,
-    gradient: np.ndarray,
-    step_size: np.ndarray,
-) -> None:
+def _kick(gaussian: tuple, coupling: np.ndarray, phase: tuple, gradient: np.ndarray, time: np.ndarray) -> None:
     """Push the momentum by the whitened force, less the Gaussian's part in it."""
-    _, diagonal, below = gaussian
-    p, x, z, g = lanes(momentum), lanes(position), lanes(whitened), lanes(gradient)
-    time = lanes(step_size.reshape(1, -1))[0]
-    carried = 0 * time
+    (_, diagonal, below), (momentum, x, z), carried = gaussian, phase, np.zeros(CHAINS)
     for i in range(len(x)):
-        tension = coupling[i] * (x[i + 1] - x[i]) if i + 1 < len(x) else 0 * time
-        force = (g[i] + tension - carried) * (1 / diagonal[i])
-        p[i] += time * (force + z[i])
-        carried = tension + below[i] * force
+        after, stiffness = (i + 1, coupling[i]) if i + 1 < len(x) else (i, 0.0)
+        scale, share = 1 / diagonal[i], below[i]
+        for chain in range(CHAINS):
+            tension = stiffness * (x[after, chain] - x[i, chain])
+            force = (gradient[i, chain] + tension - carried[chain]) * scale
+            momentum[i, chain] += time[chain] * (force + z[i, chain])
+            carried[chain] = tension + share * force
 
 
 @compiled
-def _orbit(gaussian: tuple, momentum: np.ndarray, position: np.ndarray, whitened: np.ndarray, turn: np.ndarray) -> None:
-    """Move as under the Gaussian alone: a rotation in whitened coordinates."""
-    centre, diagonal, below = gaussian
-    p, x, z, cosine, sine = lanes(momentum), lanes(position), lanes(whitened), lanes(turn)[0], lanes(turn)[1]
-    offset = 0 * sine
+def _orbit(gaussian: tuple, phase: tuple, turn: np.ndarray) -> None:
+    """Move as under the Gaussian alone, which is a rotation in whitened coordinates."""
+    (centre, diagonal, below), (momentum, x, z), offset = gaussian, phase, np.zeros(CHAINS)
     for i in range(len(x) - 1, -1, -1):
-        z[i], p[i] = cosine * z[i] + sine * p[i], cosine * p[i] - sine * z[i]
-        offset = (z[i] - below[i] * offset) * (1 / diagonal[i])
-        x[i] = centre[i] + offset
+        middle, scale, share = centre[i], 1 / diagonal[i], below[i]
+        for chain in range(CHAINS):
+            cosine, sine, old, push = turn[0, chain], turn[1, chain], z[i, chain], momentum[i, chain]
+            z[i, chain], momentum[i, chain] = cosine * old + sine * push, cosine * push - sine * old
+            offset[chain] = (z[i, chain] - share * offset[chain]) * scale
+            x[i, chain] = middle + offset[chain]

@@ -1,9 +1,9 @@
 """How much a speaker's voice follows the previous speaker's.
 
 Each utterance is regressed on four things from its past: the partner's last value, whose weight is the influence; the
-speaker's own last value; the speaker's recent mean; and the others' recent mean. The means take up slow drift, one's
-own and the team's. How far back they reach is not known, so the result is averaged over memories by their evidence.
-An utterance's past is whatever both ends and starts before it does.
+speaker's own last value; the speaker's recent mean; and the others' recent mean. The means absorb slow drift, the
+speaker's own and the team's. Their time constant, or memory, is not known, so the regression is fitted for several
+memories and averaged by their marginal likelihood. An utterance's past is whatever both ends and starts before it does.
 """
 
 from functools import cache
@@ -11,20 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numba import njit
 from scipy.special import softmax
 
-from speechprep.coordination.lanes import compiled
 from speechprep.coordination.series import Series, reliable_series, standardise
 from speechprep.core.errors import TooLittleSpeech
 from speechprep.core.series import marked_features
-from speechprep.core.tables import (
-    NOTES,
-    Column,
-    Table,
-    make_table,
-    more_columns,
-    outputs,
-)
+from speechprep.core.tables import NOTES, Column, Table, make_table, more_columns, outputs
 
 INFLUENCE = Table(
     "influence",
@@ -48,12 +41,11 @@ INFLUENCE_SUMMARY = more_columns(
     Column("influence_upper", "number", "The upper end of the 95 % interval of influence"),
 )
 
-
 MEMORIES = np.array([10.0, 15, 25, 40, 70, 120, 240, 600])  # seconds
-EMPTY_MEMORY = 0.5  # a recent mean starts as this many utterances of 0
-MIN_FREEDOM = 3  # utterances beyond one for each speaker's intercept
+PRIOR_COUNT = 0.5  # a recent mean starts as this many utterances of 0
+MIN_FREEDOM = 3  # degrees of freedom: utterances beyond one for each speaker's intercept
 Z_95 = 1.959964
-# The last axis of a design. With several pairs of speakers, each has its own copy of the first, at the end.
+# The regressors, on the last axis of a design matrix. The fit by pair appends a copy of the first for each pair.
 PARTNER, OWN, OWN_MEAN, OTHERS_MEAN = range(4)
 
 
@@ -69,7 +61,7 @@ class _Regression(NamedTuple):
     probability: np.ndarray  # of each memory
 
     def estimate(self, regressor: int) -> tuple[float, float]:
-        """The weight and its standard error, which includes the doubt about the memory."""
+        """Return a weight and its standard error, which includes the uncertainty about the memory."""
         weights = self.weights[:, regressor]
         mean = self.probability @ weights
         return mean, np.sqrt(self.probability @ (self.variances[:, regressor] + (weights - mean) ** 2))
@@ -77,12 +69,12 @@ class _Regression(NamedTuple):
 
 @outputs(INFLUENCE, INFLUENCE_SUMMARY)
 def mission_influence(utterances: pd.DataFrame, mission: pd.DataFrame | None = None) -> Influence:
-    """One row over all, one for each feature, and one for each speaker after each partner.
+    """Estimate one mission's influence: over all, for each feature, and for each speaker after each partner.
 
-    The features that `mission` marks as unreliable count in none of them.
+    The features that `mission` marks as unreliable are left out.
     """
     series = reliable_series(utterances, mission)
-    values = series.standard()
+    values = series.speaker_zscores()
     design, turns, partners = design_matrix(series, values)
     if len(turns) - len(set(series.speakers[turns])) < MIN_FREEDOM:
         raise TooLittleSpeech(
@@ -125,7 +117,7 @@ def mission_influence(utterances: pd.DataFrame, mission: pd.DataFrame | None = N
 
 
 def forecast_last(series: Series) -> np.ndarray:
-    """The last utterance's scores, as forecast from the earlier utterances alone.
+    """Forecast the last utterance's z-scores from the earlier utterances alone.
 
     Half a mission fixes the weights so loosely that a forecast from them is worse than none. So this takes their
     posterior mean under a sceptical prior: most weights are small, and persistence and drift are never negative.
@@ -148,7 +140,7 @@ def forecast_last(series: Series) -> np.ndarray:
 
 @cache
 def _sceptical_prior() -> tuple[np.ndarray, np.ndarray]:
-    """A grid of the four weights, with one for both recent means, and its heavy-tailed log prior."""
+    """Return a grid of the four weights, on which both recent means share one, and its heavy-tailed log prior."""
     sizes = np.array([0, 0.03, 0.08, 0.15, 0.25, 0.4, 0.6, 0.9])
     axes = {"partner": (np.union1d(-sizes, sizes), 0.01), "own": (sizes, 0.01), "drift": (sizes, 0.1)}
     partner, own, drift = np.meshgrid(*(values for values, _ in axes.values()))
@@ -157,7 +149,10 @@ def _sceptical_prior() -> tuple[np.ndarray, np.ndarray]:
 
 
 def design_matrix(series: Series, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Regressors by utterance, memory, feature and regressor; the utterances that have them; and their partners."""
+    """Return the design matrix, the indices of the utterances that it covers, and the speaker whom each follows.
+
+    Its axes are the utterance, the memory, the feature and the regressor.
+    """
     own, other = series.previous_turns()
     turns = np.flatnonzero((own >= 0) & (other >= 0))
     # A memory fades half by the clock and half by the turn, as drift grows with time and each turn renews the evidence.
@@ -169,9 +164,9 @@ def design_matrix(series: Series, values: np.ndarray) -> tuple[np.ndarray, np.nd
     return np.concatenate([latest, means], axis=-1)[turns], turns, series.speakers[other[turns]]
 
 
-@compiled
+@njit(cache=True, error_model="numpy")
 def _recent_means(speakers: np.ndarray, starts: np.ndarray, values: np.ndarray, fading: np.ndarray) -> np.ndarray:
-    """The fading mean of the values in each utterance's past, as the speaker's own part and the others' part."""
+    """Return the exponentially weighted mean of each utterance's past, split into the speaker's and the others'."""
     means = np.empty((len(values), fading.shape[1], values.shape[1], 2))
     latest_start = starts.copy()
     for turn in range(1, len(starts)):
@@ -192,15 +187,15 @@ def _recent_means(speakers: np.ndarray, starts: np.ndarray, values: np.ndarray, 
                     else:
                         others -= weight * values[earlier, feature]
                 earlier, weight = earlier - 1, weight * fading[earlier, memory]
-            means[turn, memory, feature, 0] = own / (past + EMPTY_MEMORY)
-            means[turn, memory, feature, 1] = others / (past + EMPTY_MEMORY)
+            means[turn, memory, feature, 0] = own / (past + PRIOR_COUNT)
+            means[turn, memory, feature, 1] = others / (past + PRIOR_COUNT)
             sums[speaker] += values[turn, feature]
             count += 1
     return means
 
 
 def centred(array: np.ndarray, speakers: np.ndarray) -> np.ndarray:
-    """An intercept for each speaker. With it, z-scoring cannot bias the weight on another speaker's values."""
+    """Subtract each speaker's mean. This acts as an intercept, so z-scoring cannot bias the partner's weight."""
     result = array.copy()
     for speaker in np.unique(speakers):
         result[speakers == speaker] -= array[speakers == speaker].mean(axis=0)
@@ -208,7 +203,7 @@ def centred(array: np.ndarray, speakers: np.ndarray) -> np.ndarray:
 
 
 def whitened(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Uncorrelated mixtures of the features, so that two features that say the same do not count twice."""
+    """Decorrelate the features in both arrays, so that two features that say the same do not count twice."""
     variances, axes = np.linalg.eigh(values.T @ values / len(values))
     real = variances > 1e-8
     mixing = axes[:, real] / np.sqrt(variances[real])
@@ -216,13 +211,13 @@ def whitened(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _moments(design: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """For each memory, over all features: the regressors' products with each other and with the values."""
+    """Return X'X and X'y for each memory, and y'y, each summed over the features."""
     regressors = design.transpose(1, 0, 2, 3).reshape(design.shape[1], values.size, -1)
     return regressors.mT @ regressors, values.ravel() @ regressors, (values**2).sum()
 
 
 def regress(design: np.ndarray, values: np.ndarray, speakers: int) -> _Regression:
-    """Bayesian linear regression for each memory, with the same standard normal weights for all features."""
+    """Fit a Bayesian linear regression for each memory. All features share weights with a standard normal prior."""
     gram, products, total = _moments(design, values)
     covariance = np.linalg.inv(gram + np.eye(design.shape[-1]))
     weights = np.matvec(covariance, products)

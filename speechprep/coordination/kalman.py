@@ -1,11 +1,15 @@
-"""The likelihood core: given coordination the states are linear-Gaussian, so a Kalman filter integrates them out."""
+"""The likelihood of a group's values, and draws of its latent states.
+
+Given coordination, the states are linear-Gaussian, so a Kalman filter integrates them out. Each feature and chain is a
+filter of its own. They lie side by side on the last axis, `k`, in short innermost loops that numba vectorises.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from speechprep.coordination.evidence import Group
-from speechprep.coordination.lanes import CHAINS, compiled, lanes, zeros
+from speechprep.coordination.hmc import CHAINS, compiled
 
 # A logarithm costs more than a whole step of the filter, so this many precisions are multiplied first.
 EVENTS_PER_LOGARITHM = 24
@@ -21,136 +25,178 @@ class Likelihood(NamedTuple):
     by_state_variance: np.ndarray
     by_observation_variance: np.ndarray
     by_values: np.ndarray
-    by_initial_mean: np.ndarray  # by feature and state
+    by_initial_mean: np.ndarray  # by state and feature
 
 
 class Filter:
-    """One group's likelihood. `knots` says for each event which row of `level` holds its coordination."""
+    """One group's Kalman filter. `knots` says for each event which row of `level` holds its coordination."""
 
     def __init__(self, group: Group, knots: np.ndarray) -> None:
-        events, features = group.values.shape[:2]
-        self.group, self.knots, states = group, knots, group.states
-        self.values = zeros(events, features)
-        self.values[:] = group.observations
-        # A tuple's length is known when compiling, so the loops over states unroll.
-        self._events = (knots, group.own, group.other, group.release, group.pull, (0,) * states)
+        self.group, self.knots = group, knots
+        self.values = group.observations * np.ones(CHAINS)
+        events, width = len(knots), self.values[0].size
         # What the forward pass leaves for the backward pass.
-        self._tape = (*zeros(3, events, features), *zeros(2, events, features, states))
+        self._tape = (*np.zeros((4, events, width)), *np.zeros((2, events, group.states, width)))
 
-    def __call__(self, level: np.ndarray, state_variance: np.ndarray, observation_variance: np.ndarray) -> Likelihood:
-        """The variances are by feature and chain."""
-        return Likelihood(*_run(self._events, self._tape, level, self.values, state_variance, observation_variance))
+    def __call__(self, level: np.ndarray, q: np.ndarray, r: np.ndarray) -> Likelihood:
+        """Return the likelihood under the state variances `q` and observation variances `r`, by feature and chain."""
+        return Likelihood(*_run(self.group.events, self.knots, self._tape, level, self.values, q, r))
+
+    def draw_states(self, level: np.ndarray, q: np.ndarray, r: np.ndarray, rng: np.random.Generator) -> Arrays:
+        """Draw the initial states and the state after each event, once for each chain (Durbin and Koopman 2002).
+
+        A draw from the prior is moved by the smoothed mean of the real observations less its own.
+        """
+        initial = rng.standard_normal((self.group.states, *q.shape))
+        shocks, errors = rng.standard_normal((2, *self.values.shape))
+        states = evolve(self.group.events, level[self.knots], initial, shocks * q**0.5)
+        difference = self.values - states - errors * r**0.5
+        smoothed = Likelihood(*_run(self.group.events, self.knots, self._tape, level, difference, q, r))
+        return initial + smoothed.by_initial_mean, states + difference + r * smoothed.by_values
 
 
 @compiled
-def _run(events: tuple, tape: Arrays, level: np.ndarray, values: np.ndarray, q: np.ndarray, r: np.ndarray) -> Arrays:
-    squares, products = _forward(events, tape, level, values, q, r)
-    value = -0.5 * squares
-    for block, f, chain in np.ndindex(products.shape):
-        value[f, chain] += 0.5 * np.log(products[block, f, chain])
-    return (value, *_backward(events, tape, level))
+def evolve(
+    events: Arrays, level: np.ndarray, initial: np.ndarray, given: np.ndarray, replay: bool = False
+) -> np.ndarray:
+    """Return the state after each event: its blend at `level`, plus its shock in `given`.
+
+    With `replay`, `given` holds the states themselves, and the blends are returned. `level` is by event and draw, and
+    the other arrays have the feature between those.
+    """
+    own, other, release, pull = events
+    latest, result = initial.copy(), np.empty(given.shape)
+    for t, f, draw in np.ndindex(given.shape):
+        mine, theirs = latest[own[t], f, draw], latest[other[t], f, draw]
+        blend = mine + level[t, draw] * (pull[t] * theirs - release[t] * mine)
+        result[t, f, draw] = blend if replay else blend + given[t, f, draw]
+        latest[own[t], f, draw] = given[t, f, draw] if replay else result[t, f, draw]
+    return result
 
 
 @compiled
-def _forward(
-    events: tuple,
-    tape: Arrays,
-    level: np.ndarray,
-    values: np.ndarray,
-    state_variance: np.ndarray,
-    observation_variance: np.ndarray,
+def _run(
+    events: Arrays, knots: np.ndarray, tape: Arrays, level: np.ndarray, values: np.ndarray, q: np.ndarray, r: np.ndarray
 ) -> Arrays:
-    """Filter, from standard normal initial states. A "slope" is a derivative by the event's level of coordination."""
-    knots, own, other, release, pull, slots = events
-    error, precision, mean_slope = lanes(tape[0]), lanes(tape[1]), lanes(tape[2])
-    gain, cov_slope = lanes(tape[3]), lanes(tape[4])
-    blends, observed, q, r = lanes(level), lanes(values), lanes(state_variance), lanes(observation_variance)
-    count, features, states = gain.shape[0], gain.shape[1], len(slots)
+    """Return the fields of `Likelihood`."""
+    if level.shape[1] != CHAINS or q.shape != values.shape[1:] or r.shape != q.shape:
+        raise ValueError(f"the last axis must hold {CHAINS} chains")
+    blends, by_level = tape[0].reshape(values.shape), np.zeros(level.shape)
+    for t in range(len(knots)):
+        for f in range(len(q)):
+            for chain in range(CHAINS):
+                blends[t, f, chain] = level[knots[t], chain]
+    value = _forward(events, tape, values.reshape(len(knots), -1), q.ravel(), r.ravel())
+    by_blend, by_q, by_r, by_values, by_mean = _backward(events, tape)
+    for t, by_feature in enumerate(by_blend.reshape(values.shape)):
+        for f in range(len(q)):
+            for chain in range(CHAINS):
+                by_level[knots[t], chain] += by_feature[f, chain]
+    value, by_q, by_r = value.reshape(q.shape), by_q.reshape(q.shape), by_r.reshape(q.shape)
+    return value, by_level, by_q, by_r, by_values.reshape(values.shape), by_mean.reshape((-1, *q.shape))
 
-    results = zeros(features), np.ones((count // EVENTS_PER_LOGARITHM + 1, features, CHAINS))
-    squares, products = lanes(results[0]), lanes(results[1])
-    mean, cov = lanes(zeros(features, states)), lanes(zeros(features, states, states))
-    cross = lanes(zeros(states))  # the covariance of the new state with each state
-    for f in range(features):
-        for j in range(states):
-            cov[f, j, j] += 1
+
+@compiled
+def _forward(events: Arrays, tape: Arrays, observed: np.ndarray, q: np.ndarray, r: np.ndarray) -> np.ndarray:
+    """Filter from standard normal initial states, fill the tape, and return the log likelihood.
+
+    A slope is a derivative by the event's level of coordination.
+    """
+    own, other, release, pull = events
+    blend, error, precision, mean_slope, gain, cov_slope = tape
+    count, states, width = gain.shape
+    squares, products = np.zeros(width), np.ones((count // EVENTS_PER_LOGARITHM + 1, width))
+    mean, cov = np.zeros((states, width)), np.zeros((states, states, width))
+    cross = np.zeros((states, width))  # the covariance of the new state with each state
+    for j in range(states):
+        cov[j, j] = 1
 
     for t in range(count):
-        s, o, a, b, blend = np.uint64(own[t]), np.uint64(other[t]), release[t], pull[t], blends[knots[t]]
-        for f in range(features):
-            for j in range(states):
-                cov_slope[t, f, j] = b * cov[f, o, j] - a * cov[f, s, j]
-                cross[j] = cov[f, s, j] + blend * cov_slope[t, f, j]
-            cov_slope[t, f, s] = b * cross[o] - a * cross[s]
-            cross[s] += blend * cov_slope[t, f, s] + q[f]
-            mean_slope[t, f] = b * mean[f, o] - a * mean[f, s]
-            mean[f, s] += blend * mean_slope[t, f]
+        s, o, a, b = np.uint64(own[t]), np.uint64(other[t]), release[t], pull[t]
+        # Predict, by the blend.
+        for j in range(states):
+            for k in range(width):
+                cov_slope[t, j, k] = slope = b * cov[o, j, k] - a * cov[s, j, k]
+                cross[j, k] = cov[s, j, k] + blend[t, k] * slope
+        for k in range(width):
+            cov_slope[t, s, k] = b * cross[o, k] - a * cross[s, k]
+            mean_slope[t, k] = b * mean[o, k] - a * mean[s, k]
+        for k in range(width):
+            cross[s, k] += blend[t, k] * cov_slope[t, s, k] + q[k]
+            mean[s, k] += blend[t, k] * mean_slope[t, k]
 
-            miss, weight = observed[t, f] - mean[f, s], 1 / (cross[s] + r[f])
-            error[t, f], precision[t, f] = miss, weight
-            squares[f] += miss * miss * weight
-            products[t // EVENTS_PER_LOGARITHM, f] *= weight
-            for i in range(states):
-                gain[t, f, i] = share = cross[i] * weight
-                mean[f, i] += share * miss
-                for j in range(states):
-                    cov[f, i, j] -= share * cross[j]
+        # Update, by the observation.
+        for k in range(width):
+            error[t, k], precision[t, k] = observed[t, k] - mean[s, k], 1 / (cross[s, k] + r[k])
+        for k in range(width):
+            squares[k] += error[t, k] ** 2 * precision[t, k]
+            products[t // EVENTS_PER_LOGARITHM, k] *= precision[t, k]
+        for i in range(states):
+            for k in range(width):
+                gain[t, i, k] = share = cross[i, k] * precision[t, k]
+                mean[i, k] += share * error[t, k]
             for j in range(states):
-                cov[f, s, j] = cov[f, j, s] = gain[t, f, j] * r[f]
-    return results
+                for k in range(width):
+                    cov[i, j, k] -= gain[t, i, k] * cross[j, k]
+        for j in range(states):
+            for k in range(width):
+                cov[s, j, k] = cov[j, s, k] = gain[t, j, k] * r[k]
+    return 0.5 * (np.log(products).sum(axis=0) - squares)
 
 
 @compiled
-def _backward(events: tuple, tape: Arrays, level: np.ndarray) -> Arrays:
-    """Bryson-Frazier smoothing. `score` is the derivative of the later likelihood by the mean, `info` its variance."""
-    knots, own, other, release, pull, slots = events
-    error, precision, mean_slope = lanes(tape[0]), lanes(tape[1]), lanes(tape[2])
-    gain, cov_slope, blends = lanes(tape[3]), lanes(tape[4]), lanes(level)
-    count, features, states = gain.shape[0], gain.shape[1], len(slots)
+def _backward(events: Arrays, tape: Arrays) -> Arrays:
+    """Return the derivatives by each blend, by `q`, `r`, the values and the initial mean (Bryson-Frazier smoothing).
 
-    results = (
-        np.zeros(level.shape),
-        zeros(features),
-        zeros(features),
-        zeros(count, features),
-        zeros(features, states),
-    )
-    by_level, by_q, by_r, by_values = lanes(results[0]), lanes(results[1]), lanes(results[2]), lanes(results[3])
-    score, info = lanes(results[4]), lanes(zeros(features, states, states))
-    row = lanes(zeros(states))  # the new state's row of `info`
+    `score` is the derivative of the later events' log likelihood by the mean, and `info` is its variance.
+    """
+    own, other, release, pull = events
+    blend, error, precision, mean_slope, gain, cov_slope = tape
+    count, states, width = gain.shape
+    by_blend, by_values = np.empty((count, width)), np.empty((count, width))
+    by_q, by_r, spread = np.zeros(width), np.zeros(width), np.zeros(width)
+    score, info = np.zeros((states, width)), np.zeros((states, states, width))
+    row = np.zeros((states, width))  # the new state's row of `info`
 
     for t in range(count - 1, -1, -1):
-        s, o, knot = np.uint64(own[t]), np.uint64(other[t]), knots[t]
-        keep, take = 1 - release[t] * blends[knot], pull[t] * blends[knot]
-        for f in range(features):
-            # Back through the observation.
-            surprise, spread = error[t, f] * precision[t, f], precision[t, f]
-            for i in range(states):
-                explained = info[f, i, 0] * gain[t, f, 0]
-                for j in range(1, states):
-                    explained += info[f, i, j] * gain[t, f, j]
-                surprise -= gain[t, f, i] * score[f, i]
-                spread += gain[t, f, i] * explained
-                row[i] = info[f, s, i] - explained
-            row[s] = new_info = 2 * row[s] - info[f, s, s] + spread
-            score[f, s] = new_score = score[f, s] + surprise
+        s, o, a, b = np.uint64(own[t]), np.uint64(other[t]), release[t], pull[t]
+        # Back through the observation.
+        for k in range(width):
+            by_values[t, k], spread[k] = -error[t, k] * precision[t, k], precision[t, k]
+        for i in range(states):
+            for k in range(width):
+                row[i, k] = info[s, i, k]
+            for j in range(states):
+                for k in range(width):
+                    row[i, k] -= info[i, j, k] * gain[t, j, k]
+            for k in range(width):
+                by_values[t, k] += gain[t, i, k] * score[i, k]
+                spread[k] += gain[t, i, k] * (info[s, i, k] - row[i, k])
+        for k in range(width):
+            row[s, k] = new_info = 2 * row[s, k] - info[s, s, k] + spread[k]
+            score[s, k] = new_score = score[s, k] - by_values[t, k]
+            by_r[k] += 0.5 * (by_values[t, k] ** 2 - spread[k])
+            by_q[k] += 0.5 * (new_score**2 - new_info)
+            by_blend[t, k] = new_score * mean_slope[t, k]
+        for j in range(states):
+            for k in range(width):
+                by_blend[t, k] += (score[s, k] * score[j, k] - row[j, k]) * cov_slope[t, j, k]
 
-            by_values[t, f] = -1 * surprise
-            by_r[f] += 0.5 * (surprise * surprise - spread)
-            by_q[f] += 0.5 * (new_score * new_score - new_info)
-            slope = new_score * mean_slope[t, f]
+        # Back through the blend, which read `own` and `other`. Where these are the same, `b` is 0.
+        if b:
+            for k in range(width):
+                score[o, k] += b * blend[t, k] * score[s, k]
+            for k in range(width):
+                info[o, o, k] += b * blend[t, k] * (2 * row[o, k] + b * blend[t, k] * row[s, k])
             for j in range(states):
-                slope += (new_score * score[f, j] - row[j]) * cov_slope[t, f, j]
-            by_level[knot] += slope
-
-            # Back through the blend, which read `own` and `other`. Where these are the same, `take` is 0.
-            score[f, s] = keep * new_score
-            score[f, o] += take * new_score
-            row[s] = keep * new_info
-            info[f, o, o] += take * row[o]
-            row[o] += take * new_info
-            for j in range(states):
-                info[f, j, o] = info[f, o, j] = info[f, o, j] + take * row[j]
-            for j in range(states):
-                info[f, j, s] = info[f, s, j] = keep * row[j]
-    return results
+                for k in range(width if j != o else 0):
+                    info[j, o, k] = info[o, j, k] = info[o, j, k] + b * blend[t, k] * row[j, k]
+            for k in range(width):
+                row[o, k] += b * blend[t, k] * row[s, k]
+        for k in range(width):
+            score[s, k] *= 1 - a * blend[t, k]
+            row[s, k] *= 1 - a * blend[t, k]
+        for j in range(states):
+            for k in range(width):
+                info[j, s, k] = info[s, j, k] = (1 - a * blend[t, k]) * row[j, k]
+    return by_blend, by_q, by_r, by_values, score

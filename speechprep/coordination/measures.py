@@ -10,6 +10,7 @@ from speechprep.coordination.entrainment import measure_entrainment as mission_e
 from speechprep.coordination.influence import mission_influence
 from speechprep.coordination.series import order_series, zscore_series
 from speechprep.core.errors import DataError, TooLittleSpeech, say
+from speechprep.core.series import join_missions
 from speechprep.io.dataset import read_utterances
 from speechprep.io.settings import load_settings
 
@@ -115,5 +116,4 @@ def _for_each_mission(
             say(f"{name} is left out: {error}")
     if not tables:
         raise TooLittleSpeech("every mission has too little speech.")
-    joined = pd.concat(tables, names=["mission"]).reset_index("mission", drop="mission" not in voice)
-    return joined.reset_index(drop=True)
+    return join_missions(tables).drop(columns=[] if "mission" in voice else "mission")

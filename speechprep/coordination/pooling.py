@@ -10,7 +10,10 @@ DRIFT_ALLOWANCE = 0.025
 
 
 def pool_influence(missions: pd.DataFrame) -> dict[str, float]:
-    """`missions` has one row of `influence.csv` for each mission, and a column `team`. One team gives no interval."""
+    """Return the mean influence, weighted by utterances, and its 95 % interval, which is NaN for a single team.
+
+    `missions` has one row of `influence.csv` for each mission, and a column `team`.
+    """
     share = missions["utterances"] / missions["utterances"].sum()
     mean, drift = share @ missions["influence"], share @ missions["drift"]
     teams = (

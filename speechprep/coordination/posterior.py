@@ -1,19 +1,18 @@
-"""Sample any form of the model until it has converged, and its chance level beside it."""
+"""Sample the model until it has converged, estimate its chance level, and summarise the draws."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import fft
 from scipy.signal import find_peaks
+from scipy.special import ndtri
 
 from speechprep.config import FitSettings
-from speechprep.coordination.continuous import ContinuousModel
-from speechprep.coordination.diagnostics import diagnose
-from speechprep.coordination.discrete import DiscreteModel
 from speechprep.coordination.evidence import Evidence
-from speechprep.coordination.lanes import CHAINS
-from speechprep.coordination.model import Model
+from speechprep.coordination.hmc import CHAINS, compiled
+from speechprep.coordination.model import Model, make_model
 from speechprep.core.errors import DataError, SpeechprepError
 
 WARMUP = 100
@@ -23,6 +22,7 @@ SHUFFLE_WARMUP, SHUFFLE_DRAWS = 60, 100
 CURVE_BLOCK = 64  # seconds sorted at once, so that a long mission's draws are not copied whole
 PEAK_WIDTH = 5
 PEAK_RESAMPLES = 50
+DEFAULT_FIT = FitSettings()
 
 
 class Converged(NamedTuple):
@@ -33,20 +33,31 @@ class Converged(NamedTuple):
 
 @dataclass(frozen=True)
 class Posterior:
-    coordination: np.ndarray  # second, chain, draw
-    noise: dict[str, np.ndarray]  # each inferred standard deviation, by chain and draw
-    shuffled: np.ndarray  # the mean coordination of each shuffled version
+    """The result of `sample_posterior`.
+
+    Attributes:
+        coordination: The draws of coordination, by second, chain and draw.
+        noise: The draws of each inferred standard deviation, by chain and draw.
+        shuffled: The mean coordination in each fit to shuffled values. Their mean is the chance level.
+        ess_min: The lowest bulk effective sample size.
+        rhat_max: The highest rank-normalised split R-hat.
+    """
+
+    coordination: np.ndarray
+    noise: dict[str, np.ndarray]
+    shuffled: np.ndarray
     ess_min: float
     rhat_max: float
 
     def curve(self) -> pd.DataFrame:
-        """Coordination at each second, with its central 95 % interval and the chance level."""
+        """Return coordination at each second, with its central 95 % interval and the chance level."""
         levels = self.coordination.reshape(len(self.coordination), -1)
         blocks = [_describe(levels[start : start + CURVE_BLOCK]) for start in range(0, len(levels), CURVE_BLOCK)]
         curve = pd.DataFrame(np.vstack(blocks), columns=["mean", "sd", "lower", "upper"])
         return curve.assign(shuffled_coordination=self.shuffled.mean()).rename_axis("second").reset_index()
 
     def summary(self) -> dict[str, float]:
+        """Return mean and peak coordination, the chance level and the diagnostics, named as in `summary.csv`."""
         by_chain = self.coordination.mean(axis=2, dtype="float64")
         resamples = np.random.default_rng(0).multinomial(CHAINS, [1 / CHAINS] * CHAINS, PEAK_RESAMPLES) / CHAINS
         return {
@@ -61,7 +72,7 @@ class Posterior:
         }
 
     def to_arviz(self) -> Any:
-        """The draws as `arviz.InferenceData`."""
+        """Return the draws as `arviz.InferenceData`."""
         try:
             import arviz
         except ImportError as error:
@@ -74,7 +85,7 @@ class Posterior:
 
 
 def _describe(levels: np.ndarray) -> np.ndarray:
-    """Each row's mean, standard deviation and central 95 % interval."""
+    """Return each row's mean, standard deviation and central 95 % interval."""
     levels = np.sort(levels)  # far faster than numpy's quantile
     tail = round(0.025 * levels.shape[1])
     mean, interval = levels.mean(axis=1, dtype="float64"), levels[:, [tail, -1 - tail]]
@@ -82,12 +93,27 @@ def _describe(levels: np.ndarray) -> np.ndarray:
     return np.column_stack([mean, np.sqrt(np.vecdot(levels, levels) / levels.shape[1]), interval])
 
 
-def make_model(evidence: Evidence, settings: FitSettings) -> Model:
-    form = Model if settings.model == "none" else DiscreteModel if settings.discrete else ContinuousModel
-    return form(evidence, settings)
+def sample_posterior(evidence: Evidence, settings: FitSettings = DEFAULT_FIT) -> Posterior:
+    """Fit the coordination model, and fit it again to shuffled values for its chance level.
 
+    Args:
+        evidence: The mission's signals and links.
+        settings: The section `fit` of the settings, which chooses the form of the model and seeds the sampler.
 
-def sample_posterior(evidence: Evidence, settings: FitSettings) -> Posterior:
+    Returns:
+        The draws. Their `curve()` gives coordination at each second, and their `summary()` its mean and chance level.
+
+    Raises:
+        DataError: The chains have not converged, even after far more draws than `settings.draws`.
+
+    Examples:
+        >>> from speechprep.coordination import turn_taking
+        >>> pitch = pd.DataFrame({"pitch": np.random.default_rng(0).normal(size=20)})
+        >>> speech = turn_taking(np.arange(0, 60, 3), np.arange(20) % 2, pitch)
+        >>> curve = sample_posterior(Evidence(60, [speech])).curve()
+        >>> len(curve), bool(curve.eval("lower < mean < upper").all())
+        (60, True)
+    """
     rng, shuffle_rng = np.random.default_rng(settings.seed).spawn(2)
     model = make_model(evidence, settings)
     draws, ess_min, rhat_max = converge(model, rng)
@@ -99,7 +125,10 @@ def sample_posterior(evidence: Evidence, settings: FitSettings) -> Posterior:
 
 
 def converge(model: Model, rng: np.random.Generator) -> Converged:
-    """Draw. If that is not enough draw up to as much again, and if that is not either, tune again for a longer run."""
+    """Sample until the settings' ESS and R-hat are met, and return the draws.
+
+    An attempt that misses them draws up to as much again. If it still misses them, a longer attempt is tuned afresh.
+    """
     settings, sampler = model.settings, model.sampler(rng)
     for effort in EFFORTS:
         sampler.warm_up(WARMUP * effort)
@@ -120,7 +149,7 @@ def converge(model: Model, rng: np.random.Generator) -> Converged:
 
 
 def _chance_levels(model: Model, rng: np.random.Generator) -> np.ndarray:
-    """Quick fits, one on each chain, of versions in which each person's values are shuffled."""
+    """Return the mean coordination of short fits, one on each chain, to values shuffled within each person."""
     groups = [group.shuffled(CHAINS, rng) for group in model.evidence.groups]
     shuffled = make_model(replace(model.evidence, groups=groups), model.settings)
     sampler = shuffled.sampler(rng)
@@ -130,7 +159,75 @@ def _chance_levels(model: Model, rng: np.random.Generator) -> np.ndarray:
 
 
 def peak_coordination(curve: np.ndarray) -> float:
-    """The paper's statistic: the mean height of the peaks at least 5 s wide, or the plain mean without any."""
+    """Return the paper's statistic: the mean height of the peaks at least 5 s wide, or the plain mean without any."""
     # Rounding errors would make peaks on a flat curve.
     peaks = find_peaks(curve.round(9), width=PEAK_WIDTH)[0]
     return float(curve[peaks].mean() if len(peaks) else curve.mean())
+
+
+def diagnose(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each parameter's bulk effective sample size and rank-normalised split R-hat (Vehtari et al. 2021).
+
+    `draws` is by parameter, chain and draw. A parameter that never varies counts as known exactly.
+    """
+    half = draws.shape[2] // 2
+    ess, rhat = np.full(len(draws), 2.0 * half * draws.shape[1]), np.ones(len(draws))
+    varying = np.flatnonzero(np.ptp(draws, axis=(1, 2)) > 0)
+    for start in range(0, len(varying), 32):  # blocks that fit the processor's cache
+        block = varying[start : start + 32]
+        split = np.concatenate([draws[block, :, :half], draws[block, :, -half:]], axis=1)
+        bulk = _normal_scores(split)
+        folded = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ess[block], rhat[block] = _ess(bulk), np.fmax(_rhat(bulk), _rhat(folded))
+    return ess, rhat
+
+
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    flat = draws.reshape(len(draws), -1)
+    count = flat.shape[1]
+    by_half_rank = ndtri((np.arange(2 * count) / 2 + 5 / 8) / (count + 1 / 4))
+    return by_half_rank[_doubled_ranks(flat, flat.argsort(axis=1))].reshape(draws.shape)
+
+
+@compiled
+def _doubled_ranks(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Return twice each value's rank from 0 within its row. Ties share their mean rank."""
+    ranks = np.empty_like(order)
+    for row in range(len(values)):
+        first = 0
+        for last in range(order.shape[1]):
+            if last + 1 == order.shape[1] or values[row, order[row, last + 1]] != values[row, order[row, first]]:
+                for tied in range(first, last + 1):
+                    ranks[row, order[row, tied]] = first + last
+                first = last + 1
+    return ranks
+
+
+def _variances(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the variance within chains, and the pooled variance, which includes that between them."""
+    length = draws.shape[2]
+    within = draws.var(axis=2, ddof=1).mean(axis=1)
+    return within, within * (length - 1) / length + draws.mean(axis=2).var(axis=1, ddof=1)
+
+
+def _rhat(draws: np.ndarray) -> np.ndarray:
+    within, overall = _variances(draws)
+    return np.sqrt(overall / within)
+
+
+def _ess(draws: np.ndarray) -> np.ndarray:
+    _, chains, length = draws.shape
+    size = fft.next_fast_len(2 * length, real=True)
+    spectrum = fft.rfft(draws - draws.mean(axis=2, keepdims=True), size)
+    autocovariance = fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1), size)[:, :length] / length
+    within, overall = _variances(draws)
+    correlation = 1 - (within[:, None] - autocovariance) / overall[:, None]
+    correlation[:, 0] = 1
+
+    # Geyer's initial monotone sequence: sum pairs of lags while they are positive.
+    even, odd = correlation[:, 0 : length - 2 : 2], correlation[:, 1 : length - 1 : 2]
+    pairs = np.minimum.accumulate(np.maximum(even + odd, 0), axis=1)
+    stop = np.minimum((pairs > 0).sum(axis=1), even.shape[1] - 1)
+    time = 2 * pairs.sum(axis=1) - 1 + np.maximum(even[np.arange(len(stop)), stop], 0)
+    return chains * length / np.maximum(time, 1 / np.log10(chains * length))

@@ -9,26 +9,12 @@ import pandas as pd
 
 from speechprep.config import OrderSettings, ZscoreSettings
 from speechprep.core.errors import DataError, TooLittleSpeech
-from speechprep.core.series import (
-    first_second,
-    in_series,
-    marked_features,
-    next_steps,
-    previous_turns,
-    start_times,
-)
-from speechprep.core.tables import (
-    DROPPED,
-    Column,
-    make_table,
-    more_columns,
-    outputs,
-)
+from speechprep.core.series import first_second, in_series, marked_features, next_steps, previous_turns, start_times
+from speechprep.core.tables import DROPPED, Column, make_table, more_columns, outputs
 
 STEP = Column("step", "integer", "Its second in the model's series. Empty if it is out of the series")
 LINK_STEP = Column("step", "integer", "The step of the series on which the link falls. Empty if none follows")
 ZSCORE = Column("{feature}_z", "number", "{feature} as the model gets it: z-scored as the setting zscore.scope says")
-
 
 MIN_UTTERANCES = 10
 MIN_SPEAKERS = 2
@@ -51,11 +37,6 @@ class Zscored(NamedTuple):
     utterances: pd.DataFrame
 
 
-class _Exclusion(NamedTuple):
-    flag: str
-    detail: str
-
-
 @outputs(more_columns("utterances", STEP), more_columns("links", LINK_STEP))
 def order_series(
     utterances: pd.DataFrame,
@@ -64,7 +45,7 @@ def order_series(
     settings: OrderSettings,
     zscore_settings: ZscoreSettings,
 ) -> Ordered:
-    """Give each utterance and link its `step`, or none if it has no place in the series."""
+    """Give each utterance and link its `step`, the second in which it ends, and list those that get none."""
     utterances = utterances.reset_index(drop=True)
     # Rounding keeps a sum such as 2.9999999999999996 in the second that it stands for.
     second = np.floor(utterances["end"].round(6)).astype("Int64") - first_second(mission)
@@ -72,8 +53,8 @@ def order_series(
     excluded = _exclusions(utterances.assign(second=second), _features(utterances, zscore_settings), settings)
 
     flags = [list(cell) for cell in utterances["flags"]]
-    for row, exclusion in excluded.items():
-        flags[row] = list(dict.fromkeys([*flags[row], exclusion.flag]))
+    for row, (flag, _) in excluded.items():
+        flags[row] = list(dict.fromkeys([*flags[row], flag]))
     utterances = utterances.assign(
         flags=pd.Series(flags, dtype="object"), step=second.mask(utterances.index.isin(list(excluded)))
     )
@@ -83,7 +64,7 @@ def order_series(
         raise DataError(f"a link points to {links['target_id'][target < 0].iloc[0]}, which is not an utterance.")
     links = links.assign(step=next_steps(second.to_numpy("int64")[target], utterances))
 
-    lost = [(row, REASONS[exclusion.flag], exclusion.detail) for row, exclusion in sorted(excluded.items())]
+    lost = [(row, REASONS[flag], detail) for row, (flag, detail) in sorted(excluded.items())]
     lost += [
         (row, "link with no later step", f"the link from {source}")
         for row, source, step in zip(target, links["source_id"], links["step"], strict=True)
@@ -94,7 +75,7 @@ def order_series(
 
 
 def _features(utterances: pd.DataFrame, settings: ZscoreSettings) -> list[str]:
-    """The chosen features, once each. Raises `DataError` for one that is no column of numbers."""
+    """Return the chosen features, once each. Raise `DataError` for one that is not a column of numbers."""
     for name in settings.features:
         if name not in utterances:
             raise DataError(f"zscore.features names {name}, which the utterances do not have.")
@@ -105,19 +86,21 @@ def _features(utterances: pd.DataFrame, settings: ZscoreSettings) -> list[str]:
     return list(dict.fromkeys(settings.features))
 
 
-def _exclusions(utterances: pd.DataFrame, features: Sequence[str], settings: OrderSettings) -> dict[int, _Exclusion]:
-    """The rows that leave the series, and why."""
+def _exclusions(
+    utterances: pd.DataFrame, features: Sequence[str], settings: OrderSettings
+) -> dict[int, tuple[str, str]]:
+    """Return the flag and the detail of each row that is left out of the series."""
     excluded = {}
     unmeasured = ~np.isfinite(utterances[list(features)].astype("float64"))
     for row in utterances.index[unmeasured.any(axis=1)]:
-        excluded[row] = _Exclusion("unmeasured", "no " + ", ".join(unmeasured.columns[unmeasured.loc[row]]))
+        excluded[row] = ("unmeasured", "no " + ", ".join(unmeasured.columns[unmeasured.loc[row]]))
 
-    # A lot depends on the seed and the id alone, so that other rows cannot change a draw.
-    lots = [hashlib.sha256(f"{settings.seed} {name}".encode()).hexdigest() for name in utterances["utterance_id"]]
+    # A tie-breaker depends on the seed and the id alone, so that other rows cannot change a draw.
+    draws = [hashlib.sha256(f"{settings.seed} {name}".encode()).hexdigest() for name in utterances["utterance_id"]]
     # Under `draw`, all count as equally long.
     length = (utterances["end"] - utterances["start"]).round(6) if settings.keep == "longer" else 0
-    candidates = utterances.assign(length=length, lot=lots).drop(index=list(excluded))
-    candidates = candidates.sort_values(["length", "lot"], ascending=[False, True])
+    candidates = utterances.assign(length=length, draw=draws).drop(index=list(excluded))
+    candidates = candidates.sort_values(["length", "draw"], ascending=[False, True])
     while True:
         winners = candidates.drop_duplicates("second")
         flat = (winners.groupby("speaker")[list(features)].nunique() < 2).any(axis=1)
@@ -126,22 +109,18 @@ def _exclusions(utterances: pd.DataFrame, features: Sequence[str], settings: Ord
         # One speaker at a time, the least talkative first: the seconds that this frees may save another.
         speaker = candidates.groupby("speaker").size()[flat.index[flat]].idxmin()
         rows = candidates.index[candidates["speaker"] == speaker]
-        excluded |= dict.fromkeys(rows, _Exclusion("no_variation", "each feature needs two different values"))
+        excluded |= dict.fromkeys(rows, ("no_variation", "each feature needs two different values"))
         candidates = candidates.drop(index=rows)
 
     kept = winners.set_index("second")
     for row, second, own in candidates[["second", "length"]].drop(index=winners.index).itertuples():
         how = "the draw kept {}" if own == kept.at[second, "length"] else "{} is longer"
-        excluded[row] = _Exclusion("same_second", how.format(kept.at[second, "utterance_id"]))
+        excluded[row] = ("same_second", how.format(kept.at[second, "utterance_id"]))
     return excluded
 
 
 @outputs(more_columns("utterances", ZSCORE))
-def zscore_series(
-    utterances: pd.DataFrame,
-    pool: pd.DataFrame,
-    settings: ZscoreSettings,
-) -> Zscored:
+def zscore_series(utterances: pd.DataFrame, pool: pd.DataFrame, settings: ZscoreSettings) -> Zscored:
     """Add `<feature>_z`, from each speaker's mean and standard deviation over the rows of `pool` that have a step."""
     if "sample_rate" in pool:
         own = pool[pool["speaker"].isin(utterances["speaker"])]
@@ -163,7 +142,7 @@ def zscore_series(
 
 
 def standardise(values: np.ndarray, speakers: np.ndarray, known: np.ndarray, known_speakers: np.ndarray) -> np.ndarray:
-    """Z-scores by each speaker's known values. They are missing where those do not vary."""
+    """Z-score `values` by the mean and deviation of each speaker's `known` values. Give NaN if those are constant."""
     scores = np.full(values.shape, np.nan)
     for speaker in np.unique(known_speakers):
         own, rows = known[known_speakers == speaker], speakers == speaker
@@ -180,17 +159,17 @@ class Series(NamedTuple):
     starts: np.ndarray  # as `start_times` gives them
 
     def previous_turns(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each utterance, the index of the speaker's own last one and of the one that it answers; -1 for none."""
+        """Return the index of each speaker's own previous utterance, and of the one that it answers; -1 for none."""
         return previous_turns(self.speakers, self.starts)
 
     def exchanges(self) -> tuple[np.ndarray, np.ndarray]:
-        """The indices of the utterances that directly follow another speaker's, and of those that they follow."""
+        """Return the indices of the utterances that directly follow another speaker's, and of those they follow."""
         own, other = self.previous_turns()
         answers = np.flatnonzero(other > own)
         return answers, other[answers]
 
-    def standard(self) -> np.ndarray:
-        """The values z-scored per speaker within this series, whatever scope the scores have."""
+    def speaker_zscores(self) -> np.ndarray:
+        """Return the values z-scored per speaker within this series, whatever `zscore.scope` was."""
         values = self.scores.to_numpy("float64")
         standard = standardise(values, self.speakers, values, self.speakers)
         if len(flat := np.argwhere(np.isnan(standard))):
@@ -199,7 +178,7 @@ class Series(NamedTuple):
 
 
 def to_series(utterances: pd.DataFrame) -> Series:
-    """The z-scored series, if it is enough to measure anything on."""
+    """Return the z-scored utterances as a `Series`. Raise `TooLittleSpeech` if they are too few to measure."""
     rows = in_series(utterances)
     speakers = rows["speaker"].to_numpy(str)
     if len(rows) < MIN_UTTERANCES or len(set(speakers)) < MIN_SPEAKERS:
@@ -214,7 +193,7 @@ def to_series(utterances: pd.DataFrame) -> Series:
 
 
 def reliable_series(utterances: pd.DataFrame, mission: pd.DataFrame | None) -> Series:
-    """The series without the features that the mission's recording cannot carry, if any is left."""
+    """Return the series without the mission's unreliable features. Raise `TooLittleSpeech` if none is left."""
     series = to_series(utterances)
     scores = series.scores.drop(columns=marked_features(mission), errors="ignore")
     if scores.empty:
@@ -225,7 +204,7 @@ def reliable_series(utterances: pd.DataFrame, mission: pd.DataFrame | None) -> S
 
 
 def shuffled_turns(speakers: np.ndarray, versions: int, rng: np.random.Generator) -> np.ndarray:
-    """Indices, by version and utterance, that put each speaker's utterances in random order among their own."""
+    """Return indices, by version and utterance, that permute each speaker's utterances among themselves."""
     order = np.tile(np.arange(len(speakers)), (versions, 1))
     for speaker in np.unique(speakers):
         order[:, speakers == speaker] = rng.permuted(order[:, speakers == speaker], axis=1)

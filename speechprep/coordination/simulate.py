@@ -7,9 +7,9 @@ import numpy as np
 
 from speechprep.config import FitSettings
 from speechprep.coordination.evidence import Evidence
-from speechprep.coordination.model import Model
-from speechprep.coordination.posterior import make_model
-from speechprep.coordination.states import evolve
+from speechprep.coordination.kalman import evolve
+from speechprep.coordination.model import Model, make_model
+from speechprep.coordination.posterior import DEFAULT_FIT
 from speechprep.core.errors import DataError
 
 MAX_ATTEMPTS = 100_000
@@ -22,9 +22,32 @@ class Simulation(NamedTuple):
 
 
 def simulate(
-    template: Evidence, settings: FitSettings, rng: np.random.Generator, level: float | np.ndarray | None = None
+    template: Evidence,
+    settings: FitSettings = DEFAULT_FIT,
+    rng: np.random.Generator | None = None,
+    level: float | np.ndarray | None = None,
 ) -> Simulation:
-    """New values at the template's times. What `level` and the settings leave open is drawn from its prior."""
+    """Draw new values from the model, at the times and with the speakers of a template.
+
+    Args:
+        template: The times, speakers, features and links. Its values are not used.
+        settings: The section `fit` of the settings. A noise level that it leaves to be inferred is drawn from its
+            prior.
+        rng: The source of random numbers. By default, one that `settings.seed` seeds.
+        level: The true coordination from 0 to 1, as one number or one per second. By default it is drawn.
+
+    Returns:
+        The new `evidence`, the true `coordination` at each second, and each `noise` level that was drawn.
+
+    Examples:
+        >>> from speechprep.coordination import sample_posterior, simultaneous
+        >>> template = Evidence(300, [simultaneous(np.arange(300), np.zeros((300, 3, 1)), ["pulse"])])
+        >>> drawn = simulate(template, FitSettings(state_noise=1), level=0.3)
+        >>> fitted = sample_posterior(drawn.evidence, FitSettings(constant=True))
+        >>> round(float(fitted.summary()["mean_coordination"]), 1)
+        0.3
+    """
+    rng = rng or np.random.default_rng(settings.seed)
     # The link model does not read the values, but a dataset needs them.
     model = make_model(
         template, settings.model_copy(update={"model": "voclink"}) if settings.model == "link" else settings
@@ -35,11 +58,11 @@ def simulate(
         coordination, log_noise = _checked(level, model), _draw_noise(model, rng)
 
     groups = []
-    for run, (q, r) in zip(model.filters, model.variances(log_noise), strict=True):
-        group = run.group
+    for kalman, (q, r) in zip(model.filters, model.variances(log_noise), strict=True):
+        group = kalman.group
         shocks, errors = rng.standard_normal((2, len(group.second), *q.shape))
         blend = coordination[group.second, None] * (settings.model != "link")
-        states = evolve(group, blend, rng.standard_normal((group.states, *q.shape)), shocks * q**0.5)
+        states = evolve(group.events, blend, rng.standard_normal((group.states, *q.shape)), shocks * q**0.5)
         groups.append(group.observing(states + errors * r**0.5))
     noise = dict(zip(model.inferred, np.exp(log_noise[:, 0]).tolist(), strict=True))
     return Simulation(replace(template, groups=groups), coordination, noise)
@@ -50,7 +73,10 @@ def _draw_noise(model: Model, rng: np.random.Generator) -> np.ndarray:
 
 
 def _draw_given_links(model: Model, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The model does not say when links occur, only that each is observed as 1. So keep a draw by their likelihood."""
+    """Draw coordination and the log noise levels given the links, by rejection sampling.
+
+    The model does not say when links occur, only that each is observed as 1, so they cannot be drawn themselves.
+    """
     for _ in range(MAX_ATTEMPTS):
         log_noise = _draw_noise(model, rng)
         coordination = model.prior_coordination(log_noise, rng)

@@ -9,12 +9,17 @@ import pandas as pd
 from speechprep.evaluation.results import EVERY_GROUP, Evaluation
 from speechprep.speech.transcription.guards import WORD
 
-# Columns of the summary that are numbers, but no results.
-NO_RESULTS = ("ess_min", "rhat_max", "peak_mcse", "mission_order", "score", "mission_start")
+# The summary's diagnostics and given facts, which are numbers but not results.
+NOT_RESULTS = ("ess_min", "rhat_max", "peak_mcse", "mission_order", "score", "mission_start")
+COUNTS = ("words", "word_errors", "utterances", "missed", "machine_utterances", "false")
 
 
 def compare_versions(before: Any, after: Any, reviewed: Mapping[str, Collection[str]]) -> Evaluation:
-    """Compare the `Results` without and with corrections. `reviewed` has the ids that a person saw, by mission."""
+    """Return the machine's error rates, and how the corrections change each number of the summary.
+
+    `before` and `after` are the `Results` without and with corrections. `reviewed` holds, by mission, the ids of the
+    utterances that a person has checked.
+    """
     counts, versions = {}, {"machine": before, "corrected": after}
     for name, ids in reviewed.items():  # What nobody looked at would count as right.
         tables = (results.utterances for results in versions.values())
@@ -27,7 +32,7 @@ def compare_versions(before: Any, after: Any, reviewed: Mapping[str, Collection[
         for name in reviewed
         if name in results.failures
     ]
-    columns = [name for name in after.summary.select_dtypes("number") if name not in NO_RESULTS]
+    columns = [name for name in after.summary.select_dtypes("number") if name not in NOT_RESULTS]
     changes = pd.DataFrame(
         {
             version: results.summary.set_index("mission").reindex(reviewed, columns=columns).astype("float64").stack()
@@ -38,11 +43,11 @@ def compare_versions(before: Any, after: Any, reviewed: Mapping[str, Collection[
     return Evaluation({"errors": errors, "changes": changes}, failures=failures)
 
 
-COUNTS = ("words", "word_errors", "utterances", "missed", "machine_utterances", "false")
-
-
 def count_errors(machine: pd.DataFrame, corrected: pd.DataFrame) -> dict[str, int]:
-    """Words are compared per speaker, without case or punctuation. So a split or a merge is no error."""
+    """Count word errors, missed utterances and false ones.
+
+    Words are compared per speaker, without case or punctuation, so a split or a merge is no error.
+    """
     counts = dict.fromkeys(COUNTS, 0) | {"utterances": len(corrected), "machine_utterances": len(machine)}
     for speaker in {*machine["speaker"], *corrected["speaker"]}:
         found, true = (table[table["speaker"] == speaker].sort_values("start") for table in (machine, corrected))
@@ -50,13 +55,13 @@ def count_errors(machine: pd.DataFrame, corrected: pd.DataFrame) -> dict[str, in
         edits = jiwer.process_words(" ".join(said), " ".join(heard))
         counts["words"] += len(said)
         counts["word_errors"] += edits.substitutions + edits.deletions + edits.insertions
-        counts["missed"] += _untouched(true, found)
-        counts["false"] += _untouched(found, true)
+        counts["missed"] += _count_unmatched(true, found)
+        counts["false"] += _count_unmatched(found, true)
     return counts
 
 
 def error_rates(counts: pd.DataFrame) -> pd.DataFrame:
-    """Percentages, beside the counts that they come from."""
+    """Return the counts with their percentages in front."""
     shares = {
         "wer": ("word_errors", "words"),
         "missed_pct": ("missed", "utterances"),
@@ -68,5 +73,6 @@ def error_rates(counts: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([pd.DataFrame(rates), counts], axis=1)
 
 
-def _untouched(rows: pd.DataFrame, others: pd.DataFrame) -> int:
+def _count_unmatched(rows: pd.DataFrame, others: pd.DataFrame) -> int:
+    """Count the rows that overlap none of the others in time."""
     return sum(not ((others["start"] < row.end) & (others["end"] > row.start)).any() for row in rows.itertuples())

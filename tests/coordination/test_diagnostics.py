@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from speechprep.coordination.diagnostics import diagnose
+from speechprep.coordination.posterior import diagnose
 
 
 def chains(memory, length=400):

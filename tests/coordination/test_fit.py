@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from speechprep.config import FitSettings, ZscoreSettings
-from speechprep.coordination.continuous import ContinuousModel
 from speechprep.coordination.fit import fit_mission, mission_evidence
-from speechprep.coordination.posterior import converge, make_model, peak_coordination
+from speechprep.coordination.model import ContinuousModel, make_model
+from speechprep.coordination.posterior import converge, peak_coordination
 from speechprep.coordination.series import zscore_series
 from speechprep.core.errors import DataError
 from speechprep.core.tables import FEATURES

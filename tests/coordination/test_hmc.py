@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import digamma, polygamma
 
-from speechprep.coordination.hmc import Sampler, Target
-from speechprep.coordination.lanes import CHAINS
+from speechprep.coordination.hmc import CHAINS, Sampler, Target
 
 
 @pytest.fixture(autouse=True, params=[100, 0], ids=["small", "large"])

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 
 from speechprep.coordination.evidence import turn_taking
+from speechprep.coordination.hmc import CHAINS
 from speechprep.coordination.kalman import Filter
-from speechprep.coordination.lanes import CHAINS
 
 
 def dense_log_likelihood(speakers, values, level, state_variance, observation_variance):

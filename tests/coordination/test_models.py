@@ -11,9 +11,10 @@ from scipy.stats import multivariate_normal, norm
 
 from speechprep.config import FitSettings
 from speechprep.coordination.evidence import Evidence, simultaneous, turn_taking
+from speechprep.coordination.hmc import CHAINS
 from speechprep.coordination.kalman import Filter
-from speechprep.coordination.lanes import CHAINS
-from speechprep.coordination.posterior import make_model, sample_posterior
+from speechprep.coordination.model import make_model
+from speechprep.coordination.posterior import sample_posterior
 from speechprep.coordination.simulate import simulate
 from speechprep.core.errors import DataError
 from tests.coordination.test_kalman import dense_log_likelihood

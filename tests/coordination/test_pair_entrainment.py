@@ -4,8 +4,7 @@ import pytest
 
 from benchmarks.influence import scored, simulated
 from speechprep.config import EntrainmentSettings
-from speechprep.coordination.pair_entrainment import measure_pair_entrainment
-from speechprep.coordination.voice_encoder import for_features, load_encoder, train_encoder
+from speechprep.coordination.pair_entrainment import for_features, load_encoder, measure_pair_entrainment, train_encoder
 from speechprep.core.tables import FEATURES
 
 

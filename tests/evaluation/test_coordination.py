@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,7 @@ from benchmarks.paper_tables import first_fifty_steps
 from speechprep.cli import run_command
 from speechprep.config import Settings
 from speechprep.core.tables import FEATURES
-from speechprep.evaluation.coordination.prediction import prediction_errors
-from speechprep.evaluation.coordination.score import score_errors
+from speechprep.evaluation.coordination.prediction import prediction_errors, score_errors
 from speechprep.io.dataset import read_dataset
 
 QUICK = {"fit.draws": 200, "fit.min_ess": 200, "fit.max_rhat": 1.05}
@@ -66,11 +66,11 @@ def test_each_model_simulates_a_dataset_that_can_be_read(tmp_path, model, discre
     assert min(truth["coordination"].nunique(), 3) == (1 if model == "none" else 2 if discrete else 3)
 
 
-class Threads(ThreadPoolExecutor):
-    """Workers that see what a test has patched."""
-
-    def shutdown(self, kill_workers):
-        super().shutdown()
+@contextmanager
+def submitting_to_a_thread(_):
+    """A worker that sees what a test has patched."""
+    with ThreadPoolExecutor(1) as thread:
+        yield lambda _name, *call: thread.submit(*call)
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_evaluate_gives_score_and_influence_per_group(study, tmp_path, capsys):
 
 def test_a_mission_that_cannot_be_evaluated_is_named_and_fails_the_command(study, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("speechprep.coordination.posterior.EFFORTS", (1,))
-    monkeypatch.setattr("speechprep.evaluation.coordination.study.process_pool", lambda _: Threads())
+    monkeypatch.setattr("speechprep.pipeline.execution.workers.submitting", submitting_to_a_thread)
     words = ["--only", "recovery", "--mission", "sim1", "--set", "fit.min_ess=1000000"]
     assert run_command(["evaluate", str(study), "-o", str(tmp_path), *words]) == 1
     assert "sim1 is left out of recovery: " in capsys.readouterr().err

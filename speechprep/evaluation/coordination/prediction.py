@@ -1,16 +1,18 @@
-"""Prediction error, as in the paper's Tables 1 and 2: fit up to a cut, then forecast the next utterances."""
+"""How well the model predicts: the next utterances, as in the paper's Tables 1 and 2, and the score, as in Table 3."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
 from speechprep.config import FitSettings, Settings
 from speechprep.coordination.evidence import Evidence, Group, turn_taking
+from speechprep.coordination.fit import fit_mission
 from speechprep.coordination.influence import forecast_last
-from speechprep.coordination.posterior import converge, make_model
+from speechprep.coordination.kalman import evolve
+from speechprep.coordination.model import make_model
+from speechprep.coordination.posterior import converge
 from speechprep.coordination.series import MIN_UTTERANCES, Series, to_series, zscore_series
-from speechprep.coordination.states import draw_states, evolve
 from speechprep.core.errors import TooLittleSpeech
 from speechprep.core.series import in_series, link_steps
 
@@ -25,7 +27,10 @@ QUICK = {"draws": 104, "min_ess": 100, "max_rhat": 1.1}
 def prediction_errors(
     utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataFrame, settings: Settings
 ) -> pd.DataFrame:
-    """The RMSE of each forecast on one mission, from its raw values. Nothing after a cut is known before it."""
+    """Return the RMSE of each way to forecast one mission's utterances.
+
+    At each of some random cuts, the raw values before it are z-scored and fitted, and the next ones are forecast.
+    """
     rows, link_seconds = in_series(utterances), link_steps(links)
     steps, rng = rows["step"].to_numpy("int64"), np.random.default_rng(settings.fit.seed)
     allowed = _allowed_cuts(rows, int(mission["seconds"].iloc[0]), list(settings.zscore.features))
@@ -61,7 +66,7 @@ def prediction_errors(
 
 
 def prediction_table(errors: pd.DataFrame) -> pd.DataFrame:
-    """Sum up the rows of `prediction_errors`, given a column `mission`."""
+    """Average `prediction_errors` over the column `mission`, and compare each forecast with forecasting zero."""
     zero = errors[errors["forecast"] == "zero"].drop(columns="forecast")
     paired = errors.merge(zero, on=["mission", "ahead"], suffixes=("", "_of_zero"))
     paired["excess"] = paired["rmse"] - paired["rmse_of_zero"]
@@ -76,7 +81,7 @@ def prediction_table(errors: pd.DataFrame) -> pd.DataFrame:
 
 
 def _allowed_cuts(rows: pd.DataFrame, seconds: int, features: list[str]) -> np.ndarray:
-    """Seconds in the second half, with enough before them to z-score and to fit, and enough after them to forecast."""
+    """Return the seconds in the mission's second half with enough speech before them to fit, and after to forecast."""
     cuts, steps = np.arange(seconds // 2 + 1, seconds), rows["step"].to_numpy("int64")
     allowed = steps.searchsorted(cuts, side="right") >= MIN_UTTERANCES
     for _, own in rows.groupby("speaker"):
@@ -91,19 +96,51 @@ def _allowed_cuts(rows: pd.DataFrame, seconds: int, features: list[str]) -> np.n
 
 
 def _forecast(evidence: Evidence, whole: Group, settings: FitSettings, rng: np.random.Generator) -> np.ndarray:
-    """The mean of simulations of the events of `whole` that follow the evidence."""
+    """Forecast the events of `whole` that follow the evidence, as the mean of simulations from the posterior."""
     model = make_model(evidence, settings)
-    (run,), known = model.filters, len(evidence.groups[0].second)
+    (kalman,), known = model.filters, len(evidence.groups[0].second)
     draws = converge(model, rng).draws
     draws = draws[:, :, np.linspace(0, draws.shape[2] - 1, SIMULATIONS_PER_CHAIN).astype(int)]
     levels = model.coordination(draws, rng).astype("float64")
-    latest = [np.flatnonzero(run.group.own == speaker)[-1] for speaker in range(whole.states)]
+    latest = [np.flatnonzero(kalman.group.own == speaker)[-1] for speaker in range(whole.states)]
 
-    simulations = []
+    simulations, ahead = [], tuple(array[known:] for array in whole.events)
     for level, log_noise in zip(np.moveaxis(levels, 2, 0), np.moveaxis(model.split(draws)[1], 2, 0), strict=True):
         ((q, r),) = model.variances(log_noise)
-        _, states = draw_states(run, np.ascontiguousarray(level[model.knots]), q, r, rng)
+        _, states = kalman.draw_states(np.ascontiguousarray(level[model.knots]), q, r, rng)
         shocks, errors = rng.standard_normal((2, HORIZON, *q.shape))
-        future = evolve(whole, level[whole.second[known:]], states[latest], shocks * q**0.5, first=known)
+        future = evolve(ahead, level[whole.second[known:]], states[latest], shocks * q**0.5)
         simulations.append(future + errors * r**0.5)
     return np.mean(simulations, axis=(0, 3))
+
+
+def score_predictors(
+    utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataFrame, settings: Settings
+) -> dict[str, list[float]]:
+    """Return each model's predictors of one mission's score: none, the mean raw features, or peak coordination."""
+    predictors = {"avg": [], "hyp": in_series(utterances)[list(settings.zscore.features)].mean().tolist()}
+    for model in ("voc", "link", "voclink") if "link" in settings.fit.model else ("voc",):
+        summary = fit_mission(utterances, links, mission, settings.fit.model_copy(update={"model": model})).summary
+        predictors[model] = summary["peak_coordination"].tolist()
+    return predictors
+
+
+def score_errors(scores: pd.Series, predictors: Mapping[str, Mapping[str, list[float]]]) -> pd.DataFrame:
+    """Return each model's leave-one-out mean absolute error, over the missions that index `scores`."""
+    rows = []
+    for model in predictors[scores.index[0]]:
+        inputs = np.array([predictors[mission][model] for mission in scores.index])
+        errors = pd.Series(abs(_leave_one_out(inputs, scores.to_numpy("float64"))))
+        rows.append({"model": model, "mae": errors.mean(), "se": errors.std(ddof=0) / len(errors) ** 0.5})
+    return pd.DataFrame(rows).assign(missions=len(scores))
+
+
+def _leave_one_out(inputs: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return each score's error under a linear fit to the others, or NaN if they are too few for a fit."""
+    errors = np.full(len(scores), np.nan)
+    if len(scores) >= inputs.shape[1] + 2:
+        for left_out, others in enumerate(~np.eye(len(scores), dtype=bool)):
+            centre, mean = inputs[others].mean(axis=0), scores[others].mean()
+            slopes = np.linalg.lstsq(inputs[others] - centre, scores[others] - mean)[0]
+            errors[left_out] = mean + (inputs[left_out] - centre) @ slopes - scores[left_out]
+    return errors

@@ -21,7 +21,7 @@ TYPICAL_NOISE = {"state_noise": 1.0, "observation_noise": 0.1}
 def recover_levels(
     utterances: pd.DataFrame, links: pd.DataFrame, mission: pd.DataFrame, settings: Settings
 ) -> pd.DataFrame:
-    """For each true level, the curve that is fitted to values simulated at it. They are not z-scored."""
+    """Simulate values at each of some true levels, and return the curves fitted to them without z-scoring."""
     fit, template = settings.fit, mission_evidence(utterances, links, mission)
     known = fit.model_copy(update={name: sd for name, sd in TYPICAL_NOISE.items() if getattr(fit, name) == "infer"})
     # Missions with the same times must not get the same simulated values.
@@ -32,7 +32,7 @@ def recover_levels(
 
 
 def recovery_table(curves: pd.DataFrame) -> pd.DataFrame:
-    """Sum up the rows of `recover_levels`, given a column `mission`."""
+    """Average the curves of `recover_levels` over the column `mission`, with their intervals' coverage."""
     covered = curves["level"].between(curves["lower"], curves["upper"])
     missions = curves.assign(coverage=covered).groupby(["level", "mission"]).mean()
     return (
@@ -49,7 +49,7 @@ def recovery_table(curves: pd.DataFrame) -> pd.DataFrame:
 
 
 def recovery_plot(curves: pd.DataFrame) -> bytes:
-    """One mission's fitted curve at each true level, beside that level and the chance level."""
+    """Return a PNG of the first mission's fitted curve at each true level, with that level and the chance level."""
     first = curves[curves["mission"] == curves["mission"].iloc[0]]
     figure = Figure(figsize=(11, 3.6), layout="constrained")
     panels = figure.subplots(1, first["level"].nunique(), sharey=True, squeeze=False)[0]

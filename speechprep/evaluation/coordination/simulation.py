@@ -10,11 +10,14 @@ from speechprep.config import Settings
 from speechprep.coordination.evidence import Evidence, turn_taking
 from speechprep.coordination.simulate import simulate
 from speechprep.core.errors import SpeechprepError
-from speechprep.io.dataset import MAX_SECONDS, dataset_row
+from speechprep.core.study import MAX_HOURS
+from speechprep.io.dataset import dataset_row
 
 
 @dataclass(frozen=True)
 class StudySize:
+    """The size of a simulated study. Every count but `missions` is per mission."""
+
     missions: int = 10
     seconds: int = 1020
     utterances: int = 150
@@ -24,7 +27,7 @@ class StudySize:
     def __post_init__(self) -> None:
         limits = {
             "missions": (self.missions, 1, 100_000),
-            "seconds": (self.seconds, 4, MAX_SECONDS),
+            "seconds": (self.seconds, 4, MAX_HOURS * 3600),
             "speakers": (self.speakers, 2, self.seconds // 2),
             "utterances": (self.utterances, 2 * self.speakers, self.seconds),
             "links": (self.links or 0, 0, self.utterances),
@@ -40,7 +43,7 @@ class SimulatedStudy(NamedTuple):
 
 
 def simulate_study(size: StudySize, settings: Settings, level: float | None = None) -> SimulatedStudy:
-    """People speak at random times, in rounds of random order."""
+    """Draw each mission from the model. People speak at random times, in rounds of random order."""
     features, rows, truths = list(dict.fromkeys(settings.zscore.features)), [], []
     for number, rng in enumerate(np.random.default_rng(settings.fit.seed).spawn(size.missions)):
         name = f"sim{number + 1}"

@@ -1,7 +1,7 @@
 """Run the evaluations over a dataset's missions, and gather their tables."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,16 @@ from speechprep.coordination.influence import mission_influence
 from speechprep.coordination.pooling import pool_influence
 from speechprep.coordination.series import zscore_series
 from speechprep.core.errors import DataError, SpeechprepError, TooLittleSpeech, did_you_mean, say
-from speechprep.core.series import marked_features
+from speechprep.core.series import join_missions, marked_features
 from speechprep.core.study import mission_of, zscore_pool
 from speechprep.core.tables import UNRELIABLE
-from speechprep.evaluation.coordination.prediction import prediction_errors, prediction_table
+from speechprep.evaluation.coordination.prediction import (
+    prediction_errors,
+    prediction_table,
+    score_errors,
+    score_predictors,
+)
 from speechprep.evaluation.coordination.recovery import recover_levels, recovery_plot, recovery_table
-from speechprep.evaluation.coordination.score import score_errors, score_predictors
 from speechprep.evaluation.results import EVERY_GROUP, Evaluation
 from speechprep.io.dataset import EXCLUDE, FACTS, NAME, SCORE, MissionSeries
 from speechprep.io.provenance import json_bytes, provenance_record
@@ -31,6 +35,11 @@ FILES = ("recovery.csv", "recovery.png", "prediction.csv", "score.csv", "pooled_
 
 
 class Study:
+    """A dataset's pooled missions, z-scored and ready to be evaluated.
+
+    `by` names the columns whose groups get rows of their own, and `team` the column that clusters the missions.
+    """
+
     def __init__(
         self, missions: Mapping[str, MissionSeries], settings: Settings, by: Sequence[str], team: str | None, path: Path
     ) -> None:
@@ -53,7 +62,10 @@ class Study:
             self.missions[mission.name] = series._replace(utterances=scored)
 
     def evaluate(self, kinds: Sequence[str], submit: Callable[..., Future[Any]]) -> Evaluation:
-        """Run the evaluations named, or all that the dataset allows. `submit` hands a named call to a worker."""
+        """Run the evaluations in `kinds`, or all that the dataset allows if it is empty.
+
+        `submit(name, function, *arguments)` runs a call in a worker and returns its future.
+        """
         scores = self._scores() if not kinds or "score" in kinds else pd.Series()
         if "score" in kinds and scores.empty:
             raise DataError(f"no mission has a {SCORE}.", self.path)
@@ -62,6 +74,7 @@ class Study:
         def each(
             kind: str, function: Callable[..., Any], names: Sequence[str] = tuple(self.missions)
         ) -> dict[str, Any]:
+            """Return the function's result for each mission, if this kind is wanted. Record the missions that fail."""
             if kinds and kind not in kinds:
                 return {}
             futures = {name: submit(kind, function, *self.missions[name], self.settings) for name in names}
@@ -76,11 +89,11 @@ class Study:
             return found
 
         if curves := each("recovery", recover_levels):
-            result.recovered_curves = _stacked(curves)
+            result.recovered_curves = join_missions(curves)
             result.tables["recovery"] = recovery_table(result.recovered_curves)
             result.other_files["recovery.png"] = recovery_plot(result.recovered_curves)
         if errors := each("prediction", prediction_errors):
-            result.tables["prediction"] = prediction_table(_stacked(errors))
+            result.tables["prediction"] = prediction_table(join_missions(errors))
         if len(scores) and (predictors := each("score", score_predictors, scores.index)):
             result.tables["score"] = self._per_group(predictors, lambda names: score_errors(scores[names], predictors))
         if influence := each("influence", _influence):
@@ -99,6 +112,7 @@ class Study:
         return result
 
     def _column(self, typed: str) -> str:
+        """Return the name of the column that the user typed. It must have a value for every mission."""
         name = column_name(typed)
         if name not in self.facts:
             raise DataError(
@@ -109,6 +123,7 @@ class Study:
         return name
 
     def _scores(self) -> pd.Series:
+        """Return the score of each mission that has one."""
         typed = self.facts.get(SCORE, pd.Series("", self.facts.index)).fillna("")
         scores = pd.to_numeric(typed[typed != ""], errors="coerce").astype("float64")
         for name in (name for name, score in scores.items() if not math.isfinite(score)):
@@ -118,12 +133,13 @@ class Study:
         return scores
 
     def _pooled(self, influence: dict[str, pd.DataFrame]) -> pd.DataFrame:
+        """Pool the missions' influence, over all features and for each, in each group of missions."""
         if not self.team:
             say("Each mission counts as a team of its own. If teams played several, name their column with --team.")
         for name in influence:
             if marked := marked_features(self.missions[name].mission):
                 say(f"{name} adds no {' or '.join(marked)} to influence, as its column {UNRELIABLE} says.")
-        rows = _stacked(influence).query("speaker == ''")
+        rows = join_missions(influence).query("speaker == ''")
         rows["team"] = rows["mission"].map(self.facts[self.team or NAME])
 
         def pooled(names: pd.Index) -> pd.DataFrame:
@@ -133,16 +149,10 @@ class Study:
         return self._per_group(influence, pooled)
 
     def _per_group(self, missions: Mapping[str, Any], table_of: Callable[[pd.Index], pd.DataFrame]) -> pd.DataFrame:
-        """For all missions, for each value of the first `by` column, for each pair of values of the first two, ..."""
-        facts = self.facts.loc[list(missions)]
-
-        def groups() -> Iterator[tuple[tuple[str, ...], pd.DataFrame]]:
-            yield (), facts
-            for depth in range(1, len(self.by) + 1):
-                yield from facts.groupby(self.by[:depth])
-
-        tables = []
-        for values, part in groups():
+        """Join the tables for all missions, for each value of the first `by` column, of the first two, and so on."""
+        facts, tables = self.facts.loc[list(missions)], []
+        groups = [group for depth in range(len(self.by)) for group in facts.groupby(self.by[: depth + 1])]
+        for values, part in [((), facts), *groups]:
             table = table_of(part.index)
             labels = dict.fromkeys(self.by, EVERY_GROUP) | dict(zip(self.by, values, strict=False))
             # A dataset's column may have the name of one of the table's own.
@@ -155,7 +165,3 @@ def _influence(
     utterances: pd.DataFrame, _links: pd.DataFrame, mission: pd.DataFrame, _settings: Settings
 ) -> pd.DataFrame:
     return mission_influence(utterances, mission).influence
-
-
-def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(tables, names=["mission"]).reset_index("mission").reset_index(drop=True)
