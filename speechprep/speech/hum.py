@@ -29,7 +29,7 @@ STRETCH, MARGIN = 10, 5
 # Hum is a harmonic that, even in this quietest share of the frames, has this many times the power found beside it.
 QUIET, PROMINENCE = 0.05, 8
 # The harmonics that show whether there is hum. Higher ones stray too far when the mains is off its frequency.
-TELLING = 8
+LOW_HARMONICS = 8
 # Shares of the power of the track's loudest frame: what does no harm, and the most that a pause holds. Without a
 # pause, hum cannot be told from a held note.
 NEGLIGIBLE, PAUSE = 1e-6, 0.1
@@ -38,6 +38,8 @@ CHANGE, STEADINESS = 0.003, 300.0
 
 
 class Offset(NamedTuple):
+    """A DC offset that varies slowly."""
+
     times: np.ndarray
     values: np.ndarray
 
@@ -50,9 +52,11 @@ class Offset(NamedTuple):
 
 
 class Tone(NamedTuple):
+    """Mains hum: harmonics of a fundamental whose frequency wanders a little."""
+
     mains: int
     times: np.ndarray  # the middle of each frame
-    lead: np.ndarray  # the cycles by which the fundamental is ahead of an exact `mains`
+    lead: np.ndarray  # the phase lead: the cycles by which the fundamental is ahead of an exact `mains`
     harmonics: np.ndarray
     amplitudes: np.ndarray  # complex, harmonics by frames
 
@@ -69,12 +73,12 @@ class Tone(NamedTuple):
         return sound
 
 
-# What does not belong in each stretch of a track.
+# The offset and tones to subtract from each stretch of a track.
 Hum = list[list[Offset | Tone]]
 
 
 def find_hum(track: Audio) -> Hum:
-    """The offset and the hum of a whole track, for `remove_hum`. Most stretches of most tracks have neither."""
+    """Return the DC offset and hum in each stretch of a track, for `remove_hum`. Most stretches have neither."""
     found, loudest = [], 0.0
     for times, spectra in _stretches(track):
         power = np.square(np.abs(spectra))
@@ -88,7 +92,7 @@ def find_hum(track: Audio) -> Hum:
 
 
 def remove_hum(hum: Hum, samples: np.ndarray, first: int, rate: int) -> np.ndarray:
-    """The track's samples from number `first` on, at any rate, without its offset and hum."""
+    """Return samples without their DC offset and hum. They start at the track's sample `first`, at any `rate`."""
     size, clean = STRETCH * rate, samples.copy()
     for stretch in range(first // size, min((first + len(samples)) // size + 1, len(hum))):
         start, stop = max(stretch * size, first), min((stretch + 1) * size, first + len(samples))
@@ -101,7 +105,7 @@ def remove_hum(hum: Hum, samples: np.ndarray, first: int, rate: int) -> np.ndarr
 
 
 def _stretches(track: Audio) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each stretch and its margins, the middle of each frame, and bins by frames of complex amplitudes there."""
+    """Yield the frame times and the complex spectrogram (bins by frames) of each stretch with its margins."""
     taper = (np.hanning(SIZE + 1)[:-1] * 4 / SIZE).astype("float32")
     spans = ((max(start - MARGIN, 0) * RATE, (start + STRETCH + MARGIN) * RATE) for start in count(0, STRETCH))
     for start, samples in zip(count(0, STRETCH), read_spans(track, RATE, spans)):
@@ -114,8 +118,8 @@ def _stretches(track: Audio) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 
 def _tones(times: np.ndarray, spectra: np.ndarray, power: np.ndarray) -> list[Tone]:
-    """The hum of the mains that has the more of it, if either has any."""
-    steady = {mains: _steady(power, np.full(len(times), mains), TELLING)[1].sum() for mains in MAINS}
+    """Return the hum at 50 or 60 Hz, whichever is the stronger, as a list of one tone or none."""
+    steady = {mains: _steady(power, np.full(len(times), mains), LOW_HARMONICS)[1].sum() for mains in MAINS}
     mains = max(MAINS, key=steady.__getitem__)
     if steady[mains] <= NEGLIGIBLE * power[2:].max():
         return []
@@ -123,20 +127,20 @@ def _tones(times: np.ndarray, spectra: np.ndarray, power: np.ndarray) -> list[To
     harmonics, hum, noise = _steady(power, _frequency(mains, lead), HIGHEST // mains)
     if not len(harmonics):
         return []
-    heard = _follow(spectra, times, mains, lead, harmonics)
+    heard = _baseband(spectra, times, mains, lead, harmonics)
     weights = _weights(np.abs(heard) - np.sqrt(hum), noise)
     # The low harmonics bring the phase close enough for the higher ones to tell it more exactly.
     for highest in harmonics[0] * np.array([2, 4, 8, HIGHEST]):
         used = harmonics <= highest
         lead = _exact_lead(times, lead, heard[used], weights[used], harmonics[used])
-        heard = _follow(spectra, times, mains, lead, harmonics)
+        heard = _baseband(spectra, times, mains, lead, harmonics)
         amplitudes = _smooth(heard, weights, 1 / (hum * CHANGE**2))
         weights[used] = _weights(heard - amplitudes, noise)[used]
     return [Tone(mains, times, lead, harmonics, amplitudes.astype("complex64"))]
 
 
 def _steady(power: np.ndarray, frequency: np.ndarray, highest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The harmonics that never fall silent, and as columns the power of each and of the noise around it."""
+    """Return the harmonics that never fall silent, and as columns the power of each and of the noise around it."""
     bins = np.rint(np.arange(1, 2 * highest + 2)[:, None] / 2 * frequency / BIN).astype(int)
     rank = int(QUIET * len(frequency))
     floors = np.partition(np.take_along_axis(power, bins, axis=0), rank)[:, rank, None].astype("float64")
@@ -147,34 +151,35 @@ def _steady(power: np.ndarray, frequency: np.ndarray, highest: int) -> tuple[np.
 
 
 def _rough_lead(spectra: np.ndarray, power: np.ndarray, times: np.ndarray, mains: int) -> np.ndarray:
-    """The cycles that the mains gains, from how far its low harmonics turn in two frames, over about two seconds."""
-    harmonics, hum, noise = _steady(power, np.full(len(times), mains), TELLING)
-    heard = _follow(spectra, times, mains, np.zeros(len(times)), harmonics)
+    """Estimate the hum's phase lead in cycles, from how its low harmonics turn in two frames, averaged over 2 s."""
+    harmonics, hum, noise = _steady(power, np.full(len(times), mains), LOW_HARMONICS)
+    heard = _baseband(spectra, times, mains, np.zeros(len(times)), harmonics)
     heard *= _weights(np.abs(heard) - np.sqrt(hum), noise) * np.sqrt(noise)
     turns = gaussian_filter1d(np.pad(heard[:, 2:] * heard[:, :-2].conj(), ((0, 0), (1, 1))), 1 / PERIOD)
-    steps = _shared_turn(turns, harmonics)[0] / 2
+    steps = _common_phase(turns, harmonics)[0] / 2
     return np.cumsum(steps) - steps / 2
 
 
 def _exact_lead(
     times: np.ndarray, lead: np.ndarray, heard: np.ndarray, weights: np.ndarray, harmonics: np.ndarray
 ) -> np.ndarray:
-    """The smooth curve under which the harmonics keep their phases best."""
+    """Refine the phase lead to the smooth curve under which the harmonics keep their phases best."""
     usual = np.average(heard, axis=1, weights=weights, keepdims=True)
-    turn, certainty = _shared_turn(
-        weights * np.square(np.abs(usual)) * np.exp(1j * np.angle(heard * usual.conj())), harmonics
-    )
+    phasors = weights * np.square(np.abs(usual)) * np.exp(1j * np.angle(heard * usual.conj()))
+    turn, certainty = _common_phase(phasors, harmonics)
     return make_smoothing_spline(times, lead + turn, certainty, STEADINESS)(times)
 
 
-def _shared_turn(phasors: np.ndarray, harmonics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The cycles of the fundamental that best explain each frame's angles, weighted by size, and their weight."""
+def _common_phase(phasors: np.ndarray, harmonics: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the fundamental's phase in cycles that best explains each frame's phasors, and the weight of each."""
     weight = np.square(harmonics) @ np.abs(phasors) + 1e-30
     return harmonics @ (np.abs(phasors) * np.angle(phasors)) / weight / (2 * np.pi), weight
 
 
-def _follow(spectra: np.ndarray, times: np.ndarray, mains: int, lead: np.ndarray, harmonics: np.ndarray) -> np.ndarray:
-    """Each harmonic's complex amplitude in each frame, turned back by the phase of a mains with this lead."""
+def _baseband(
+    spectra: np.ndarray, times: np.ndarray, mains: int, lead: np.ndarray, harmonics: np.ndarray
+) -> np.ndarray:
+    """Return each harmonic's complex amplitude by frame, relative to the phase of a mains with this phase lead."""
     places = harmonics[:, None] * _frequency(mains, lead) / BIN
     bins = np.rint(places).astype(int)
     response = np.sinc(places - bins) / (1 - np.square(places - bins))  # of the Hann window
@@ -187,13 +192,13 @@ def _frequency(mains: int, lead: np.ndarray) -> np.ndarray:
 
 
 def _weights(misfit: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """A frame counts the less, the more sound it holds besides the hum."""
+    """Return each frame's weight in a fit, which is lower the more sound it holds besides the hum."""
     # The upper limit keeps the fits that use these weights well conditioned.
     return 1 / (uniform_filter1d(np.square(np.abs(misfit)), 3).clip(0, 1e7 * noise) + noise)
 
 
 def _smooth(values: np.ndarray, weights: np.ndarray, stiffness: np.ndarray) -> np.ndarray:
-    """Whittaker's smoother along each row: a weighted fit that pays `stiffness` for each squared step."""
+    """Return each row smoothed by Whittaker's method: a weighted fit that pays `stiffness` for each squared step."""
     steps = np.pad(np.repeat(stiffness, values.shape[1] - 1, axis=1), ((0, 0), (1, 0))).ravel()
     bands = np.array([-steps, weights.ravel() + steps + np.roll(steps, -1)])
     return solveh_banded(bands, (weights * values).ravel()).reshape(values.shape)

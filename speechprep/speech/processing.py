@@ -1,4 +1,4 @@
-"""Find the voice features that a track cannot carry, because its sound was levelled or coarsely encoded."""
+"""Find the voice features that gain control, compression or a lossy codec has made unreliable on a track."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -9,38 +9,28 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from speechprep.core.audio import Audio, Source, as_source
-from speechprep.core.tables import (
-    NOTES,
-    UNRELIABLE,
-    Column,
-    make_table,
-    more_columns,
-    outputs,
-)
+from speechprep.core.tables import NOTES, UNRELIABLE, Column, make_table, more_columns, outputs
 from speechprep.io.audio import lossy_bit_rate
 from speechprep.speech.frames import FRAME_RATE, mask_of, to_frames
-from speechprep.speech.synchronisation.clocks import activity_in_step
+from speechprep.speech.synchronisation.sync import activity_in_step
 
 MARKS = more_columns(
     "quality",
-    Column("unreliable_features", "feature list", "The features that the track cannot carry"),
+    Column(UNRELIABLE, "feature list", "The features that the track cannot carry"),
     Column("unreliable_because", "text list", "Each of them with its cause"),
 )
 
 
 # Under these kbit/s, a feature's z-scores correlate with the true ones at about 0.7 or less. Other codecs count as AAC.
-LEAST_KILOBITS = {
-    "opus": {"jitter": 14, "shimmer": 10},
-    "mp3": {"jitter": 14, "shimmer": 10},
-    "aac": {"jitter": 28, "shimmer": 20},
-}
+LEAST_KILOBITS = {"opus": {"jitter": 14, "shimmer": 10}, "mp3": {"jitter": 14, "shimmer": 10}}
+LEAST_AAC_KILOBITS = {"jitter": 28, "shimmer": 20}
 
-# How many decibels the loudest sounds of stretches of speech differ at least, by the stretches' seconds.
+# The least spread in decibels between the peaks of natural speech, by the length in seconds of the windows compared.
 LEAST_SPREAD = {0.3: 1.9, 1: 0.8}
 # A few phrases may be equally loud by chance.
 LEAST_STRETCHES = 150  # one starts each 0.1 s
 
-# Speech only adds to the noise. If that falls by this many decibels, the gain did.
+# Speech can only add to the noise floor. If that falls by this many decibels, gain control is at work.
 NOISE_FALL = 2.5
 LEAST_PIECES = 5
 # The noise at a piece is sought this near it, and the pauses this far.
@@ -62,9 +52,9 @@ def mark_features(
     pieces: pd.DataFrame,
     quality: pd.DataFrame,
 ) -> Marked:
-    """Add to `quality` the features that each player's track cannot carry and why, with a note for each cause.
+    """Return `quality` with each player's unreliable features and their causes, and a note for each cause.
 
-    The tracks that are `heard` must be in step. `frames` and `signal` are on each recorder's own clock.
+    `heard` holds the synchronised tracks. `frames` and `signal` are still on each recorder's own clock.
     """
     causes, notes = dict[str, dict[str, str]](), []
     for name, own in pieces.groupby("speaker"):
@@ -74,19 +64,18 @@ def mark_features(
             features = " and ".join(feature for feature in found if found[feature] == cause)
             notes.append(f"the track of {name} cannot carry {features}: {cause}.")
     marks = [causes.get(name, {}) for name in quality["speaker"]]
-    columns = {
-        UNRELIABLE: [list(own) for own in marks],
-        "unreliable_because": [[f"{feature}: {cause}" for feature, cause in own.items()] for own in marks],
-    }
-    return Marked(quality.assign(**columns), make_table(NOTES, notes))
+    reasons = [[f"{feature}: {cause}" for feature, cause in own.items()] for own in marks]
+    marked = quality.assign(**{UNRELIABLE: [list(own) for own in marks]}, unreliable_because=reasons)
+    return Marked(marked, make_table(NOTES, notes))
 
 
 def unreliable_features(
     track: Audio, frames: pd.DataFrame, signal: pd.DataFrame, pieces: pd.DataFrame
 ) -> dict[str, str]:
-    """Which of intensity, jitter and shimmer the track cannot carry, each with its cause.
+    """Return which of intensity, jitter and shimmer are unreliable on a track, each with its cause.
 
-    `frames` and `signal` are the track's activity, and `pieces` its player's own speech, all on the clock of `track`.
+    `frames` and `signal` are from `measure_activity`, and `pieces` is the player's own speech, all on the clock of
+    `track`.
     """
     seconds = pieces[["start", "end"]].to_numpy(float)
     spans, rms = (seconds * FRAME_RATE).round().astype(int).clip(0, len(signal)), signal["rms"].to_numpy(float)
@@ -99,15 +88,15 @@ def unreliable_features(
     recorded = np.array([source.file_time(second) + source.lead for second in seconds.ravel()]).reshape(-1, 2)
     for codec, bits in filter(None, (lossy_bit_rate(part, recorded - part.offset) for part in source.parts)):
         cause = f"its speech is encoded as {codec} at only {bits / 1000:.0f} kbit/s"
-        limits = LEAST_KILOBITS.get(codec, LEAST_KILOBITS["aac"])
+        limits = LEAST_KILOBITS.get(codec, LEAST_AAC_KILOBITS)
         causes |= {feature: cause for feature, least in limits.items() if bits / 1000 < least}
     return causes
 
 
 def noise_fall(frames: pd.DataFrame, rms: np.ndarray, spans: np.ndarray, distance: int) -> float:
-    """By how many decibels the noise at a typical span lies under that of the pauses around, or 0 if none can tell.
+    """Return by how many decibels the noise floor falls during a typical span of speech, or 0 if too few spans tell.
 
-    A pause holds nobody's speech, and lies `distance` frames from any span.
+    It is compared with the pauses around, which hold nobody's speech and lie `distance` frames from any span.
     """
     # In the mean of the bands' decibels, noise shows between a voice's formants.
     level = uniform_filter1d(frames.filter(like="band_").to_numpy().mean(axis=1, dtype=float), 8)
@@ -124,7 +113,7 @@ def noise_fall(frames: pd.DataFrame, rms: np.ndarray, spans: np.ndarray, distanc
 
 
 def level_spread(rms: np.ndarray, spans: np.ndarray, length: int) -> float:
-    """How many decibels the peaks of the louder stretches of `length` frames differ, or infinity if they are few."""
+    """Return how many decibels the peaks of the louder windows of `length` frames differ, or infinity if too few."""
     level = 10 * np.log10(uniform_filter1d(rms**2, 3).clip(1e-15))
     long = (level[first:stop] for first, stop in spans if stop - first >= length)
     peaks = np.concatenate([[], *(sliding_window_view(own, length)[:: to_frames(0.1)].max(axis=1) for own in long)])

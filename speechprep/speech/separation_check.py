@@ -1,4 +1,4 @@
-"""A last check of whose speech is whose, from the times and words of the result alone."""
+"""Check from the transcript alone that the speakers were separated and that their tracks start together."""
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations, pairwise
@@ -20,7 +20,8 @@ ADVICE = "Listen to both tracks. If they hear each other, record with microphone
 MAX_LAG, LAG_SPREAD = 3, 1
 # A copy overlaps its source by at least this many seconds. A read-back waits for its end.
 AT_ONCE = 0.3
-# So does an echo of a short phrase. But this share of at least so many starts equally late, to within these seconds.
+# An echo of a short phrase waits too. It is known by this share of at least so many repeats starting equally late,
+# to within these seconds.
 ECHO_SHARE, ECHO_PIECES, ECHO_SPREAD = 0.75, 4, 0.25
 # Two pieces say the same if they share this many pairs of adjacent words, and this share of the shorter one's.
 SAME_PAIRS, SAME_SHARE = 3, 0.3
@@ -44,13 +45,15 @@ class Check(NamedTuple):
 
 
 class Shift(NamedTuple):
+    """A change of one speaker's times that makes the turns fit between the others'."""
+
     speaker: str
     seconds: float  # to add to the speaker's times
     removed: float  # seconds of overlap
 
 
 def check_separation(transcript: Mapping[str, pd.DataFrame]) -> Check:
-    """The reasons not to pool a mission, from each speaker's pieces with their `start`, `end` and `text`."""
+    """Return the faults that keep a mission out of pooled results, given each speaker's `start`, `end` and `text`."""
     spoken = {speaker: own for speaker, own in sorted(transcript.items()) if len(own)}
     # Doubled speech also misleads the search for a shift.
     faults = list(failed_separation(spoken)) or list(wrong_start(spoken))
@@ -58,7 +61,7 @@ def check_separation(transcript: Mapping[str, pd.DataFrame]) -> Check:
 
 
 def failed_separation(spoken: Mapping[str, pd.DataFrame]) -> Iterator[str]:
-    """Describe each two tracks that hold the same words, or far more overlap than talk has."""
+    """Yield a fault for each two tracks that hold the same words, or overlap far more than conversation does."""
     active, pairs = _activity(spoken), {speaker: _word_pairs(own) for speaker, own in spoken.items()}
     for one, other in combinations(spoken, 2):
         doubled = doubled_words(pairs[one], pairs[other])
@@ -77,7 +80,7 @@ def failed_separation(spoken: Mapping[str, pd.DataFrame]) -> Iterator[str]:
 
 
 def wrong_start(spoken: Mapping[str, pd.DataFrame]) -> Iterator[str]:
-    """Describe the track whose turns clearly fit between the others' only after a shift, if there is one."""
+    """Yield a fault if one track's turns clearly fit between the others' only after a shift in time."""
     active = _activity(spoken)
     # Of two speakers, either may be moved.
     shifts = [shift for speaker in list(active)[len(active) == 2 :] if (shift := find_shift(active, speaker))]
@@ -91,7 +94,7 @@ def wrong_start(spoken: Mapping[str, pd.DataFrame]) -> Iterator[str]:
 
 
 def doubled_words(one: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
-    """The first speaker's pairs of words that the other's track repeats, at the lag at which most of them are."""
+    """Return the first speaker's word pairs (bigrams) that the other's track repeats, at their most common lag."""
     both = one.merge(other, on="words", suffixes=("", "_other"))
     both = both.assign(lag=both["time_other"] - both["time"])
     both = both[both["lag"].abs() <= MAX_LAG + LAG_SPREAD]
@@ -106,7 +109,7 @@ def doubled_words(one: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
 
 
 def worst_overlap(one: np.ndarray, other: np.ndarray) -> tuple[float, float]:
-    """The highest share of `OVERLAP_SECONDS` of two speakers' speech in which both speak, and where that starts."""
+    """Return two speakers' highest share of overlap in `OVERLAP_SECONDS` of speech, and when that starts."""
     either, size = np.flatnonzero(one | other), OVERLAP_SECONDS * STEPS
     if not len(either):
         return 0, 0
@@ -117,9 +120,10 @@ def worst_overlap(one: np.ndarray, other: np.ndarray) -> tuple[float, float]:
 
 
 def find_shift(active: Mapping[str, np.ndarray], speaker: str) -> Shift | None:
-    """The shift of a speaker's turns that removes significantly more overlap than chance would, if there is one."""
+    """Return the shift of a speaker's turns that removes significantly more overlap than chance would, or None."""
     own, talkers = active[speaker], np.sum(list(active.values()), axis=0)
-    length = len(own)
+    if (length := len(own)) < 6 * DIP_SECONDS * STEPS:  # too few shifts to estimate what chance gives
+        return None
     shifts = ((np.arange(length) + length // 2) % length - length // 2) / STEPS
     overlap = irfft(rfft(talkers - own > 0) * rfft(own).conj(), length).round().clip(0) / STEPS
     # On this scale chance varies alike at any level, and the last seconds of overlap count most.
@@ -130,29 +134,27 @@ def find_shift(active: Mapping[str, np.ndarray], speaker: str) -> Shift | None:
     removed = overlap[0] - overlap[best]
     if abs(shifts[best]) < MIN_SHIFT or removed < max(REMOVED_SECONDS, REMOVED_SHARE * overlap[0]):
         return None
-    if length < 6 * DIP_SECONDS * STEPS:  # too few shifts to tell what chance does
-        return None
     present, spread = dip[np.abs(shifts) <= MIN_SHIFT / 2].max(), by_chance.std()
     significant = dip[best] >= max(UNDER_CHANCE * spread, present + UNDER_PRESENT * spread)
     return Shift(speaker, shifts[best], removed) if significant else None
 
 
 def _is_echo(repeats: pd.DataFrame) -> bool:
-    """Whether the pieces that follow what they repeat do so more punctually than people read back."""
+    """Return whether repeats follow their originals at a steadier lag than people's read-backs do."""
     pieces = repeats.drop_duplicates(["piece", "piece_other"])
     lags = pieces["start_other"] - pieces["start"]
     return len(lags) >= ECHO_PIECES and bool(((lags - lags.median()).abs() <= ECHO_SPREAD).mean() >= ECHO_SHARE)
 
 
 def _activity(spoken: Mapping[str, pd.DataFrame]) -> dict[str, np.ndarray]:
-    """Whether each speaker speaks in each step."""
+    """Return, for each speaker, a mask of the steps in which that speaker talks."""
     spans = {speaker: (own[["start", "end"]].to_numpy() * STEPS).round().astype(int) for speaker, own in spoken.items()}
     length = max((own.max(initial=0) + 1 for own in spans.values()), default=0)
     return {speaker: mask_of(own, length) for speaker, own in spans.items()}
 
 
 def _word_pairs(pieces: pd.DataFrame) -> pd.DataFrame:
-    """Each two adjacent words, with their time if words are evenly spread, and their piece with its span and size."""
+    """Return each pair of adjacent words with its piece, and its time if the piece's words are evenly spread."""
     rows = []
     for piece, (start, end, text) in enumerate(zip(pieces["start"], pieces["end"], pieces["text"], strict=True)):
         words = WORD.findall(text.casefold())

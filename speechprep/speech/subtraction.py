@@ -1,4 +1,4 @@
-"""Predict the waveform of the other players' voices on a track from their own tracks, so that it can be subtracted.
+"""Predict the waveform of the cross-talk on a track from the other players' tracks, so that it can be subtracted.
 
 The filter from one track to another is learned where only the first one's player speaks (Welch's estimate of the
 transfer function). Each band is then scaled to what the track really holds of the prediction, so a filter that no
@@ -22,7 +22,7 @@ from speechprep.core.audio import MODEL_RATE, Audio, Bleed, Source, as_source
 from speechprep.core.tables import make_table
 from speechprep.io.audio import read_spans
 from speechprep.speech.frames import FRAME_RATE, mask_of, runs, to_frames
-from speechprep.speech.segmentation.bands import HOP, band_power, filtered
+from speechprep.speech.segmentation.track import HOP, band_power, filtered
 
 # `samples` are 16-bit floats.
 BLEED = {"speaker": "str", "start": "float64", "samples": "object", "rate": "int64"}
@@ -31,14 +31,14 @@ BLEED = {"speaker": "str", "start": "float64", "samples": "object", "rate": "int
 CHUNK, CONTEXT, MARGIN, TAIL = to_frames(30), to_frames(8), to_frames(0.3), to_frames(0.3)
 WINDOW = 16384
 EARLY, LATE = 2400, 8000  # the filter's taps before and after the delay
-# A second filter is learned over only this many seconds, to follow a talker who moves.
+# A second filter is learned over only this many seconds, to follow a speaker who moves.
 MEMORY = 3
 # Cross-talk this many decibels under a player's own voice changes neither words nor features.
 FAINT = -24
-# Keeps the unmixing calm at frequencies where both tracks hold both voices alike.
+# Keeps the unmixing stable at frequencies where both tracks hold both voices alike.
 DAMPING = 0.05
 # A prediction is used if the track holds at least this much of it.
-FITS = 0.4
+MIN_FIT = 0.4
 
 
 class Subtracted(NamedTuple):
@@ -48,7 +48,10 @@ class Subtracted(NamedTuple):
 def predict_bleed(
     heard: Mapping[str, Audio], pieces: pd.DataFrame, leaks: pd.DataFrame, settings: SegmentSettings
 ) -> Subtracted:
-    """The cross-talk during each player's own speech. The tracks are in step, and the tables from `segment_mission`."""
+    """Return the waveform of the cross-talk (bleed) during each player's own speech.
+
+    `heard` holds the synchronised tracks, and `pieces` and `leaks` are from `segment_mission`.
+    """
     loud = leaks[leaks["decibels"] > FAINT] if settings.subtract else leaks[:0]
     found = _bleed(heard, pieces, loud)
     rows = [(speaker, bleed.start, bleed.samples.tobytes(), bleed.rate) for speaker, bleed in found]
@@ -56,7 +59,7 @@ def predict_bleed(
 
 
 def cleaned_track(heard: Mapping[str, Audio], speaker: str, pieces: pd.DataFrame, leaks: pd.DataFrame) -> Source:
-    """A player's track without its cross-talk, also where the player is silent."""
+    """Return a player's track with its cross-talk subtracted, also where the player is silent."""
     found = _bleed(heard, pieces, leaks[(leaks["speaker"] == speaker) | (leaks["source"] == speaker)], speaker)
     return replace(as_source(heard[speaker]), bleed=tuple(bleed for _, bleed in found))
 
@@ -64,11 +67,11 @@ def cleaned_track(heard: Mapping[str, Audio], speaker: str, pieces: pd.DataFrame
 def _bleed(
     heard: Mapping[str, Audio], pieces: pd.DataFrame, leaks: pd.DataFrame, whole: str | None = None
 ) -> Iterator[tuple[str, Bleed]]:
-    """The cross-talk during every player's own speech, or else all that is on the `whole` track of one."""
+    """Yield each stretch of cross-talk with its track: during all players' own speech, or on one `whole` track."""
     if leaks.empty:
         return
     length = to_frames(leaks["end"].max()) + TAIL + CHUNK + 2 * CONTEXT
-    paths = {pair: _Path(own, length) for pair, own in leaks.groupby(["speaker", "source"])}
+    paths = {pair: _Filter(own, length) for pair, own in leaks.groupby(["speaker", "source"])}
     busy = {name: _mask(pieces[pieces["speaker"] == name], MARGIN, MARGIN, length) for name in heard}
     wanted = {pair: path.arrives & (pair[0] == whole if whole else busy[pair[0]]) for pair, path in paths.items()}
     firsts = [at for at in range(0, length, CHUNK) if any(mask[at : at + CHUNK].any() for mask in wanted.values())]
@@ -89,14 +92,15 @@ def _bleed(
                 yield speaker, Bleed(frames[start] / FRAME_RATE, samples, MODEL_RATE)
 
 
-class _Path:
-    """The way from one player's track into another's. It learns from one chunk at a time."""
+class _Filter:
+    """The adaptive filter from one player's track into another's. It learns from one chunk at a time."""
 
     def __init__(self, leaks: pd.DataFrame, length: int) -> None:
         self.leaks, self.arrives = leaks, _mask(leaks, to_frames(0.1), TAIL, length)
         self.delay, self.earlier = 0, np.zeros((2, WINDOW // 2 + 1), "complex64")
 
     def learn(self, sent: np.ndarray, received: np.ndarray, frames: np.ndarray, alone: np.ndarray) -> None:
+        """Update the filter from the frames of a chunk in which the source's player speaks `alone`."""
         nearest = np.abs(self.leaks["start"] - frames.mean() / FRAME_RATE).idxmin()
         if abs((delay := round(self.leaks.at[nearest, "delay"] * MODEL_RATE)) - self.delay) > EARLY / 2:
             self.delay, self.earlier = delay, 0 * self.earlier
@@ -110,48 +114,52 @@ class _Path:
         # A window that the filter explains badly may hold the player's own voice after all, and counts for less.
         self.trust = np.ones(len(starts), "float32")
         for _ in range(2):
-            copy = ours * _ratio(self.trust @ self.spectra + self.earlier)
+            copy = ours * _transfer_function(self.trust @ self.spectra + self.earlier)
             error, power = (np.square(np.abs(one)).sum(axis=1) for one in (theirs - copy, copy))
             self.trust = 1 / (1 + error / (0.05 * power + 1e-12)) ** 2
         self.before, self.earlier = self.earlier, (self.earlier + self.trust @ self.spectra) / 2
 
-    def copies(self, first: int, last: int, back: "_Path | None") -> Iterator[np.ndarray]:
-        """Predictions of the source's sound between two samples of the chunk. `back` is the way in reverse."""
-        for lately in (False, True):
-            there = self._response(first, last, lately)
+    def copies(self, first: int, last: int, back: "_Filter | None") -> Iterator[np.ndarray]:
+        """Yield predictions of the cross-talk between two samples of the chunk. `back` is the reverse filter."""
+        for local in (False, True):
+            there = self._response(first, last, local)
             yield _convolved(self.sent, there, first, last)
             if back and not (self.delay or back.delay):
                 # The source's track also holds this player, who must not be subtracted. So the two are unmixed first.
-                reverse = back._response(first, last, lately)
+                reverse = back._response(first, last, local)
                 left = 1 - there * reverse
                 there = there * (left.conj() + DAMPING) / (np.abs(left) ** 2 + DAMPING)
                 own = _convolved(self.received, there * reverse, first, last)
                 yield _convolved(self.sent, there, first, last) - own
 
-    def _response(self, first: int, last: int, lately: bool) -> np.ndarray:
-        if not lately:
-            return _ratio(self.trust @ self.spectra + self.before)
+    def _response(self, first: int, last: int, local: bool) -> np.ndarray:
+        """Return the frequency response, learned from the whole chunk, or if `local` from near these samples."""
+        if not local:
+            return _transfer_function(self.trust @ self.spectra + self.before)
         away = np.abs(self.seconds - np.clip(self.seconds, first / MODEL_RATE, last / MODEL_RATE))
-        return _ratio(np.exp(-away / MEMORY).astype("float32") @ self.spectra + self.before / 100)
+        return _transfer_function(np.exp(-away / MEMORY).astype("float32") @ self.spectra + self.before / 100)
 
 
-def _ratio(spectra: np.ndarray) -> np.ndarray:
-    """The transfer function, from the source's power and the cross-spectrum."""
+def _transfer_function(spectra: np.ndarray) -> np.ndarray:
+    """Return the regularised transfer function, given the source's power spectrum and the cross-spectrum."""
     power, cross = spectra
     return cross / (power.real + 0.01 * uniform_filter1d(power.real, 200) + 1e-12)
 
 
 def _all_sources(
-    received: np.ndarray, paths: list[tuple[_Path, _Path | None, np.ndarray]]
+    received: np.ndarray, paths: list[tuple[_Filter, _Filter | None, np.ndarray]]
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """The first frame and the samples of each stretch of bleed. Each path has its reverse, and its spans of frames."""
+    """Yield the first frame and the samples of each stretch of cross-talk, summed over all sources.
+
+    Each of the `paths` is a filter, its reverse, and the spans of frames to predict.
+    """
     bleed, changed = np.zeros_like(received), np.zeros(len(received) // HOP, bool)
     for path, back, spans in paths:
         for start, stop in spans:
             left = (received[start * HOP : stop * HOP] - bleed[start * HOP : stop * HOP]).astype("float32")
             copies = list(path.copies(start * HOP, stop * HOP, back))
             fit, copy = _fitted(max(copies, key=lambda copy: (copy @ left) / (np.linalg.norm(copy) + 1e-9)), left)
-            if fit > FITS**2:
+            if fit > MIN_FIT**2:
                 bleed[start * HOP : stop * HOP] += copy
                 changed[start:stop] = True
     for start, stop in runs(changed):
@@ -159,13 +167,14 @@ def _all_sources(
 
 
 def _convolved(samples: np.ndarray, response: np.ndarray, first: int, last: int) -> np.ndarray:
+    """Return the samples from `first` to `last`, filtered by the frequency response."""
     taps = np.roll(irfft(response), EARLY)[: EARLY + LATE] * tukey(EARLY + LATE, 0.2)
     around = np.pad(samples[max(first - LATE, 0) : last + EARLY], (max(LATE - first, 0), 0))[1:]
     return fftconvolve(around, taps.astype("float32"), "valid")
 
 
 def _fitted(copy: np.ndarray, received: np.ndarray) -> tuple[float, np.ndarray]:
-    """The copy, scaled by time and band to what was received, and the share of its power that this leaves."""
+    """Scale a prediction by frame and band to what was received. Return the share of its power left, and the result."""
     plus, minus, own = (band_power([samples]) for samples in (received + copy, received - copy, copy))
     # Where the player's own voice is loud, little can be told about the copy.
     weights = 1 / (uniform_filter1d(minus, 5, axis=0).clip(0) + own.mean() / 10 + 1e-15)
@@ -176,4 +185,5 @@ def _fitted(copy: np.ndarray, received: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def _mask(spans: pd.DataFrame, before: int, after: int, length: int) -> np.ndarray:
+    """Return a mask of the frames in a table's spans, each widened by `before` and `after` frames."""
     return mask_of(np.rint(spans[["start", "end"]].to_numpy() * FRAME_RATE).astype(int) + np.r_[-before, after], length)

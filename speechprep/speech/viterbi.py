@@ -1,4 +1,4 @@
-"""The likeliest sequence of states, given evidence for each state at each step."""
+"""Viterbi decoding, with a fixed cost for a change of state."""
 
 from itertools import pairwise
 
@@ -6,8 +6,11 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 
-def best_path(evidence: np.ndarray, jump: float, slide: float = np.inf) -> np.ndarray:
-    """One state for each row of `evidence`. A change of state costs `jump`, or `slide` if it is to a neighbour."""
+def viterbi(evidence: np.ndarray, jump: float, slide: float = np.inf) -> np.ndarray:
+    """Return the best state for each row of `evidence`, which holds a score for each step and state.
+
+    A change of state costs `jump`, or `slide` if it is to a neighbouring state.
+    """
     totals = np.array(evidence, "float32")
     for before, now in pairwise(totals):
         reached = np.maximum(before - before.max(), -jump)

@@ -1,1 +1,1 @@
-"""Whose speech each sound is: cross-talk, pieces of speech, faulty tracks and their quality."""
+"""Find each player's own speech: voice activity, cross-talk, diarisation, faulty tracks and their quality."""

@@ -1,4 +1,4 @@
-"""What only a track's own samples can tell about each frame: its level, its peak and whether that is cut off."""
+"""A level meter: each frame's RMS, peak and clipping, from a track's samples at their own rate."""
 
 import librosa
 import numpy as np
@@ -11,7 +11,7 @@ FULL_SCALE = 0.99  # the top of an 8-bit sample is 127/128
 
 
 class Meter:
-    """`flat` is the share of a loud frame's samples that are cut off. Frames before a part are not `recorded`."""
+    """Meters consecutive blocks of one track."""
 
     def __init__(self, rate: int) -> None:
         self.rate = rate
@@ -21,6 +21,7 @@ class Meter:
         self._rows = [np.empty((0, len(COLUMNS) + 2), "float32")]
 
     def add(self, block: np.ndarray, recorded: bool) -> None:
+        """Meter the next block. It is not `recorded` if it is silence that stands for missing sound."""
         samples = np.concatenate([self._held, block])
         whole = len(samples) // self._hop * self._hop
         samples, self._held = samples[:whole], samples[whole:]
@@ -37,11 +38,12 @@ class Meter:
         self._rows.append(np.column_stack([rms, peak, flat, np.full_like(rms, recorded), full, mean]))
 
     def table(self, length: int) -> pd.DataFrame:
+        """Return `length` rows, one per frame. The column `flat` is the share of a frame's samples that are clipped."""
         rms, peak, flat, recorded, full, mean = np.concatenate(self._rows).T
         # A DC offset is no sound, so it counts neither as speech nor as noise.
         offset = np.median(mean[peak > 0]) if peak.any() else 0
         rms = np.sqrt((rms**2 - mean**2).clip(0) + (mean - offset) ** 2) * (peak > 0)
-        # Only floats go beyond full scale, and they come to no harm there.
+        # Only float samples can exceed full scale, and they are not clipped by it.
         rows = np.column_stack([rms, peak, full if self._top <= 1 else flat, recorded])
         # At a rate such as 22,050 Hz a frame is no whole number of samples.
         nearest = np.rint(np.arange(length) * (self.rate / FRAME_RATE / self._hop)).astype(int)
@@ -49,7 +51,7 @@ class Meter:
 
 
 def _flat_tops(sizes: np.ndarray, peak: np.ndarray) -> np.ndarray:
-    """The samples at a peak that lasts three samples, which shows clipping even if the gain was changed later."""
+    """Mark the samples of peaks that stay flat for three samples. This finds clipping even after a change of gain."""
     at_peak = sizes == peak
     lasts = (at_peak[:, 2:] & at_peak[:, 1:-1] & at_peak[:, :-2]).any(axis=1, keepdims=True)
     return (sizes >= FULL_SCALE * peak) & lasts

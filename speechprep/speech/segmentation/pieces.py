@@ -1,61 +1,69 @@
-"""Cut one track into its own player's pieces of speech, given what it receives from the others."""
+"""Cut one track into pieces of its own player's speech, given the cross-talk that it receives."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.ndimage import maximum_filter1d, median_filter, uniform_filter1d
 
 from speechprep.config import SegmentSettings
-from speechprep.core.audio import Audio
+from speechprep.core.audio import MODEL_RATE, Audio
+from speechprep.io.audio import read_blocks
 from speechprep.speech.frames import FRAME_RATE, mask_of, runs, to_frames
-from speechprep.speech.segmentation.crosstalk import MIN_LIKENESS, Copies, Leak, arriving_copies
-from speechprep.speech.segmentation.talkers import Talker
-from speechprep.speech.segmentation.track import Track
-from speechprep.speech.segmentation.vad import speech_probability
+from speechprep.speech.segmentation.activity import speech_probability
+from speechprep.speech.segmentation.crosstalk import MIN_SIMILARITY, Copies, Leak, arriving_copies
+from speechprep.speech.segmentation.diarisation import Turns
+from speechprep.speech.segmentation.track import Track, Tracks, band_power
 
 MIN_SPEECH = to_frames(0.08)
 MIN_REJECTED = to_frames(0.2)
-# The detector reacts late, and its verdict ends before a soft last sound does.
+# The VAD reacts late, and stops before a soft last sound does.
 VAD_SLACK = to_frames(0.1)
-# Shares of a piece's loudest frame.
+# A piece's edges are trimmed at these shares of its loudest frame.
 LOUD, SOFT = 10 ** (-20 / 10), 10 ** (-35 / 10)
-# A sound under this share of the loud syllables is a breath or a click, unless the detector is sure of it.
+# A sound under this share of the loud syllables is a breath or a click, unless the VAD is sure of it.
 # Under a quarter of that share it is no speech of the player's in any case.
 BREATH, DOUBTFUL = 10 ** (-27 / 10), 0.6
 # Whisper hears 30 s at once, and shorter pieces pack better.
 MAX_PIECE = to_frames(20)
 # Another speaker dominates a frame when the expected copy is this share of its power.
 DOMINATED = 0.5
-OTHER_VOICE = "other voice"
 STANDS_OUT = 10 ** (7 / 10)
 NEARBY = to_frames(1.5)
-SCRAPS = 0.03  # of the speech that a track hears
+MIN_OWN_SPEECH = 0.03  # of the speech that a track hears
+
+# Cross-talk over this many decibels, against a player's own voice, masks the softer parts of that voice.
+MASKING = -11
+# What is left must be this many times what subtraction usually leaves, and this share of the player's loud syllables.
+MORE, AUDIBLE = 15, 10 ** (-20 / 10)
+SYLLABLE, PAUSE = to_frames(0.15), to_frames(0.3)
 
 
 @dataclass
-class Cut:
-    """A track's pieces, as (first, stop) frames, and what they were told from."""
+class Segmentation:
+    """One track's pieces of speech, and the frame-level evidence from which they were found."""
 
     track: Track
     voice: np.ndarray  # the frames that sound like anyone's speech
-    speech: np.ndarray  # the voice detector's probability
-    own: np.ndarray  # the frames near those that no copy explains
-    stranger: np.ndarray  # the frames in which someone without a track is heard
-    arriving: Copies  # each copy's power by frame, over all bands
-    spans: np.ndarray
+    speech: np.ndarray  # the VAD's probability of speech
+    own: np.ndarray  # the frames that no cross-talk explains
+    other_voice: np.ndarray  # the frames in which someone without a track is heard
+    arriving: Copies  # each leak with its power by frame
+    spans: np.ndarray  # each piece's first and stop frame
 
     @property
     def kept(self) -> np.ndarray:
+        """A mask of the frames that lie in a piece."""
         return mask_of(self.spans, len(self.voice))
 
     @property
     def copied(self) -> np.ndarray:
+        """The power of all predicted cross-talk, by frame."""
         return sum((copy for _, copy in self.arriving), np.zeros_like(self.track.total))
 
     def has_a_voice(self) -> bool:
-        """A track with nothing but cross-talk still gives a few scraps, none of them louder than the cross-talk."""
-        if self.kept.sum() > SCRAPS * self.voice.sum():
+        """Return whether the track holds its own player. Cross-talk alone leaves only a few faint pieces."""
+        if self.kept.sum() > MIN_OWN_SPEECH * self.voice.sum():
             return True
         unexplained = self.track.total - 4 * self.copied
         return any(
@@ -64,7 +72,7 @@ class Cut:
         )
 
     def dominated(self) -> np.ndarray:
-        """The spans in which another speaker is the louder one, also outside pieces, where a person may draw one."""
+        """Return the spans in which another speaker is the louder, also outside pieces, where people may add one."""
         return runs(self.copied > np.maximum(DOMINATED * self.track.total, self.track.noise.sum()))
 
     def drop(self, chosen: np.ndarray) -> np.ndarray:
@@ -73,106 +81,141 @@ class Cut:
         self.voice = self.voice & ~mask_of(lost, len(self.voice))
         return lost
 
-    def rejected(self, speakers: list[str]) -> Iterator[tuple[np.ndarray, str, str]]:
-        """Each stretch that sounds like speech and was left out, with the reason."""
+    def rejected(self) -> Iterator[tuple[np.ndarray, str, str]]:
+        """Yield the span, reason and detail of each stretch that sounds like speech but was left out."""
         beside_kept = maximum_filter1d(self.kept, 4 * VAD_SLACK + 1)
         for span in runs(self.voice & ~beside_kept, MIN_REJECTED):
             frames = slice(*span)
             audible = self.track.loudest(*span) > BREATH / 4 * self.track.level * self.track.gain[span[0]]
             copies = [copy[frames].sum() for _, copy in self.arriving]
-            if self.stranger[frames].mean() > 0.5:
-                yield span, OTHER_VOICE, ""
+            if self.other_voice[frames].mean() > 0.5:
+                yield span, "other voice", ""
             elif sum(copies) > 0.2 * self.track.total[frames].sum():
                 leak = self.arriving[int(np.argmax(copies))][0]
                 late = f", {leak.delay / FRAME_RATE:.2f} s late" if leak.late else ""
-                yield span, "echo" if leak.late else "cross-talk", f"from {speakers[leak.source]}{late}"
+                yield span, "echo" if leak.late else "cross-talk", f"from {leak.source}{late}"
             elif audible and not beside_kept[max(span[0] - 1, 0) : span[1] + 1].any():
                 yield span, "too faint or short", ""
 
 
-def cut_track(
-    audio: Audio, tracks: list[Track], leaks: list[Leak], index: int, talker: Talker | None, settings: SegmentSettings
-) -> Cut:
-    """The pieces of the track at `index`, whose sound `audio` is."""
-    track, margin = tracks[index], margin_of(settings)
+def segment_track(
+    audio: Audio, tracks: Tracks, leaks: list[Leak], name: str, turns: Turns | None, settings: SegmentSettings
+) -> Segmentation:
+    """Find the pieces of the track `name`, whose sound is `audio`. `turns` is its diarisation, if it has one."""
+    track, margin = tracks[name], margin_of(settings)
     speech, nowhere = track.speech, np.zeros(len(track.speech), bool)
-    _, placed, stranger = talker or (nowhere, nowhere, nowhere)
-    voice = _voice(speech, settings.vad_threshold)
-    copy, arriving = arriving_copies(tracks, leaks, index)
-    own = track.own_frames(copy, margin) & maximum_filter1d(voice, 2 * VAD_SLACK + 1) & (placed | ~stranger)
-    # The detector also answers to a copy, so it must find speech in what the copy leaves, such as keys or music.
-    contested = ~placed & (maximum_filter1d(copy.sum(axis=1), 4 * VAD_SLACK + 1) > track.noise.sum() / 2)
+    _, located, other_voice = turns or (nowhere, nowhere, nowhere)
+    voice = _hysteresis(speech, settings.vad_threshold)
+    copy, arriving = arriving_copies(tracks, leaks, name)
+    own = track.own_frames(copy, margin) & maximum_filter1d(voice, 2 * VAD_SLACK + 1) & (located | ~other_voice)
+    # The VAD also fires on cross-talk, so it is run again with that filtered out. What is left may be keys or music.
+    contested = ~located & (maximum_filter1d(copy.sum(axis=1), 4 * VAD_SLACK + 1) > track.noise.sum() / 2)
     left = np.sqrt((1 - margin * copy / (uniform_filter1d(track.power, 3, axis=0) + track.noise)).clip(0))
-    speech = np.where(contested, speech_probability(audio, track.level, _solid(own) & contested, left), speech)
-    spoken = _voice(speech, settings.vad_threshold)
+    speech = np.where(contested, speech_probability(audio, track.level, _without_blips(own) & contested, left), speech)
+    spoken = _hysteresis(speech, settings.vad_threshold)
     own &= maximum_filter1d(spoken, 2 * VAD_SLACK + 1)
     found = _pieces(track, own, spoken, speech, to_frames(settings.min_pause))
     spans = [span for span in found if not _is_copy(span, track, tracks, copy, margin)]
-    if talker:
-        spans = [span for span in spans if _is_from_place(span, track, talker)]
-    return Cut(track, voice, speech, own, stranger, arriving, np.array(spans, int).reshape(-1, 2))
+    if turns:
+        spans = [span for span in spans if _fits_speaker(span, track, turns)]
+    return Segmentation(track, voice, speech, own, other_voice, arriving, np.array(spans, int).reshape(-1, 2))
 
 
 def margin_of(settings: SegmentSettings) -> float:
+    """Return the setting `crosstalk_margin` as a ratio of powers."""
     return 10 ** (settings.crosstalk_margin / 10)
 
 
-def _voice(speech: np.ndarray, threshold: float) -> np.ndarray:
-    """The stretches that reach the threshold, out to where the probability falls to half of it."""
+def _hysteresis(speech: np.ndarray, threshold: float) -> np.ndarray:
+    """Return a mask of the stretches that reach the threshold, out to where the probability falls to half of it."""
     spans = [span for span in runs(speech > threshold / 2) if speech[slice(*span)].max() > threshold]
-    return mask_of(np.array(spans), len(speech))
+    return mask_of(spans, len(speech))
 
 
-def _solid(own: np.ndarray) -> np.ndarray:
-    """A stray frame or two beside a piece must not stretch it."""
-    return mask_of(np.array([span for span in runs(own, 3) if span[1] - span[0] >= 4]), len(own))
+def _without_blips(own: np.ndarray) -> np.ndarray:
+    """Return the mask without its stray frames, which would stretch a piece beside them."""
+    return mask_of(runs(own, 3, min_length=4), len(own))
 
 
 def _pieces(
     track: Track, own: np.ndarray, voice: np.ndarray, speech: np.ndarray, min_pause: int
 ) -> Iterator[tuple[int, int]]:
-    solid = _solid(own)
+    """Yield the spans of the player's own sound that hold speech and are loud enough."""
+    solid = _without_blips(own)
     for first, stop in runs(solid, min_pause):
         if np.count_nonzero(solid[first:stop] & voice[first:stop]) < MIN_SPEECH:
             continue
         first, stop = first + _edges(track.total[first:stop], speech[first:stop], track.level)
         least = BREATH if speech[first:stop].max() < DOUBTFUL else BREATH / 4 * track.gain[first]
-        if track.loudest(first, stop) < least * track.level:
-            continue
-        yield from cut_at_lulls(first, stop, track.total)
+        if track.loudest(first, stop) >= least * track.level:
+            yield from cut_at_lulls(first, stop, track.total)
 
 
 def cut_at_lulls(first: int, stop: int, power: np.ndarray) -> Iterator[tuple[int, int]]:
-    """A stretch of frames, in parts that are short enough for Whisper."""
+    """Yield a span of frames in parts of at most `MAX_PIECE`, cut where the power is lowest."""
     while stop - first > MAX_PIECE:
         earliest, latest = first + MAX_PIECE // 2, min(first + MAX_PIECE, stop - MAX_PIECE // 4)
-        cut = earliest + int(uniform_filter1d(power[earliest:latest], 15).argmin())
-        yield first, cut
-        first = cut
+        lull = earliest + int(uniform_filter1d(power[earliest:latest], 15).argmin())
+        yield first, lull
+        first = lull
     yield first, stop
 
 
 def _edges(power: np.ndarray, speech: np.ndarray, level: float) -> np.ndarray:
-    """A piece's first and stop frame, without the breath, hum or ringing around it. A soft sound must be speech."""
+    """Return a piece's first and stop frame without the breath, hum or ringing around it.
+
+    A soft sound at the edge stays only if the VAD takes it for speech.
+    """
     share = power / min(power.max(), level)
     soon = np.maximum(speech, np.r_[speech[VAD_SLACK // 2 :], np.zeros(VAD_SLACK // 2)])
     spoken = np.flatnonzero((share > LOUD) | ((share > SOFT) & (soon > 0.7 * speech.max())))
     return np.array([spoken[0], spoken[-1] + 1])
 
 
-def _is_from_place(span: tuple[int, int], track: Track, talker: Talker) -> bool:
-    """A sound without the player's delays must at least stand out from the noise, and a faint one from a stranger."""
+def _fits_speaker(span: tuple[int, int], track: Track, turns: Turns) -> bool:
+    """Return whether the diarisation allows a piece to be the player's.
+
+    A piece without the player's TDOAs must stand out from the noise. A faint piece near another voice must be long, and
+    dominated by the player.
+    """
     first, stop = span
-    beside_stranger = talker.stranger[max(first - NEARBY, 0) : stop + NEARBY].any()
-    leads = stop - first >= 4 * VAD_SLACK and talker.leading[first:stop].any()
-    if beside_stranger and not leads and track.loudest(*span) < track.level / 16:
+    near_other = turns.other_voice[max(first - NEARBY, 0) : stop + NEARBY].any()
+    leads = stop - first >= 4 * VAD_SLACK and turns.leading[first:stop].any()
+    if near_other and not leads and track.loudest(*span) < track.level / 16:
         return False
-    return bool(talker.speaking[first:stop].any() or track.loudest(*span) > STANDS_OUT * track.noise.sum())
+    return bool(turns.speaking[first:stop].any() or track.loudest(*span) > STANDS_OUT * track.noise.sum())
 
 
-def _is_copy(span: tuple[int, int], track: Track, tracks: list[Track], copy: np.ndarray, margin: float) -> bool:
-    """A player who turns to another's microphone is louder on it than expected, but still rises and falls alike."""
+def _is_copy(span: tuple[int, int], track: Track, tracks: Tracks, copy: np.ndarray, margin: float) -> bool:
+    """Return whether a piece is cross-talk that is louder than predicted, as when a speaker turns to the microphone."""
     frames = slice(max(span[0] - VAD_SLACK, 0), span[1] + VAD_SLACK)
     near = track.total[frames].sum() < 1.5 * margin * copy[frames].sum()
-    loudest = max(tracks, key=lambda other: (other.total[frames] / other.gain[frames]).sum() / other.level)
-    return bool(near and loudest is not track and track.likeness(track.power[frames], copy[frames]) > MIN_LIKENESS)
+    loudest = max(tracks.values(), key=lambda other: (other.total[frames] / other.gain[frames]).sum() / other.level)
+    return bool(near and loudest is not track and track.similarity(track.power[frames], copy[frames]) > MIN_SIMILARITY)
+
+
+def overlapped_speech(seg: Segmentation, cleaned: Audio, segmented: Mapping[str, Segmentation]) -> np.ndarray:
+    """Return a mask of the player's speech that one other player's loud cross-talk hid.
+
+    It is found in what remains of `cleaned`, the track with its cross-talk subtracted.
+    """
+    others = np.sum([other.kept for other in segmented.values() if other is not seg], axis=0) == 1
+    track, left = seg.track, np.zeros(len(others))
+    power = band_power(read_blocks(cleaned, MODEL_RATE)).sum(axis=1)[: len(left)]
+    left[: len(power)] = power
+    # Where no filter fitted, nothing was subtracted, so what remains is no evidence.
+    taken = uniform_filter1d(track.total - left, to_frames(1)) > 0.15 * uniform_filter1d(seg.copied, to_frames(1))
+    # The median removes clicks.
+    left, before = (uniform_filter1d(median_filter(one, 9), SYLLABLE) for one in (left, track.total))
+    audible = AUDIBLE * track.level + 4 * track.noise.sum()
+    beside = maximum_filter1d(seg.kept, 2 * PAUSE)
+    alone = others & ~beside & (before > 4 * audible)
+    if alone.sum() < to_frames(3):
+        return np.zeros_like(others)
+    # Where subtraction often fails, as when speakers move, little or nothing passes this.
+    usual = np.median(left[alone] / before[alone])
+    remains = taken & (left > audible) & (left > max(MORE * usual, 0.15) * before)
+    heard = others & remains & ~maximum_filter1d(seg.other_voice, 2 * PAUSE)
+    spans = [span for span in runs(heard, PAUSE) if heard[slice(*span)].sum() >= SYLLABLE]
+    # What is left may also be a third player's voice, unless it carries on this one's.
+    return mask_of([span for span in spans if len(segmented) == 2 or beside[slice(*span)].any()], len(heard))

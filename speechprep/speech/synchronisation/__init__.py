@@ -1,1 +1,1 @@
-"""Put a mission's tracks on one clock, from the sound that they share."""
+"""Put a mission's tracks on one clock: find offsets, drift and lost samples from the sound that they share."""
