@@ -63,7 +63,7 @@ class Leak:
         return int(self.delays[frame // BLOCK])
 
     def copy_of(self, source: Track) -> np.ndarray:
-        """Return the power by frame and band that the target receives. Near a change of delay, the louder one counts."""
+        """Return the power by frame and band that the target receives. Near a change of delay, the louder counts."""
         sound = maximum_filter1d(_reverberated(source.sound, TAIL_ALLOWANCE * self.reverberation), 3, axis=0)
         heard = delayed(sound, self.delays)
         if np.ptp(self.delays):
