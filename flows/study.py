@@ -1,4 +1,7 @@
-"""A study as a Prefect flow. Run it once, or serve it as a deployment on a lab's server (PREFECT_API_URL)."""
+"""A study as a Prefect flow. Run it once, or serve it as a deployment on a lab's server (PREFECT_API_URL).
+
+Copy this file to add steps of your own. `measure_talk_time` shows how.
+"""
 
 import argparse
 import os
@@ -8,25 +11,54 @@ from pathlib import Path
 import speechprep  # first, because it turns Prefect's telemetry off
 
 # isort: split
-from prefect import flow
+from prefect import flow, get_run_logger, task
+from prefect.artifacts import create_table_artifact
+from prefect.cache_policies import NO_CACHE
 
+from speechprep.pipeline.execution.flow import private_errors
 from speechprep.pipeline.execution.server import prefect_server
+
+# Results hold transcripts, so Prefect must not save them. It also stores the text of whatever a task raises, which
+# can quote a transcript. Inside `with private_errors()`, that text is only printed.
+private_task = task(cache_policy=NO_CACHE, persist_result=False)
 
 
 @flow(name="study")
 def study(input: str, out: str, config: str | None = None) -> list[str]:
     """Bring `out` up to date with the recordings, and return the missions' names. Only what is new is done."""
-    try:
-        results = speechprep.run(input, out, config=config)
-    except speechprep.SpeechprepError as error:
-        # Prefect stores what is raised, and a cause can quote a file. So it goes only to this process's output.
-        print(f"study: {error}", file=sys.stderr)
-        results = None
-    if results is None:
-        raise speechprep.SpeechprepError("the run could not start or finish. Its process printed the cause.")
+    missions = find_study(input, out, config)
+    results = run_stages_and_write_outputs(input, out, config, wait_for=[missions])
+    if "utterances" in results.names:
+        measure_talk_time(results)
     if results.failures:
         raise speechprep.SpeechprepError(f"{len(results.failures)} missions failed. summary.csv gives the causes.")
     return results.missions
+
+
+@private_task
+def find_study(input: str, out: str, config: str | None) -> list[str]:
+    """Find the recordings, log how much there is to do, and return the missions' names."""
+    with private_errors():
+        jobs = speechprep.status(input, out, config=config).query("state != 'skipped'")
+    missions = list(jobs["mission"].unique())
+    get_run_logger().info("Missions: %d. Jobs to run: %d.", len(missions), sum(jobs["state"] == "would run"))
+    return missions
+
+
+@private_task
+def run_stages_and_write_outputs(input: str, out: str, config: str | None) -> speechprep.Results:
+    """Run the stages that are not cached, as a subflow with one task per job, and write the tables to `out`."""
+    with private_errors():
+        return speechprep.run(input, out, config=config)
+
+
+@private_task
+def measure_talk_time(results: speechprep.Results) -> None:
+    """A lab's own step: show each speaker's utterances and seconds of speech on the run's page."""
+    with private_errors():
+        utterances = results.utterances.assign(seconds=lambda rows: rows["end"] - rows["start"])
+        totals = utterances.groupby(["mission", "speaker"])["seconds"].agg(utterances="size", seconds="sum")
+    create_table_artifact(totals.round(2).reset_index().to_dict("records"), key="talk-time")
 
 
 def main() -> None:

@@ -41,9 +41,9 @@ def test_a_scheduler_that_is_down_is_named(study, monkeypatch):
 
 
 def test_a_worker_with_other_code_or_another_disk_does_no_work(tmp_path):
-    order = Request(STAGES[0], {}, Store(tmp_path), {}, None, None, tmp_path / "progress", (), {"the code": "other"})
-    assert "the code differs on a worker" in str(run_job(order))
-    assert "common file system" in str(run_job(replace(order, progress_file=tmp_path / "elsewhere/progress")))
+    request = Request(STAGES[0], Store(tmp_path), {}, {}, tmp_path / "progress", (), {"the code": "other"})
+    assert "the code differs on a worker" in str(run_job(request))
+    assert "common file system" in str(run_job(replace(request, progress_file=tmp_path / "elsewhere/progress")))
 
 
 def test_slurms_jobs_and_scheduler_keep_to_loopback_and_their_own_keys(tmp_path):

@@ -19,7 +19,7 @@ from tests.signals import vowel, write
 def test_a_corrected_text_draws_its_own_mission_again_and_encodes_nothing(own_lab, monkeypatch):
     drawn, stages, script, run = [], set(), Report.script, Workers.run
     monkeypatch.setattr(Report, "script", lambda self, name, *rest: drawn.append(name) or script(self, name, *rest))
-    monkeypatch.setattr(Workers, "run", lambda self, order: stages.add(order.stage.name) or run(self, order))
+    monkeypatch.setattr(Workers, "run", lambda self, job: stages.add(job.stage.name) or run(self, job))
     sheet = own_lab.out / f"corrections/{FIRST}.csv"
     sheet.write_text(sheet.read_text().replace("onerror", "otherwise"))
     own_lab.run(workers=1)

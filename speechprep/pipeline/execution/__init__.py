@@ -1,1 +1,1 @@
-"""Work through a plan: on local processes or Dask, as a Prefect flow."""
+"""Run a plan's jobs on local processes or Dask, with or without a Prefect flow."""

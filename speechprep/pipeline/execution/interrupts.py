@@ -20,21 +20,24 @@ TIDY_SECONDS = 30
 
 
 class Interrupt(KeyboardInterrupt):
-    """After a plain `KeyboardInterrupt` has passed through `exec`, Python ends by the signal even if it was caught."""
+    """Raised on a signal. A plain `KeyboardInterrupt` that passes through `exec` kills Python even if it is caught."""
 
 
 def run_interruptibly(command: Callable[[], int], when_stopped: Callable[[], int]) -> int:
-    """The command's exit status or, if it missed a signal, that of `when_stopped`. The process must then exit."""
+    """Run a command and return its exit status, or that of `when_stopped` if the command missed a signal.
+
+    Signals are ignored from then on, so the process must exit.
+    """
     # Python writes each signal's number here, also while Prefect has put its own handler in place of ours.
-    arrivals, bell = socket.socketpair()
-    bell.setblocking(False)
-    signal.set_wakeup_fd(bell.detach(), warn_on_full_buffer=False)
+    arrivals, sender = socket.socketpair()
+    sender.setblocking(False)
+    signal.set_wakeup_fd(sender.detach(), warn_on_full_buffer=False)
     status, stopped, over = 1, False, False
 
     def interrupt(*_: object) -> None:
         nonlocal stopped
         stopped = True
-        _hush()
+        _silence()
         if not over and not _is_stopping():
             raise Interrupt
 
@@ -43,7 +46,7 @@ def run_interruptibly(command: Callable[[], int], when_stopped: Callable[[], int
         while arrivals.recv(1)[0] not in SIGNALS:
             pass
         stopped = True
-        _hush()
+        _silence()
         for _ in range(TIDY_SECONDS):
             time.sleep(1)
             for number in [number for number in SIGNALS if signal.getsignal(number) is interrupt][:1]:
@@ -79,8 +82,8 @@ def _is_stopping() -> bool:
     return error is not None
 
 
-def _hush() -> None:
-    """What breaks as it is torn down is no news."""
+def _silence() -> None:
+    """Silence logs and threads' errors, which from here on only report the shutdown."""
     sys.unraisablehook, threading.excepthook = lambda _: None, lambda _: None
     if disable := getattr(sys.modules.get("logging"), "disable", None):
         disable()

@@ -1,8 +1,9 @@
-"""Run one job. A request is plain data that knows nothing of Prefect, so any process can run it."""
+"""Run jobs. A request is plain data that knows nothing of Prefect, so any process can run it."""
 
 import inspect
 import time
 import traceback
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,14 +16,14 @@ from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.stages import Stage, load
 from speechprep.pipeline.store import Store, write_atomically
 
-Outcome = dict[str, str] | SpeechprepError
-
-
+Outcome = dict[str, str] | SpeechprepError  # the names in the store of a job's tables, or what went wrong
 Inputs = dict[str, list[tuple[str | None, str]]]  # each input's tables in the store, with their speakers
 
 
 @dataclass(frozen=True)
 class Request:
+    """All that a process needs to run one job."""
+
     stage: Stage
     store: Store
     inputs: Inputs
@@ -37,26 +38,27 @@ class Request:
 
 
 def run_jobs(plan: Plan, workers: int | None, *, as_flow: bool) -> None:
-    """Run the plan's jobs that are not settled yet."""
+    """Run the plan's jobs that are not settled yet, as a Prefect flow or without Prefect."""
     if all(job.settled for job in plan.jobs):
         return
-    from speechprep.pipeline.execution.scheduler import scheduling
+    # These imports take longer than a whole cached run.
+    from speechprep.pipeline.execution.scheduler import Scheduler
 
-    with scheduling(plan, workers) as scheduler:
+    with ExitStack() as stack:
+        scheduler = Scheduler(plan, workers, stack)
         if as_flow:
-            scheduler.head_start()
             from speechprep.pipeline.execution.flow import run_as_flow
 
             run_as_flow(scheduler)
         else:
-            scheduler.run()
+            scheduler.run(lambda job: scheduler.threads.submit(scheduler.attempt, job, tries=2))
 
 
 def run_job(request: Request) -> Outcome:
     """Run a stage's function. Returns the names of the tables that it made, or what went wrong."""
     stage, store = request.stage, request.store
     try:
-        _check_surroundings(request)
+        _check_machine(request)
         progress = {"progress": lambda share: write_atomically(request.progress_file, str(share).encode())}
         return job_tables(stage, store, request.inputs, request.arguments | progress)
     except SpeechprepError as error:
@@ -70,6 +72,7 @@ def run_job(request: Request) -> Outcome:
 
 
 def job_tables(stage: Stage, store: Store, inputs: Inputs, arguments: dict[str, Any]) -> dict[str, str]:
+    """Call a stage's function, store its tables and return their names in the store."""
     result = call(stage.function, store, inputs, arguments)
     return {name: store.put_table(getattr(result, name)) for name in stage.outputs}
 
@@ -84,24 +87,31 @@ def call(function: str, store: Store, inputs: Inputs, arguments: dict[str, Any])
     return loaded(**{name: offered[name] for name in parameters if name in offered})
 
 
+def import_stage(stage: Stage) -> None:
+    """Import a stage's code, and what its tables need, ahead of its first job."""
+    import pandas  # noqa: F401
+
+    load(stage.function)
+
+
 def fetch_models(stage: Stage, settings: Settings) -> None:
     """Download what the stage needs from the hub, if it is not here yet."""
     if stage.models and stage.settings:
         load(f"{stage.models}:fetch_models")(getattr(settings, stage.settings), say)
 
 
-def _check_surroundings(request: Request) -> None:
-    """On another machine, the result could come from other code, or land in a store that nobody reads."""
+def _check_machine(request: Request) -> None:
+    """Refuse to run on a machine that does not see the store, or that has other code or libraries."""
     if not request.progress_file.parent.is_dir():
-        raise SpeechprepError(
-            "is not seen by a worker. Put the input and OUT on a common file system.", request.store.root
-        )
+        cause = "is not seen by a worker. Put the input and OUT on a common file system."
+        raise SpeechprepError(cause, request.store.root)
     for part, own in software(request.stage, request.libraries).items():
         if own != request.software[part]:
             raise SpeechprepError(f"{part} differs on a worker. Give all machines the same install, and run again.")
 
 
 def _mended_tracks(offered: dict[str, Any]) -> dict[str, Any]:
+    """Return the offered tracks, put on the shared clock and, if `bleed` is offered, freed of cross-talk."""
     from speechprep.io.mending import mended
 
     tables = offered["clocks"], offered.get("bleed")
@@ -115,6 +125,7 @@ def _mended_tracks(offered: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_input(store: Store, stored: list[tuple[str | None, str]], speaker: str | None) -> Any:
+    """Read one input: per-track tables as a dict by speaker, and others as one table, cut to `speaker` if given."""
     import pandas as pd
 
     tables = [store.get_table(name) for _, name in stored]

@@ -1,128 +1,129 @@
-"""Work through a plan: each job as soon as its inputs are there, earlier missions first."""
+"""Start each job of a plan once its inputs exist and a worker is free, and show the progress."""
 
-import heapq
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
-from contextvars import copy_context
-from graphlib import TopologicalSorter
+from contextlib import ExitStack
+from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Protocol
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from speechprep.core.errors import SpeechprepError
-from speechprep.pipeline.execution.jobs import Outcome, Request, fetch_models, run_job
-from speechprep.pipeline.execution.progress import Bars, progress_file
-from speechprep.pipeline.execution.workers import Workers, worker_count
+from speechprep.pipeline.execution.jobs import Request, fetch_models, import_stage, run_job
+from speechprep.pipeline.execution.workers import WorkerDied, Workers, worker_count
 from speechprep.pipeline.fingerprints import software
 from speechprep.pipeline.plan import Job, Plan
-from speechprep.pipeline.stages import libraries_of, require
+from speechprep.pipeline.stages import Stage, libraries_of, require
 from speechprep.pipeline.store import scratch_folder
 
-# Runs a job's work, which settles the job. A flow passes one that makes a task of it.
-Tracker = Callable[[Job, Callable[[], None]], None]
 # A thread waits for each running job, and starts only when one needs it.
 MAX_THREADS = 1024
 
 
-class Pool(Protocol):
-    """Local processes, or Dask."""
-
-    @property
-    def capacity(self) -> int: ...
-    def run(self, order: Request) -> Outcome: ...
-    def stop(self) -> None: ...
-
-
-@contextmanager
-def scheduling(plan: Plan, workers: int | None) -> Iterator["Scheduler"]:
-    cluster = plan.settings.cluster
-    with ExitStack() as stack:
-        scratch = stack.enter_context(scratch_folder(plan.store.root / "scratch"))
-        pool: Pool = Workers(worker_count(workers))
-        if cluster.scheduler or cluster.slurm_jobs:
-            require("cluster setting", "dask", ("distributed", "dask-jobqueue"))
-            from speechprep.pipeline.execution.cluster import dask_workers
-
-            pool = stack.enter_context(dask_workers(cluster, scratch, workers))
-        threads = stack.enter_context(ThreadPoolExecutor(MAX_THREADS))
-        stack.callback(pool.stop)
-        yield Scheduler(plan, pool, threads, scratch)
-
-
 class Scheduler:
-    def __init__(self, plan: Plan, workers: Pool, threads: ThreadPoolExecutor, scratch: Path) -> None:
-        self.plan, self.workers, self.threads, self.scratch = plan, workers, threads, scratch
-        self.jobs = [job for job in plan.jobs if not job.settled]
-        self.rank = {job: rank for rank, job in enumerate(self.jobs)}
-        self.unprepared: dict[str, SpeechprepError | None] = {}
-        self.begun: dict[Job, Future[Outcome]] = {}
+    """Decides which job of a plan starts next. Its workers run until `stack` is closed.
 
-    def head_start(self) -> None:
-        """Set the workers to the first jobs while Prefect starts. Their tasks then only wait for them."""
-        ready = (job for job in self.jobs if job.parts)
-        for job in islice(ready, self.workers.capacity):
-            if not job.stage.light and not job.stage.models:
-                self.begun[job] = self.threads.submit(self.workers.run, self._order(job))
+    Prefect cannot decide this. Its task runner starts tasks in the order of submission, so a task that waited for its
+    inputs would keep a worker idle, and one that waited for a worker would count as running.
+    """
 
-    def run(self, track: Tracker = lambda job, work: work()) -> None:
-        def start(job: Job) -> Future[None]:
-            return self.threads.submit(copy_context().run, track, job, lambda: self._work(job))
+    def __init__(self, plan: Plan, workers: int | None, stack: ExitStack) -> None:
+        self.plan, self.download_error = plan, cache(self._download_models)
+        # The jobs to run, earlier missions first, each with those among them that it reads from.
+        self.upstream = {job: {u for u in job.upstream if not u.settled} for job in plan.jobs if not job.settled}
+        self.scratch = stack.enter_context(scratch_folder(plan.store.root / "scratch"))
+        self.threads = stack.enter_context(ThreadPoolExecutor(MAX_THREADS))
+        self.workers = Workers(worker_count(workers))
+        if (cluster := plan.settings.cluster).scheduler or cluster.slurm_jobs:
+            require("cluster setting", "dask", ("distributed", "dask-jobqueue"))
+            from speechprep.pipeline.execution.cluster import DaskWorkers
 
-        with Bars(self.jobs, self.scratch) as bars:
+            self.workers = DaskWorkers(cluster, self.scratch, workers, stack)
+        stack.callback(self.workers.stop)
+        # Workers import their first stage while Prefect starts. A job that began this early would be timed too short.
+        first = [job.stage for job in self.upstream if job.parts and not job.stage.light][: self.workers.capacity()]
+        self.imports = [self.threads.submit(self.workers.call, s.name, import_stage, s) for s in first]
+
+    def run(self, submit: Callable[[Job], Future]) -> None:
+        """Pass each job to `submit` when its turn comes. `submit` calls `attempt` in a thread, and returns a future."""
+        waiting, running, finished = dict(self.upstream), dict[Future, Job](), set[Job]()
+        with Bars(self.upstream, self.scratch) as bars:
             try:
-                self._drive(start, bars)
-            except BaseException:
-                # The tasks that are running must end before their flow does.
+                wait(self.imports)
+                while waiting or running:
+                    ready = (job for job, upstream in waiting.items() if upstream <= finished)
+                    for job in list(islice(ready, max(self.workers.capacity() - len(running), 0))):
+                        del waiting[job]
+                        self._prepare(job)
+                        running[submit(job)] = job
+                    for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
+                        future.result()
+                        if not (job := running.pop(future)).settled:
+                            raise SpeechprepError(f"Prefect did not run {job.name}. Run again.")
+                        finished.add(job)
+                        bars.show(job, finished=True)
+                    for job in running.values():
+                        bars.show(job)
+            finally:
                 self.workers.stop()
-                self.threads.shutdown()
-                raise
+                wait(running)  # A flow's tasks must end before it does.
 
-    def _drive(self, start: Callable[[Job], Future[None]], bars: Bars) -> None:
-        graph = TopologicalSorter({job: [j for j in job.upstream if not j.settled] for job in self.jobs})
-        graph.prepare()
-        ready: list[int] = []
-        running: dict[Future[None], Job] = {}
-        while graph.is_active():
-            for job in graph.get_ready():
-                heapq.heappush(ready, self.rank[job])
-            finished = []
-            if ready and len(running) < self.workers.capacity:
-                job = self.jobs[heapq.heappop(ready)]
-                if not job.parts:
-                    self.plan.look_up(job)  # An earlier job may have given the same result as last time.
-                if not job.settled:
-                    self._prepare(job)
-                if job.settled:
-                    finished.append(job)
-                else:
-                    running[start(job)] = job
-            else:
-                for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
-                    future.result()
-                    finished.append(running.pop(future))
-            graph.done(*finished)
-            bars.update(finished, running.values())
+    def attempt(self, job: Job, tries: int = 1) -> None:
+        """Run the job and keep its outcome. A settled job is left alone, unless its worker died."""
+        for _ in range(tries):
+            if not job.settled or isinstance(job.error, WorkerDied):
+                plan, job.error = self.plan, None
+                libraries, progress = libraries_of(job.stage, plan.settings), progress_file(self.scratch, job)
+                arguments, code = plan.arguments(job), software(job.stage, libraries)
+                request = Request(job.stage, plan.store, job.input_tables(), arguments, progress, libraries, code)
+                plan.settle(job, run_job(request) if job.stage.light else self.workers.run(request))
 
     def _prepare(self, job: Job) -> None:
-        """Fetch a stage's models once, and only when a job has come as far as to need them."""
-        stage = job.stage
-        if stage.name not in self.unprepared:
-            self.unprepared[stage.name] = None
-            try:
-                fetch_models(stage, self.plan.settings)
-            except SpeechprepError as error:
-                self.unprepared[stage.name] = error
-        job.error = self.unprepared.get(stage.name)
+        """Settle the job if it is cached, blocked or without its models."""
+        if not job.parts:
+            self.plan.look_up(job)  # An earlier job may have given the same result as last time.
+        if not job.settled:
+            job.error = self.download_error(job.stage)
 
-    def _work(self, job: Job) -> None:
-        if job in self.begun:
-            outcome = self.begun.pop(job).result()
-        else:
-            outcome = (run_job if job.stage.light else self.workers.run)(self._order(job))
-        self.plan.settle(job, outcome)
+    def _download_models(self, stage: Stage) -> SpeechprepError | None:
+        try:
+            fetch_models(stage, self.plan.settings)
+        except SpeechprepError as error:
+            return error
+        return None
 
-    def _order(self, job: Job) -> Request:
-        plan, libraries = self.plan, libraries_of(job.stage, self.plan.settings)
-        progress, code = progress_file(self.scratch, job), software(job.stage, libraries)
-        return Request(job.stage, plan.store, job.input_tables(), plan.arguments(job), progress, libraries, code)
+
+def progress_file(folder: Path, job: Job) -> Path:
+    """Return the file in which a long job reports the share that it has done. Any process can write to it."""
+    return folder / str(id(job))
+
+
+class Bars(Progress):
+    """One progress bar per stage, with the time left, on standard error."""
+
+    def __init__(self, jobs: Collection[Job], folder: Path) -> None:
+        time_left = TimeRemainingColumn(elapsed_when_finished=True)
+        super().__init__(
+            *("{task.description}", BarColumn(), MofNCompleteColumn(), time_left),
+            console=Console(stderr=True),
+            speed_estimate_period=3600,
+            refresh_per_second=2,
+            redirect_stdout=False,
+        )
+        totals = Counter(job.stage.name for job in jobs if not job.stage.light)
+        self.bars = {name: self.add_task(name, total=total, start=False) for name, total in totals.items()}
+        self.folder, self.shares = folder, defaultdict[Job, float](float)
+
+    def show(self, job: Job, *, finished: bool = False) -> None:
+        """Move the stage's bar on by what the job has done since it was last shown."""
+        if (bar := self.bars.get(job.stage.name)) is not None:
+            file = progress_file(self.folder, job)
+            share = 1 if finished else 0.9 * float(file.read_text()) if file.exists() else 0
+            self.start_task(bar)
+            # Eighths add up exactly, so a full bar is seen as full.
+            if (step := int(share * 8) / 8 - self.shares[job]) > 0:
+                self.advance(bar, step)
+                self.shares[job] += step

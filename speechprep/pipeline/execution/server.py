@@ -1,30 +1,26 @@
 """Prefect's server: the lab's if `PREFECT_API_URL` names one, or else a temporary one on loopback.
 
-The temporary one is a thread of this process. It starts several times as fast as Prefect's own, cannot be orphaned,
-and leaves the user's Prefect profile and database alone.
+The temporary one is a thread of this process, with its database in memory. It starts several times as fast as
+Prefect's own, cannot be orphaned, leaves nothing behind, and does not touch the user's Prefect profile or database.
 """
 
 import asyncio
-import atexit
 import logging
 import os
 import secrets
-import shutil
 import socket
 import sqlite3
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
+from contextvars import copy_context
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import prefect
 import uvicorn
-from filelock import FileLock, Timeout
 from prefect.context import FlowRunContext, SettingsContext
 from prefect.events.worker import EventsWorker
 from prefect.settings import Profile, Settings
@@ -34,32 +30,26 @@ from speechprep.io.models import cache_folder
 from speechprep.pipeline.store import digest, write_atomically
 
 LOOPBACK = "127.0.0.1"
-HOME_PREFIX = "speechprep-prefect-"
+DATABASE = "file::memory:?cache=shared"
 
 
 @contextmanager
 def prefect_server() -> Iterator[None]:
-    """Flows that are called inside this block report to the server."""
+    """Make the flows that are called inside this block report to the lab's server, or else to a temporary one."""
     if FlowRunContext.get():
         yield
     elif os.environ.get("PREFECT_API_URL"):
-        _check_lab_server()
+        with prefect.get_client(sync_client=True) as client:
+            if error := client.api_healthcheck():
+                advice = "Start it, or unset PREFECT_API_URL to use a temporary one."
+                raise SpeechprepError(f"the Prefect server at {client.api_url} does not answer ({error}). {advice}")
         yield
     else:
-        with _using(_temporary_server()):
+        with _using(_temporary_server()[0]):
             try:
                 yield
             finally:
                 _in_own_thread(lambda: EventsWorker.drain_all(at_exit=False))
-
-
-def _check_lab_server() -> None:
-    with prefect.get_client(sync_client=True) as client:
-        if error := client.api_healthcheck():
-            raise SpeechprepError(
-                f"the Prefect server at {client.api_url} does not answer ({error}). "
-                "Start it, or unset PREFECT_API_URL to use a temporary one."
-            )
 
 
 def _using(settings: Settings) -> SettingsContext:
@@ -67,16 +57,16 @@ def _using(settings: Settings) -> SettingsContext:
 
 
 @cache
-def _temporary_server() -> Settings:
+def _temporary_server() -> tuple[Settings, sqlite3.Connection]:
+    """Start a server in a thread. Return the settings that reach it, and a connection that keeps its database alive."""
     from prefect.server.api.server import create_app
 
-    home = _temporary_home()
     logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # It would warn that it is still busy at the end.
     for name in ("no_proxy", "NO_PROXY"):
         listed = os.environ.get(name) or os.environ.get(name.swapcase())
         os.environ[name] = ",".join(filter(None, (listed, LOOPBACK))) if listed != "*" else listed
     listener = socket.create_server((LOOPBACK, 0))
-    settings = _settings(home, listener.getsockname()[1])
+    settings = _settings(listener.getsockname()[1])
     with _using(settings):
         app = create_app(settings, ephemeral=True, webserver_only=True)
 
@@ -84,7 +74,7 @@ def _temporary_server() -> Settings:
         with _using(settings):
             await app(scope, receive, send)
 
-    _empty_database(home / "prefect.db", settings)
+    database = _empty_database(settings)
     # One flow needs none of the background services, and a native thread of theirs can crash Python as it exits.
     server = uvicorn.Server(uvicorn.Config(with_settings, log_config=None, log_level="critical", lifespan="off"))
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
@@ -93,58 +83,41 @@ def _temporary_server() -> Settings:
         if not thread.is_alive():
             raise SpeechprepError("the temporary Prefect server did not start. Set PREFECT_API_URL to use another.")
         time.sleep(0.01)
-    return settings
+    return settings, database
 
 
-def _temporary_home() -> Path:
-    """It is locked while this process lives, so a later run can tell and remove one that a killed run left."""
-    for lock in Path(tempfile.gettempdir()).glob(f"{HOME_PREFIX}*/in-use"):
-        with suppress(Timeout, OSError), FileLock(lock, timeout=0):
-            shutil.rmtree(lock.parent, ignore_errors=True)
-    home = Path(tempfile.mkdtemp(prefix=HOME_PREFIX))
-    # The lock gets its name only once it is held.
-    held = FileLock(home / "starting").acquire()
-    with suppress(OSError):  # Windows renames no open file
-        (home / "starting").rename(home / "in-use")
-    atexit.register(shutil.rmtree, home, ignore_errors=True)
-    atexit.register(held.lock.release)
-    return home
-
-
-def _settings(home: Path, port: int) -> Settings:
+def _settings(port: int) -> Settings:
+    """Return the settings of the temporary server and its clients. They take the place of the user's profile."""
     password = f"speechprep:{secrets.token_hex(16)}"  # keeps the machine's other users out
     values: dict[str, Any] = {
-        "home": home,
+        "home": cache_folder(f"prefect-{prefect.__version__}"),
         "api": {"url": f"http://{LOOPBACK}:{port}/api", "key": None, "auth_string": password},
         "logging": {"level": "CRITICAL", "to_api": {"enabled": False}},
         "server": {
             "analytics_enabled": False,
             "api": {"auth_string": password, "base_path": None},
-            "database": {"connection_url": f"sqlite+aiosqlite:///{home / 'prefect.db'}"},
+            "database": {"connection_url": f"sqlite+aiosqlite:///{DATABASE}&uri=true"},
         },
     }
     return Settings(**values)
 
 
-def _empty_database(database: Path, settings: Settings) -> None:
-    """Building one takes Prefect seconds, so the first is kept, under its checksum."""
+def _empty_database(settings: Settings) -> sqlite3.Connection:
+    """Create the server's database. Building one takes seconds, so the first is cached under its checksum."""
     from prefect.server.database import provide_database_interface
 
-    def build() -> None:
+    database = sqlite3.connect(DATABASE, uri=True)
+    if whole := [path for path in settings.home.glob("*.sqlite") if digest(path.read_bytes()) == path.stem]:
+        with closing(sqlite3.connect(whole[0])) as empty:
+            empty.backup(database)
+    else:
         with _using(settings):
-            asyncio.run(provide_database_interface().create_db())
-
-    folder = cache_folder(f"prefect-{prefect.__version__}")
-    if whole := [path for path in folder.glob("*.db") if digest(path.read_bytes()) == path.stem]:
-        shutil.copyfile(whole[0], database)
-        return
-    _in_own_thread(build)
-    with closing(sqlite3.connect(database)) as connection:
-        empty = connection.serialize()
-    write_atomically(folder / f"{digest(empty)}.db", empty)
+            _in_own_thread(lambda: asyncio.run(provide_database_interface().create_db()))
+        write_atomically(settings.home / f"{digest(content := database.serialize())}.sqlite", content)
+    return database
 
 
 def _in_own_thread(function: Callable[[], object]) -> None:
-    """Inside a notebook's event loop, what needs a loop of its own would fail or not wait."""
+    """Call a function in a new thread and wait for it. It can then start an event loop, even inside a notebook's."""
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(function).result()
+        thread.submit(copy_context().run, function).result()

@@ -1,4 +1,4 @@
-"""The processes of this machine that carry out orders."""
+"""A pool of worker processes on this machine."""
 
 import ctypes
 import gc
@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from multiprocessing import resource_tracker
-from queue import Empty, LifoQueue
 from typing import Any
 
 from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
@@ -31,70 +30,68 @@ KEEP_MEMORY["ARROW_DEFAULT_MEMORY_POOL"] = "system"
 MAX_DEFAULT_WORKERS = 8
 # On a cluster, a worker can outlive a run that was killed.
 IDLE_SECONDS = 600
-TRIES = 2
+
+
+class WorkerDied(SpeechprepError):
+    """A worker's process ended during a call. It is the one failure that is retried, once, before anyone is told."""
 
 
 def worker_count(workers: int | None) -> int:
+    """Return the number that was asked for, or by default one per core, up to a limit."""
     if workers is not None and workers < 1:
         raise SpeechprepError(f"workers must be 1 or more, not {workers}.")
     return workers or min(cpu_count(), MAX_DEFAULT_WORKERS)
 
 
-class _Pool(ProcessPoolExecutor):
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        """This starts the workers. They inherit a blocked Ctrl-C, which would otherwise hit one as it loads."""
-        if not hasattr(signal, "pthread_sigmask"):
-            return super().submit(fn, *args, **kwargs)
-        resource_tracker.ensure_running()  # Its start unblocks the signal.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        try:
-            return super().submit(fn, *args, **kwargs)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def process_pool(count: int) -> ProcessPoolExecutor:
-    return _Pool(
-        count, timeout=IDLE_SECONDS, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD | KEEP_MEMORY
-    )
-
-
 class Workers:
     """Processes that start at first use and keep their models loaded. One that dies takes only its own job along."""
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
+    def __init__(self, count: int) -> None:
+        self.count, self.stopped, self.starting = count, False, threading.Lock()
         self.started: list[ProcessPoolExecutor] = []
-        self.idle: LifoQueue[ProcessPoolExecutor] = LifoQueue()
-        self.stopped, self.starting = False, threading.Lock()
+        self.idle: list[ProcessPoolExecutor] = []
 
-    def run(self, order: Request) -> Outcome:
+    def capacity(self) -> int:
+        """Return how many jobs can run at once."""
+        return self.count
+
+    def run(self, request: Request) -> Outcome:
+        """Run a job in a worker and return its outcome."""
         try:
-            return self.call(order.stage.name, _carry_out_and_tidy, order)
+            return self.call(request.stage.name, _run_and_free_memory, request)
         except SpeechprepError as error:
-            return SpeechprepError(error.cause, order.track)
+            return type(error)(error.cause, request.track)
 
     def call(self, work: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Call the function in a worker, and once more in another if that one dies. `work` names it in the error."""
-        for _ in range(TRIES):
-            worker = self._take()
-            with suppress(BrokenProcessPool):
-                future = worker.submit(function, *arguments)
-                if not isinstance(future.exception(), BrokenProcessPool):
-                    self.idle.put(worker)
-                return future.result()
-        raise SpeechprepError(f"a worker died twice during {work}. If memory ran out, run again with fewer --workers")
+        """Call the function in a worker and return its result. `work` names it in the error if the worker dies.
+
+        Do not call this from the main thread. It blocks Ctrl-C in the calling thread, so that a new worker inherits
+        the block and prints no traceback if it is interrupted while it loads.
+        """
+        if hasattr(signal, "pthread_sigmask"):
+            resource_tracker.ensure_running()  # Its start unblocks the signal.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        worker = self._take()
+        with suppress(BrokenProcessPool):
+            future = worker.submit(function, *arguments)
+            if not isinstance(future.exception(), BrokenProcessPool):
+                self.idle.append(worker)
+            return future.result()
+        raise WorkerDied(f"a worker died twice during {work}. If memory ran out, run again with fewer --workers")
 
     def _take(self) -> ProcessPoolExecutor:
+        """Return the worker that was idle last, or a new one. Each is a pool of its own, as a death breaks a pool."""
         with self.starting:
             if self.stopped:
                 raise KeyboardInterrupt
-            with suppress(Empty):
-                return self.idle.get_nowait()
-            self.started.append(worker := process_pool(1))
+            if self.idle:
+                return self.idle.pop()
+            start = {"initializer": _set_up_worker, "initargs": (os.getpid(),), "env": ONE_THREAD | KEEP_MEMORY}
+            self.started.append(worker := ProcessPoolExecutor(1, timeout=IDLE_SECONDS, **start))
             return worker
 
     def stop(self) -> None:
+        """Kill the workers, and start no more."""
         with self.starting:
             self.stopped = True
         for worker in self.started:
@@ -104,26 +101,32 @@ class Workers:
 
 @contextmanager
 def submitting(count: int | None) -> Iterator[Callable[..., Future[Any]]]:
-    """Give a function that takes the arguments of `Workers.call`, and returns a future."""
+    """Yield a function that takes the arguments of `Workers.call` and returns a future. A dead worker is retried."""
     workers = Workers(worker_count(count))
-    with ThreadPoolExecutor(workers.capacity) as threads:
+
+    def call(*arguments: Any) -> Any:
+        with suppress(WorkerDied):
+            return workers.call(*arguments)
+        return workers.call(*arguments)
+
+    with ThreadPoolExecutor(workers.count) as threads:
         try:
-            yield lambda *arguments: threads.submit(workers.call, *arguments)
+            yield lambda *arguments: threads.submit(call, *arguments)
         finally:
             workers.stop()
 
 
-def _carry_out_and_tidy(order: Request) -> Outcome:
-    """A stage that holds a whole mission leaves holes in the heap, which the per-track stages could not all use."""
-    outcome = run_job(order)
-    if order.stage.name == "segment" and platform.libc_ver()[0] == "glibc":
+def _run_and_free_memory(request: Request) -> Outcome:
+    """Run a job. If it held all of a mission's tracks, hand back the freed memory, which later jobs cannot all use."""
+    outcome = run_job(request)
+    if "heard" in request.stage.facts and platform.libc_ver()[0] == "glibc":
         gc.collect()
         ctypes.CDLL(None).malloc_trim(0)
     return outcome
 
 
-def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it."""
+def _set_up_worker(parent: int) -> None:
+    """Make this process ignore Ctrl-C, and end when its parent does."""
 
     def watch() -> None:
         while os.getppid() == parent:
