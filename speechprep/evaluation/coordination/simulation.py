@@ -10,7 +10,7 @@ from speechprep.config import Settings
 from speechprep.coordination.evidence import Evidence, turn_taking
 from speechprep.coordination.simulate import simulate
 from speechprep.core.errors import SpeechprepError
-from speechprep.core.study import MAX_HOURS
+from speechprep.core.study import MAX_SECONDS
 from speechprep.io.dataset import dataset_row
 
 
@@ -27,7 +27,7 @@ class StudySize:
     def __post_init__(self) -> None:
         limits = {
             "missions": (self.missions, 1, 100_000),
-            "seconds": (self.seconds, 4, MAX_HOURS * 3600),
+            "seconds": (self.seconds, 4, MAX_SECONDS),
             "speakers": (self.speakers, 2, self.seconds // 2),
             "utterances": (self.utterances, 2 * self.speakers, self.seconds),
             "links": (self.links or 0, 0, self.utterances),
