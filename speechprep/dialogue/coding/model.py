@@ -13,7 +13,6 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 from scipy.sparse import csr_array, vstack
-from scipy.special import softmax
 
 from speechprep.core.errors import SpeechprepError
 
@@ -61,7 +60,10 @@ class Classifier(NamedTuple):
         return mission in self.missions or text_hash in self.missions.values()
 
     def probabilities(self, features: Features) -> np.ndarray:
-        return softmax(self.network.logits(features).astype("float64"), axis=1)
+        # The softmax is written out, since importing scipy.special would slow every run.
+        logits = self.network.logits(features).astype("float64")
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
 
     def choose(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's class, and the probability of that class."""
