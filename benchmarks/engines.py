@@ -14,11 +14,9 @@ from score_mission import read, score, stretches, words
 from speechprep.config import AlignSettings, TranscribeSettings
 from speechprep.speech.alignment.forced import align_track, fetch_models, time_words
 from speechprep.speech.alignment.wav2vec import load_aligner
-from speechprep.speech.transcription.align import share_words
-from speechprep.speech.transcription.packing import batches_of_windows
-from speechprep.speech.transcription.recognisers import load_whisper
+from speechprep.speech.transcription.packing import pack_windows, share_words
+from speechprep.speech.transcription.recognisers import load_recogniser
 from speechprep.speech.transcription.transcribe import transcribe_track
-from speechprep.speech.transcription.whisper import WINDOW_SECONDS
 
 Tracks = dict[str, tuple[Path, pd.DataFrame]]
 Figures = Iterator[tuple[str, float]]
@@ -56,15 +54,14 @@ def against_boundaries(tracks: Tracks, truth: pd.DataFrame) -> Figures:
 
 def against_whisper(tracks: Tracks, model: str) -> Figures:
     settings = TranscribeSettings(device="cpu")
-    whisper, differences = load_whisper(model, settings), []
+    whisper, differences = load_recogniser(model, settings), []
     for path, pieces in tracks.values():
         heard = {}
-        for batch in batches_of_windows(path, pieces, WINDOW_SECONDS):
-            results = whisper.transcribe([window.samples for window in batch], settings)
-            for window, result in zip(batch, results, strict=True):
-                for slot, own in zip(window.slots, share_words(result.words, window.slots), strict=True):
-                    shift = pieces.start[slot.piece] - slot.start
-                    heard[slot.piece] = [word._replace(end=word.end + shift) for word in own]
+        for samples, slots in pack_windows(path, pieces, whisper.window_seconds):
+            (result,) = whisper.transcribe([samples], settings)
+            for slot, own in zip(slots, share_words(result.words, slots), strict=True):
+                shift = pieces.start[slot.piece] - slot.start
+                heard[slot.piece] = [word._replace(end=word.end + shift) for word in own]
         text = pd.Series({piece: "".join(word.text for word in own) for piece, own in heard.items()})
         found = time_words(path, pieces.assign(utterance_id=pieces.index, text=text), AlignSettings()).words
         for piece, rows in found.groupby(found.utterance_id.astype(int)):

@@ -9,7 +9,7 @@ import soxr
 import torch
 
 from speechprep.config import TranscribeSettings
-from speechprep.speech.transcription.recognisers import load_whisper
+from speechprep.speech.transcription.recognisers import load_recogniser
 
 
 def main() -> None:
@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument("--model", required=True)
     args = parser.parse_args()
     torch.set_num_threads(1)
-    whisper = load_whisper(args.model, TranscribeSettings(engine="openai")).model
+    whisper = load_recogniser(args.model, TranscribeSettings(engine="openai")).model
     smile = opensmile.Smile(opensmile.FeatureSet.IS13, opensmile.FeatureLevel.LowLevelDescriptors)
     for track in sorted(args.mission.glob("*.wav")):
         samples, rate = sf.read(track, dtype="float32")

@@ -8,15 +8,11 @@ import pandas as pd
 
 from speechprep.config import MergeSettings, TranscribeSettings, VocalicsSettings
 from speechprep.core.audio import Source
-from speechprep.core.errors import DataError
 from speechprep.core.tables import CONTOURS, DROPPED, NOTES, OVERRIDES, make_table
 from speechprep.corrections.edits import Overlay, lay_over
 from speechprep.corrections.old_ids import former_breaks
 from speechprep.corrections.reading import read_corrections
-from speechprep.speech.merging import MERGED, ORDER, merge_pieces, with_text_flags
-
-# An annotation file may be a little longer than its recording.
-SLACK = 1.0
+from speechprep.speech.merging import MERGED, ORDER, merge_pieces, require_within, with_text_flags
 
 
 class Corrected(NamedTuple):
@@ -63,7 +59,7 @@ def correct_mission(
             for name in cut_off
         ]
         rows = pd.DataFrame(overlay.utterances, columns=[*MERGED, "moved"]).sort_values("start", ignore_index=True)
-        _check_times(rows, recording["seconds"].item(), tracks, corrections)
+        require_within(rows, recording["seconds"].item(), tracks, corrections)
         for speaker, moved in rows[rows["moved"].astype(bool)].groupby("speaker"):
             from speechprep.speech.features.vocalics import measure_spans
             from speechprep.speech.transcription.transcribe import transcribe_spans
@@ -86,13 +82,3 @@ def correct_mission(
         make_table(DROPPED, removed),
         make_table(NOTES, notes),
     )
-
-
-def _check_times(rows: pd.DataFrame, seconds: float, tracks: Mapping[str, Source], path: Path) -> None:
-    for row in rows[(rows["start"] >= seconds) | (rows["end"] > seconds + SLACK)].itertuples():
-        start, end, last = map(tracks[row.speaker].file_time, (row.start, row.end, seconds))
-        raise DataError(
-            f"has speech by {row.speaker} from {start:g} to {end:g} s, but the recording ends at "
-            f"{last:g} s. Is it of another mission, or are its times not seconds?",
-            path,
-        )

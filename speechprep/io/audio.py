@@ -22,13 +22,13 @@ STEP = BLOCK_SAMPLES >> 9
 
 
 def list_streams(path: Path) -> list[tuple[str, int]]:
-    """The title and the number of channels of each audio stream."""
+    """Return the title and the number of channels of each audio stream."""
     with _container(path) as container:
         return [(stream.metadata.get("title", ""), stream.channels) for stream in _streams(container, path)]
 
 
 def stated_seconds(path: Path) -> float:
-    """A file's length as its header gives it or FFmpeg estimates it, or else 0."""
+    """Return a file's length as its header gives it or FFmpeg estimates it, or else 0."""
     with _container(path) as container:
         return (container.duration or 0) / av.time_base
 
@@ -39,7 +39,7 @@ def native_rate(track: Audio) -> int:
 
 
 def lossy_bit_rate(part: Part, spans: np.ndarray) -> tuple[str, float] | None:
-    """A lossy codec's name and its bits per second within these (start, end) seconds of the file. Pauses cost less."""
+    """Return a lossy codec's name and its bits per second within these (start, end) seconds, or None if lossless."""
     if part.samples:
         return None
     with _opened(part) as (container, stream, channels):
@@ -56,12 +56,12 @@ def lossy_bit_rate(part: Part, spans: np.ndarray) -> tuple[str, float] | None:
 
 
 def read_blocks(track: Audio, rate: int) -> Iterator[np.ndarray]:
-    """The whole track at `rate`, on the shared clock: each part follows silence up to its offset."""
+    """Yield the whole track at `rate`, on the shared clock. Silence fills the time up to each part's offset."""
     return (block for block, _ in read_marked_blocks(track, rate))
 
 
 def read_marked_blocks(track: Audio, rate: int) -> Blocks:
-    """Each block, and whether it was recorded or is the silence that stands for missing sound."""
+    """Yield each block, and whether it was recorded or is the silence that stands for missing sound."""
     source = as_source(track)
     blocks = _recorded_blocks(source, rate)
     if source.stretches != IN_STEP:
@@ -122,7 +122,7 @@ def _channel_blocks(part: Part) -> Iterator[np.ndarray | int]:
 
 
 def _mono(block: np.ndarray) -> np.ndarray:
-    """The channels' mean. A side that is wired the wrong way round would cancel the other, and is turned."""
+    """Return the channels' mean. A side with inverted polarity would cancel the other, so it is flipped first."""
     if len(block) == 2 and block[0] @ block[1] < -0.5 * np.linalg.norm(block, axis=1).prod():
         return (block[0] - block[1]) / 2
     return block[0] if len(block) == 1 else block.mean(axis=0)
@@ -145,14 +145,14 @@ def side_powers(part: Part, rate: int) -> np.ndarray | None:
 
 
 def read_clips(track: Audio, rate: int, first: np.ndarray, last: np.ndarray) -> Iterator[np.ndarray]:
-    """The samples between each pair of seconds. Only they are resampled, which is quicker if they are few."""
+    """Yield the samples between each pair of seconds. Only those are resampled, which is quicker if they are few."""
     native = native_rate(track)
     for samples in read_spans(track, native, np.round(np.column_stack([first, last]) * native).astype(int)):
         yield samples if native == rate else soxr.resample(samples, native, rate)
 
 
 def read_spans(track: Audio, rate: int, spans: Iterable[tuple[int, int]]) -> Iterator[np.ndarray]:
-    """The samples of each (first, stop) span, in order of start. A span is cut short where the track ends."""
+    """Yield the samples of each (first, stop) span, in order of start. A span is cut short where the track ends."""
     blocks = read_blocks(track, rate)
     held, held_from = np.empty(0, "float32"), 0
     for first, stop in spans:
@@ -164,7 +164,7 @@ def read_spans(track: Audio, rate: int, spans: Iterable[tuple[int, int]]) -> Ite
 
 @contextmanager
 def _opened(part: Part) -> Iterator[tuple[InputContainer, AudioStream, slice]]:
-    """The part's stream, and the channels of it that are averaged."""
+    """Open the part's file. Gives its container, its stream, and the stream's channels that belong to the part."""
     with _container(part.path) as container:
         streams = _streams(container, part.path)
         count = len(streams) if len(streams) > 1 else streams[0].channels
@@ -210,7 +210,7 @@ def _streams(container: InputContainer, path: Path) -> list[AudioStream]:
 
 
 def wav_bytes(track: Audio) -> bytes:
-    """16-bit samples at the rate at which the stages hear a track."""
+    """Return the track as a 16-bit WAV file at 16 kHz."""
     import soundfile
 
     with soundfile.SoundFile(content := io.BytesIO(), "w", MODEL_RATE, 1, "PCM_16", format="WAV") as wav:

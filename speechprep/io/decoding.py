@@ -1,4 +1,4 @@
-"""Decode what FFmpeg can of an audio stream, and keep the place of what it cannot."""
+"""Decode an audio stream with FFmpeg. Damaged stretches keep their length, so that later speech keeps its time."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -40,7 +40,7 @@ class Run(NamedTuple):
 
 
 def decode(container: InputContainer, stream: AudioStream) -> Iterator[np.ndarray | int]:
-    """Blocks of channels by samples at the stream's first rate, and the number of samples wherever some are missing."""
+    """Yield blocks of channels by samples at the stream's first rate, and a count wherever samples are missing."""
     untimed, rate, position = container.format.name in UNTIMED, stream.rate, 0
     frames = _counted_frames(container, stream) if untimed else _stamped_frames(container, stream)
     for run, own in groupby(frames, lambda at: Run(at[0], at[1].rate, at[1].layout.name, at[1].format.name)):
@@ -56,7 +56,7 @@ def decode(container: InputContainer, stream: AudioStream) -> Iterator[np.ndarra
 
 
 def _stamped_frames(container: InputContainer, stream: AudioStream) -> Iterator[tuple[float, av.AudioFrame]]:
-    """Each frame, with the start of its run. One starts after damage, and where the timestamps jump."""
+    """Yield each frame with the start of its run. A run starts after damage, and where the timestamps jump."""
     # A stream that starts after the file's others stays in step with them.
     origin = (container.start_time or 0) / av.time_base if len(container.streams.audio) > 1 else None
     start, reached, broken = 0.0, 0.0, True
@@ -78,7 +78,7 @@ def _stamped_frames(container: InputContainer, stream: AudioStream) -> Iterator[
 
 
 def _counted_frames(container: InputContainer, stream: AudioStream) -> Iterator[tuple[float, av.AudioFrame]]:
-    """Each frame, with the start of its run. Bytes that hold no sound last as long as the bytes before them did."""
+    """Yield each frame with the start of its run, without timestamps. Lost time is estimated from the lost bytes."""
     start, seconds, size, lost, reached = 0.0, 0.0, 0, 0.0, None
     for packet, frames in _packets(container, stream):
         skipped = packet.pos - reached if packet.pos and reached else 0
@@ -94,7 +94,7 @@ def _counted_frames(container: InputContainer, stream: AudioStream) -> Iterator[
 
 
 def _packets(container: InputContainer, stream: AudioStream) -> Iterator[tuple[av.Packet, list[av.AudioFrame] | None]]:
-    """Each packet with its frames, or None if it is damaged. A stream with nothing but damage raises its error."""
+    """Yield each packet with its frames, or with None if it is damaged. Raises if the whole stream is damaged."""
     damage, readable, in_a_row = None, False, TRUSTED_PACKETS
     held: list[tuple[av.Packet, list[av.AudioFrame]]] = []
     try:
@@ -116,7 +116,7 @@ def _packets(container: InputContainer, stream: AudioStream) -> Iterator[tuple[a
 
 
 def _blocks(frames: Iterable[av.AudioFrame], run: Run, rate: int, time_base: Fraction | None) -> Iterator[np.ndarray]:
-    """A run as floats at `rate`. With a `time_base` it follows timestamps that slowly part from the samples' count."""
+    """Yield a run as floats at `rate`. With a `time_base`, it follows timestamps that drift from the sample count."""
     graph = av.filter.Graph()
     graph.link_nodes(
         graph.add_abuffer(sample_rate=run.rate, format=run.format, layout=run.layout, time_base=time_base),
@@ -136,7 +136,7 @@ def _blocks(frames: Iterable[av.AudioFrame], run: Run, rate: int, time_base: Fra
 
 
 def _stated_seconds(container: InputContainer, stream: AudioStream) -> float:
-    """The length that a compressed stream's header gives, or 0 where FFmpeg may only have estimated it."""
+    """Return the length that a compressed stream's header gives, or 0 where FFmpeg may only have estimated it."""
     kind = container.format.name.partition(",")[0]
     if kind == "matroska" and len(container.streams) == 1:
         return ((container.duration or 0) - max(container.start_time or 0, 0)) / av.time_base

@@ -1,4 +1,4 @@
-"""Put a track's blocks of samples on the shared clock, and take the other players' sound out of them."""
+"""Correct a track as it is read: put its samples on the shared clock, and subtract the cross-talk."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,13 +22,14 @@ BLOCK_SAMPLES = 1 << 17
 
 
 def mended(track: Audio, speaker: str, clocks: "pd.DataFrame", bleed: "pd.DataFrame | None" = None) -> Source:
-    """The speaker's track as it is read in step, and without its `bleed`. The tables are those of the mission."""
+    """Return the speaker's track with its clock correction, and its `bleed` to subtract, from a mission's tables."""
     stretches = clocks.loc[clocks["speaker"] == speaker, list(Stretch._fields)].to_numpy().tolist()
     others = () if bleed is None else bleed_of(bleed, speaker)
     return replace(as_source(track), stretches=tuple(map(Stretch._make, stretches)), bleed=others)
 
 
 def bleed_of(bleed: "pd.DataFrame", speaker: str) -> tuple[Bleed, ...]:
+    """Return the cross-talk on one speaker's track."""
     rows = bleed[bleed["speaker"] == speaker].itertuples()
     return tuple(Bleed(row.start, np.frombuffer(row.samples, "float16"), row.rate) for row in rows)
 
@@ -39,7 +40,10 @@ def silence(samples: int) -> Blocks:
 
 
 def in_step(blocks: Blocks, stretches: Sequence[Stretch], rate: int) -> Blocks:
-    """Silence stands for what the recorder lost. What would lie before 0, or under the next stretch, is left out."""
+    """Put blocks on the shared clock, with silence for what the recorder lost.
+
+    Sound that would lie before 0, or overlap the next stretch, is left out.
+    """
     position, limits = 0, [*(max(round(stretch.start * rate), 0) for stretch in stretches[1:]), sys.maxsize]
     for index, own in groupby(_cut(blocks, [round(stretch.recorded * rate) for stretch in stretches]), itemgetter(0)):
         gap = round(stretches[index].start * rate) - position
@@ -52,6 +56,7 @@ def in_step(blocks: Blocks, stretches: Sequence[Stretch], rate: int) -> Blocks:
 
 
 def without_bleed(blocks: Blocks, bleed: Sequence[Bleed], rate: int) -> Blocks:
+    """Subtract the cross-talk from the recorded blocks."""
     waiting = list(reversed(bleed))
     position, due = 0, np.empty(0, "float32")  # `due` starts at `position`
     for block, recorded in blocks:
@@ -67,7 +72,7 @@ def without_bleed(blocks: Blocks, bleed: Sequence[Bleed], rate: int) -> Blocks:
 
 
 def _cut(blocks: Blocks, firsts: Sequence[int]) -> Iterator[tuple[int, tuple[np.ndarray, bool]]]:
-    """The blocks, split where a stretch starts, each with its stretch's index."""
+    """Split the blocks where a stretch starts, and yield each with its stretch's index."""
     position = 0
     for block, recorded in blocks:
         for index, part in enumerate(np.split(block, np.clip(np.array(firsts[1:], int) - position, 0, len(block)))):

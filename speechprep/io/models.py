@@ -1,7 +1,8 @@
 """Find a model's files on the Hugging Face hub or in a user's folder, and the cache for what is made from them."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from speechprep.core.errors import Say, SpeechprepError
 
 
 def hub_folder(repository: str, revision: str, names: Sequence[str], say: Say) -> Path:
-    """Only the first use needs the network: the client asks nothing about a commit's file that it already holds."""
+    """Return the folder with these files of a hub repository. Only the first use needs the network."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     if not all(isinstance(try_to_load_from_cache(repository, name, revision=revision), str) for name in names):
@@ -27,15 +28,24 @@ def hub_folder(repository: str, revision: str, names: Sequence[str], say: Say) -
 
 
 def own_folder(folder: Path, model: str, names: Sequence[str]) -> Path:
+    """Return a user's model folder, after checking that it holds these files."""
     if missing := [name for name in names if not (folder / name).is_file()]:
         raise SpeechprepError(f"is not a {model} model folder: it lacks {', '.join(missing)}", folder)
     return folder
 
 
 def cache_folder(name: str) -> Path:
+    """Return a folder in the user's cache, and create it if need be."""
     folder = Path(os.environ.get("SPEECHPREP_CACHE") or user_cache_path("speechprep")).absolute() / name
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def renamed(name: str, replacements: Mapping[str, str]) -> str:
+    """Return the name of a tensor on the hub as another library spells it. The patterns apply in order."""
+    for pattern, replacement in replacements.items():
+        name = re.sub(pattern, replacement, name)
+    return name
 
 
 def require_extra(setting: str, extra: str, libraries: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""What FFmpeg does not tell of a WAV file: that it is cut short, or of a kind that decodes into wrong samples."""
+"""Check a WAV file's header for what FFmpeg does not report: a file cut short, or one that would decode wrongly."""
 
 import struct
 from pathlib import Path
@@ -14,9 +14,9 @@ STREAMED_MARGIN = 1 << 17
 
 
 def wav_seconds(path: Path) -> tuple[float, float] | None:
-    """The seconds that a WAV file holds and that its header promises, or None if it is no WAV file.
+    """Return the seconds that a WAV file holds and those that its header states, or None if it is no WAV file.
 
-    A header that was written before the length was known promises what the file holds.
+    The two are equal if the header was written before the length was known.
     """
     with path.open("rb") as file:
         if (riff := file.read(12))[8:] != b"WAVE" or riff[:4] not in (b"RIFF", b"RF64", b"BW64"):
@@ -34,7 +34,7 @@ def wav_seconds(path: Path) -> tuple[float, float] | None:
 
 
 def outgrew_header(path: Path) -> bool:
-    """Whether it is a WAV file of over 4 GB, whose size has run over the 32 bits that the header has for it."""
+    """Return whether it is a WAV file of over 4 GB, whose size overflows the header's 32 bits."""
     with path.open("rb") as file:
         return file.read(4) == b"RIFF" and path.stat().st_size > 1 << 32
 
@@ -46,13 +46,14 @@ def _byte_rate(fmt: bytes) -> int:
 
 
 def _is_placeholder(size: int) -> bool:
-    """Whether a size is near a large power of two, or one byte four times, such as ToMCAT's `----`."""
+    """Return whether a size is near a large power of two, or one byte four times, such as ToMCAT's `----`."""
     powers = (1 << size.bit_length(), 1 << size.bit_length() >> 1)
     near = any(power >= LEAST_STREAMED_SIZE and abs(size - power) < STREAMED_MARGIN for power in powers)
     return near or size >= 1 << 48 or size == (size & 0xFF) * 0x01010101
 
 
 def require_plain_samples(path: Path) -> None:
+    """Refuse a WAV file whose sample format FFmpeg would decode into wrong values."""
     with path.open("rb") as file:
         header = file.read(1 << 16)
     if header[8:12] != b"WAVE":

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -14,11 +15,19 @@ from speechprep.core.errors import say
 from speechprep.core.tables import SPANS, make_table
 from speechprep.io.models import require_extra
 from speechprep.io.settings import load_settings
-from speechprep.speech.features.vocalics import fit_voice, measure_spans
-from speechprep.speech.merging import ORDER, joined_spans, joined_text, pieces_within, starts_utterance, with_text_flags
+from speechprep.speech.features.vocalics import measure_spans
+from speechprep.speech.merging import (
+    ORDER,
+    joined_spans,
+    joined_text,
+    pieces_within,
+    require_within,
+    starts_utterance,
+    with_text_flags,
+)
 from speechprep.speech.separation_check import check_separation
-from speechprep.speech.tracks import analyse, check_within, checked_spans, checked_tracks
-from speechprep.speech.transcription.recognisers import fetch_models
+from speechprep.speech.tracks import analyse, checked_spans, checked_tracks
+from speechprep.speech.transcription.recognisers import RECOGNISERS, fetch_models
 from speechprep.speech.transcription.transcribe import HEARD, MAX_FOREIGN_SHARE, transcribe_spans, transcribe_track
 
 Tracks = Mapping[str, ArrayLike | str | os.PathLike[str]]
@@ -121,7 +130,7 @@ def transcribe(
     spans = checked_spans(segments, audio := checked_tracks(tracks, rate))
     fetch_models(settings.transcribe, say)
     analysis = analyse(audio, settings.segment)
-    check_within(spans, analysis.seconds)
+    require_within(spans, analysis.seconds, audio, Path("segments"))
     heard, transcripts, notes = [make_table(HEARD)], {}, []
     for speaker, own in spans.round(6).groupby("speaker"):
         track, found, _, _ = analysis.of(speaker, audio[speaker])
@@ -197,14 +206,12 @@ def measure_voice(
     if backend == "praat":
         require_extra("backend", "praat", ["praat-parselmouth"])
     analysis = analyse(audio, settings.segment)
-    check_within(spans, analysis.seconds)
+    require_within(spans, analysis.seconds, audio, Path("segments"))
     _warn(analysis.warnings)
     features = pd.DataFrame(np.nan, spans.index, list(FEATURES))
     for speaker, own in spans.groupby("speaker"):
         track, pieces, dominated, level = analysis.of(speaker, audio[speaker])
-        # The pitch range is fitted to all of the speaker's speech, so that it does not depend on the rows given.
-        voice = fit_voice(track, pieces, dominated, level, settings.vocalics)
-        measured = measure_spans(track, own, pieces, dominated, level, settings.vocalics, voice)
+        measured = measure_spans(track, own, pieces, dominated, level, settings.vocalics)
         features.loc[own.index] = measured.vocalics[list(FEATURES)]
     return segments.assign(**features.set_axis(segments.index))
 
@@ -212,7 +219,12 @@ def measure_voice(
 def _settings(options: Mapping[str, Any], *sections: str) -> Settings:
     """Check the keyword options that are named after settings of these sections, and return them as settings."""
     keys = ((section, key) for section in sections for key, _ in getattr(Settings(), section) if key in options)
-    return load_settings(None, {f"{section}.{key}": options[key] for section, key in keys})
+    given = {f"{section}.{key}": options[key] for section, key in keys}
+    if not any(options.get("model") in entry.models for entry in RECOGNISERS.values()):
+        return load_settings(None, given)
+    # A recogniser that the caller registered is not among the setting's choices.
+    model, settings = given.pop("transcribe.model"), load_settings(None, given)
+    return settings.model_copy(update={"transcribe": settings.transcribe.model_copy(update={"model": model})})
 
 
 def _rate_and_segments(rate: Any, segments: Any) -> tuple[Any, Any]:

@@ -1,12 +1,15 @@
 """Join each speaker's pieces of speech into utterances, ordered by their end."""
 
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from speechprep.config import MergeSettings
+from speechprep.core.audio import Audio, as_source
+from speechprep.core.errors import DataError
 from speechprep.core.tables import (
     CONFIDENCE,
     FEATURES,
@@ -32,6 +35,8 @@ MEASURED = more_columns(
 )
 MERGED = UTTERANCES | MEASURED
 ORDER = ["end", "start", "speaker"]
+# An annotation file may be a little longer than its recording.
+SLACK = 1.0
 
 
 class Merged(NamedTuple):
@@ -115,3 +120,14 @@ def starts_utterance(pieces: pd.DataFrame, settings: MergeSettings) -> pd.Series
     free = (started == ended) & ((pause < settings.max_pause) | settings.whole_turns)
     # A long stretch that was cut for the recogniser has no pause in which to interrupt it.
     return ~(same_speaker & (free | (pause == 0)))
+
+
+def require_within(rows: pd.DataFrame, seconds: float, tracks: Mapping[str, Audio], path: Path) -> None:
+    """Refuse rows that lie beyond the `seconds` that the recording lasts. `path` is where they come from."""
+    for row in rows[(rows["start"] >= seconds) | (rows["end"] > seconds + SLACK)].itertuples():
+        start, end, last = map(as_source(tracks[row.speaker]).file_time, (row.start, row.end, seconds))
+        raise DataError(
+            f"has speech by {row.speaker} from {start:g} to {end:g} s, but the recording ends at "
+            f"{last:g} s. Is it of another mission, or are its times not seconds?",
+            path,
+        )

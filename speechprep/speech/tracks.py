@@ -23,8 +23,8 @@ from speechprep.speech.subtraction import predict_bleed
 from speechprep.speech.synchronisation.sync import synchronise
 
 MIN_RATE, MAX_RATE = 4000, 768_000
-# Seconds by which a segment may outlast the recording, and that a track may lack without a warning.
-SLACK, USUAL_GAP = 1.0, 5.0
+# The seconds that a track may lack without a warning, since recorders seldom start and stop together.
+USUAL_GAP = 5
 
 
 class Analysis(NamedTuple):
@@ -100,15 +100,6 @@ def checked_spans(segments: object, tracks: Mapping[str, Audio]) -> pd.DataFrame
             "A segment must start at 0 or later, and end after its start."
         )
     return spans
-
-
-def check_within(spans: pd.DataFrame, seconds: float) -> None:
-    """Refuse segments that lie beyond the end of the recording."""
-    for row in spans[(spans["start"] >= seconds) | (spans["end"] > seconds + SLACK)].itertuples():
-        raise DataError(
-            f"segments has speech by {row.speaker} from {row.start:g} to {row.end:g} s, but the recording ends at "
-            f"{seconds:g} s. Is it of another recording, or are its times not seconds?"
-        )
 
 
 def _samples(track: Any, rate: Any, speaker: object) -> Samples:

@@ -1,17 +1,26 @@
-"""The reference engine against the default, and what happens when a GPU fails. With real Whisper (tiny)."""
+"""Whisper's two engines, the libraries' insides that they use, and a GPU that fails. With real Whisper (tiny)."""
 
+import json
 import shutil
 import socket
+import subprocess
+import sys
 from importlib.util import find_spec
 
 import ctranslate2
+import librosa
+import numpy as np
 import pandas as pd
 import pytest
+import soundfile as sf
+from faster_whisper.feature_extractor import FeatureExtractor
+from faster_whisper.tokenizer import Tokenizer
+from faster_whisper.transcribe import get_suppressed_tokens
 
 from benchmarks.score_mission import score
 from speechprep.config import TranscribeSettings
 from speechprep.core.errors import SpeechprepError
-from speechprep.speech.transcription import engines, gpu
+from speechprep.speech.transcription import recognisers
 from speechprep.speech.transcription.recognisers import fetch_models
 from speechprep.speech.transcription.transcribe import transcribe_track
 from speechprep.speech.transcription.weights import converted_model, published_model
@@ -56,11 +65,11 @@ def test_the_reference_engine_follows_the_vocabulary(medic):
 @needs_torch
 def test_weights_that_the_reference_engine_cannot_read_are_named(tmp_path):
     with pytest.raises(SpeechprepError, match=r"lacks .*model\.safetensors"):
-        engines.load_whisper(converted_model("tiny"), REFERENCE)
+        recognisers.load_recogniser(converted_model("tiny"), REFERENCE)
     folder = shutil.copytree(published_model("tiny"), tmp_path / "cut", ignore=shutil.ignore_patterns("*.safetensors"))
     (folder / "model.safetensors").write_bytes(b"cut short")
     with pytest.raises(SpeechprepError, match="cut: does not hold whole Whisper weights"):
-        engines.load_whisper(folder, REFERENCE)
+        recognisers.load_recogniser(folder, REFERENCE)
 
 
 @pytest.mark.parametrize("settings", [ON_CPU, REFERENCE], ids=["ctranslate2", "openai"])
@@ -94,9 +103,9 @@ def fake_gpu(monkeypatch):
         return (OnGpu if device == "cuda" else real)(folder, "cpu", **{**options, "compute_type": "int8"})
 
     monkeypatch.setattr(ctranslate2.models, "Whisper", load)
-    engines._load.cache_clear()
+    recognisers._load.cache_clear()
     yield failures, batches
-    engines._load.cache_clear()
+    recognisers._load.cache_clear()
 
 
 def test_a_gpu_gets_its_windows_in_batches(sample, fake_gpu):
@@ -134,7 +143,7 @@ def test_a_gpu_that_runs_out_of_memory_midway_is_named_once(medic, default, fake
     assert second.notes.empty
 
 
-@pytest.mark.skipif(gpu.try_gpu("auto"), reason="this machine has a GPU")
+@pytest.mark.skipif(recognisers.try_gpu("auto"), reason="this machine has a GPU")
 def test_a_missing_gpu_is_named_only_if_it_was_asked_for():
     said = []
     fetch_models(ON_CPU.model_copy(update={"device": "auto"}), said.append)
@@ -142,3 +151,44 @@ def test_a_missing_gpu_is_named_only_if_it_was_asked_for():
     fetch_models(ON_GPU, said.append)
     assert len(said) == 1
     assert "CUDA" in said[0]
+
+
+@needs_torch
+def test_the_reference_engine_times_words_as_the_default_does(sample):
+    """It fails if openai-whisper's `find_alignment` stops taking a tokenizer that makes each token a word."""
+    window = sf.read(sample / "medic.wav", frames=3 * 16000, start=3 * 16000, dtype="float32")[0]
+    ours, theirs = (
+        recognisers.load_recogniser("tiny", settings).transcribe([window], settings)[0].words[-3:]
+        for settings in (ON_CPU, REFERENCE)
+    )
+    assert [word.text.strip(" .") for word in theirs] == ["loud", "and", "clear"]
+    assert [word.end for word in theirs] == pytest.approx([word.end for word in ours], abs=0.1)
+
+
+def test_faster_whispers_tokens_are_those_of_the_published_model():
+    """faster-whisper does not export its `Tokenizer` or `get_suppressed_tokens`."""
+    published = json.loads((published_model("tiny") / "generation_config.json").read_bytes())
+    tokenizer = Tokenizer(recognisers.load_recogniser("tiny", ON_CPU).tokenizer, True, "transcribe", "de")
+    opening = published["decoder_start_token_id"], published["lang_to_id"]["<|de|>"]
+    assert tokenizer.sot_sequence == [*opening, published["task_to_id"]["transcribe"]]
+    assert (tokenizer.sot_prev, tokenizer.eot) == (published["prev_sot_token_id"], published["eos_token_id"])
+    assert tokenizer.no_timestamps == published["no_timestamps_token_id"]
+    assert set(get_suppressed_tokens(tokenizer, [-1])) == set(published["suppress_tokens"])
+    parts, ids = tokenizer.split_tokens_on_unicode(tokenizer.encode(" Go \N{DOG}"))
+    assert "".join(parts) == " Go \N{DOG}"
+    assert max(map(len, ids)) > 1
+
+
+def test_faster_whispers_features_are_the_log_mel_spectrogram():
+    """faster-whisper does not export its `FeatureExtractor` either."""
+    sound = np.random.default_rng(0).normal(0, 0.05, 16000).astype("float32")
+    mel = librosa.feature.melspectrogram(y=sound, sr=16000, n_fft=400, hop_length=160, n_mels=80, pad_mode="reflect")
+    found = FeatureExtractor(feature_size=80)(sound, padding=0)
+    np.testing.assert_allclose(found, np.log10(mel[:, :100]) / 4 + 1, atol=1e-3)
+
+
+def test_the_registry_imports_no_recogniser():
+    script = """
+import sys, speechprep.speech.transcription.recognisers
+assert not {"ctranslate2", "faster_whisper", "numpy", "pandas", "torch"} & sys.modules.keys()"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from speechprep.speech.transcription.align import share_words
-from speechprep.speech.transcription.guards import sort_out
-from speechprep.speech.transcription.packing import Slot
-from speechprep.speech.transcription.whisper import Word
+from speechprep.speech.transcription.guards import filter_hallucinations
+from speechprep.speech.transcription.packing import Slot, share_words
+from speechprep.speech.transcription.recognisers import Word
 from tests.signals import spans
 
 THAI = "ฉันต้องการความช่วยเหลือที่ห้องนี้เพราะมีผู้บาดเจ็บสองคนติดอยู่ข้างใน"
@@ -39,7 +38,7 @@ TAMIL = "இந்த அறையில் இரண்டு காயமட�
 )
 def test_real_words_stay_and_invented_ones_go(seconds, speech, voiced, confidence, text, kept, reason):
     heard = spans([(0, seconds)], speech=speech, voiced=voiced, confidence=confidence, text=text)
-    pieces, dropped = sort_out(heard, [])
+    pieces, dropped = filter_hallucinations(heard, [])
     assert pieces["text"].tolist() == ([] if kept is None else [kept])
     assert dropped["reason"].tolist() == ([reason] if reason else [])
 

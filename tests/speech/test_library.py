@@ -1,6 +1,7 @@
 """`find_speech`, `transcribe` and `measure_voice`, against `run` and on bad input. With real Whisper (tiny)."""
 
 import inspect
+import itertools
 import os
 import sys
 import warnings
@@ -16,6 +17,15 @@ from speechprep.core.errors import SpeechprepError
 from speechprep.io.audio import read_blocks
 from speechprep.speech import find_speech, measure_voice, transcribe
 from speechprep.speech.tracks import checked_tracks
+from speechprep.speech.transcription.recognisers import (
+    RECOGNISERS,
+    Decoded,
+    Recogniser,
+    Registration,
+    Word,
+    model_revisions,
+    recogniser_libraries,
+)
 
 RATE = 16000
 SPANS, VOICE = ["speaker", "start", "end"], list(FEATURES)
@@ -93,6 +103,49 @@ def test_segments_that_a_user_drew_are_heard_and_measured(arrays, segments, ran)
     assert "loud and clear" in words.at[1, "text"]
     assert "hear me" in words.at[2, "text"]
     assert measure_voice(*arrays, drawn).at[1, "pitch"] == pytest.approx(ran.at[1, "pitch"], rel=0.02)
+
+
+class Counter(Recogniser):
+    """It writes a syllable each quarter second at which there is sound, and knows nothing of Whisper."""
+
+    window_seconds = 9
+
+    def __init__(self):
+        self.seconds, self.numbers = [], itertools.count()
+
+    def transcribe(self, windows, settings):
+        self.seconds += [len(window) / RATE for window in windows]
+        return [Decoded(list(self.words(window))) for window in windows]
+
+    def words(self, window):
+        for stop in range(RATE // 4, len(window), RATE // 4):
+            if window[stop - 400 : stop].std() > 0.02:
+                yield Word(f" {chr(97 + next(self.numbers) % 26)}o", stop / RATE, np.log(0.9))
+
+
+def test_a_recogniser_that_is_not_whisper_needs_only_an_entry_in_the_registry(arrays, segments, monkeypatch):
+    counter, fetched = Counter(), []
+    entry = Registration(
+        fetch=lambda model, say: fetched.append(model),
+        load=lambda model, gpu: counter,
+        revisions=lambda model: {"lab/counter": "abc"},
+        libraries=("scipy",),
+        models=("counter",),
+    )
+    monkeypatch.setitem(RECOGNISERS, "counter", entry)
+    for whisper in ("ctranslate2", "openai"):
+        monkeypatch.setitem(RECOGNISERS, whisper, Registration(None, None, None, ()))
+    words = transcribe(*arrays, segments, model="counter", language="en")
+    assert words["text"].str.fullmatch(r"[a-z]o( [a-z]o)*").all()
+    assert words["text"].str.len().corr(words["end"] - words["start"]) > 0.8
+    np.testing.assert_allclose(words["confidence"], 0.9)
+    assert 6 < max(counter.seconds) <= Counter.window_seconds
+    assert fetched == ["counter"]
+    settings = Settings().transcribe.model_copy(update={"model": "counter", "language": "en"})
+    assert (model_revisions(settings), recogniser_libraries(settings)) == ({"lab/counter": "abc"}, ("scipy",))
+    monkeypatch.setitem(RECOGNISERS, "counter", entry._replace(libraries=("not-installed",), extra="count"))
+    with pytest.raises(SpeechprepError, match=r"needs not-installed.*\[count\]"):
+        transcribe(*arrays, segments, model="counter", language="en")
 
 
 def test_praats_pitch_range_does_not_depend_on_the_rows(arrays, segments):

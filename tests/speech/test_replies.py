@@ -12,11 +12,11 @@ from scipy.signal import butter, lfilter, sosfilt
 from benchmarks.replies import cut_calls, lay_out, replies_between_turns, replies_heard
 from benchmarks.score_mission import score
 from speechprep.config import TranscribeSettings
-from speechprep.speech.transcription.recognisers import load_whisper
+from speechprep.speech.transcription.guards import find_voiced
+from speechprep.speech.transcription.recognisers import Word, load_recogniser
 from speechprep.speech.transcription.replies import check_replies
 from speechprep.speech.transcription.transcribe import transcribe_track
-from speechprep.speech.transcription.voicing import find_voiced
-from speechprep.speech.transcription.whisper import MAX_VOCABULARY_TOKENS, Word
+from speechprep.speech.transcription.whisper import MAX_VOCABULARY_TOKENS
 from tests.signals import RATE, spans, whispered, write
 
 TINY = TranscribeSettings(model="tiny.en", language="en")
@@ -83,7 +83,7 @@ def test_the_longest_vocabulary_leaves_room_for_fillers(public_data):
     track, pieces = meeting(public_data, "FEE005")
     vocabulary = ("the room", *["door"] * (MAX_VOCABULARY_TOKENS // 2 - 1))
     assert (
-        len(load_whisper(TINY.model, TINY).tokenizer.encode(f" {', '.join(vocabulary)}.", add_special_tokens=False))
+        len(load_recogniser(TINY.model, TINY).tokenizer.encode(f" {', '.join(vocabulary)}.", add_special_tokens=False))
         == 215
     )
     found = transcribe_track(track, pieces[:2], TINY.model_copy(update={"vocabulary": vocabulary})).transcript
@@ -93,7 +93,7 @@ def test_the_longest_vocabulary_leaves_room_for_fillers(public_data):
 def test_another_language_gets_no_english_prompt(sample):
     window = sf.read(sample / "medic.wav", frames=3 * RATE, start=3 * RATE, dtype="float32")[0]
     german = (TranscribeSettings(model="tiny", language="de", verbatim=on) for on in (True, False))
-    verbatim, tidy = (load_whisper("tiny", settings).transcribe([window], settings, 10) for settings in german)
+    verbatim, tidy = (load_recogniser("tiny", settings).transcribe([window], settings, 10) for settings in german)
     assert verbatim == tidy
     assert verbatim[0].words
 
@@ -110,9 +110,7 @@ def test_another_language_gets_no_english_prompt(sample):
 def test_words_that_slid_go_to_the_sound_that_holds_them(public_data, slid):
     track, _ = meeting(public_data, "MEE008")
     words = [[Word(f" {word}", 0, -0.1) for word in text.split()] for text in slid]
-    pieces = spans(
-        [(0, 1.9), (3, 3.31), (27.63, 31.1)], speech=0.9, voiced=True, derailed=False, text=slid, words=words
-    )
+    pieces = spans([(0, 1.9), (3, 3.31), (27.63, 31.1)], speech=0.9, voiced=True, runaway=False, text=slid, words=words)
     before, reply, after = check_replies(track, pieces, TINY, [])["text"]
     assert (before, after) == ("premium product kind of thing?", "Before we wrap up.")
     assert reply.strip(".,").lower() in ("okay", "ok")

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from speechprep.config import VocalicsSettings
 from speechprep.core.tables import FEATURES
-from speechprep.speech.features import clips
-from speechprep.speech.features.is13 import describe
+from speechprep.speech.features import smile, vocalics
+from speechprep.speech.features.smile import describe
 from speechprep.speech.features.vocalics import measure_vocalics
 from tests.signals import RATE, spans, vowel, write
 
@@ -129,7 +129,7 @@ def test_spans_may_overlap_and_lie_anywhere_in_any_order(tmp_path_factory, drawn
 
 def test_a_long_span_is_measured_in_clips_with_the_same_values(sample, monkeypatch):
     whole = tables(sample / "medic.wav", [(3, 15)]).contours
-    monkeypatch.setattr(clips, "MAX_CLIP", 130)
+    monkeypatch.setattr(vocalics, "MAX_CLIP", 130)
     pd.testing.assert_frame_equal(
         tables(sample / "medic.wav", [(3, 15)]).contours[["time", "pitch"]], whole[["time", "pitch"]]
     )
@@ -144,7 +144,7 @@ def test_a_voice_that_began_long_before_a_span_is_followed_from_its_start(tmp_pa
 
 def test_memory_does_not_grow_with_a_span(tmp_path, monkeypatch):
     track = write(tmp_path / "a.wav", np.zeros(180 * RATE))
-    monkeypatch.setattr(clips, "MAX_CLIP", 300)
+    monkeypatch.setattr(vocalics, "MAX_CLIP", 300)
     measured(track, [(0, 1)])
     tracemalloc.start()
     row = measured(track, [(0, 1e9)]).iloc[0]
@@ -158,3 +158,13 @@ def test_a_track_on_which_no_speech_was_found_is_levelled_by_the_spans(tmp_path)
     track = write(tmp_path / "a.wav", np.r_[vowel(150, 2, rms=0.001), np.zeros(RATE)])
     assert measured(track, [(0, 1.9)], rms=None)["intensity"].item() == pytest.approx(0.05, rel=0.02)
     assert measured(track, [(2.5, 2.9)], rms=None)["intensity"].item() == 0
+
+
+@pytest.mark.parametrize("has_proc", [True, False])
+def test_an_install_whose_path_is_not_ascii_measures_the_same(tmp_path, monkeypatch, has_proc):
+    expected = describe(vowel(150, 1), RATE, broken_jitter_threshold=False)
+    (folder := tmp_path / "Zo\N{LATIN SMALL LETTER E WITH DIAERESIS}").mkdir()
+    monkeypatch.setattr(smile, "CONFIG", Path(shutil.copy(smile.CONFIG, folder)))
+    if not has_proc:
+        monkeypatch.setattr(smile, "OPEN_FILES", tmp_path / "none")
+    np.testing.assert_array_equal(describe(vowel(150, 1), RATE, broken_jitter_threshold=False), expected)

@@ -1,6 +1,5 @@
 """Forced alignment: the times of an utterance's words, and a given transcript laid over a track's speech."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,24 +9,12 @@ import pandas as pd
 from speechprep.config import AlignSettings
 from speechprep.core.audio import MODEL_RATE, Audio
 from speechprep.core.errors import DataError, Say, silent
-from speechprep.core.tables import (
-    DROPPED,
-    END,
-    NOTES,
-    SPEAKER,
-    START,
-    UTTERANCE_ID,
-    Column,
-    Table,
-    make_table,
-    outputs,
-)
+from speechprep.core.tables import DROPPED, END, NOTES, SPEAKER, START, UTTERANCE_ID, Column, Table, make_table, outputs
 from speechprep.io.audio import read_clips
 from speechprep.io.models import hub_folder, own_folder
-from speechprep.speech.alignment.given import given_lines
-from speechprep.speech.alignment.spelling import spell, split_words
+from speechprep.speech.alignment.text import given_lines, spell, split_words
 from speechprep.speech.transcription.packing import with_margins
-from speechprep.speech.transcription.transcribe import TRANSCRIBED, Transcript
+from speechprep.speech.transcription.transcribe import TRANSCRIBED, Progress, Transcript, no_progress
 
 if TYPE_CHECKING:
     from speechprep.speech.alignment.wav2vec import Aligner
@@ -46,16 +33,13 @@ WORDS = Table(
 
 
 ALIGNER, ALIGNER_REVISION = "facebook/wav2vec2-base-960h", "22aad52d435eb6dbaf354bdad9b0da84ce7d6156"
-
-
 FILES = ("vocab.json", "model.safetensors")
-TIMES = ("start", "end", "confidence")
 
 # Text that fits the sound less well than this is not what was said.
 MIN_CONFIDENCE = 0.3
-# The bounds of so short an utterance place its words, however they sound.
+# In an utterance this short, words get times however badly they fit, as its boundaries already place them.
 SHORT_SECONDS = 1.5
-# Both kinds of alignment grow with the square of the length.
+# The cost of both kinds of alignment grows with the square of the length.
 MAX_UTTERANCE_SECONDS = 1800
 MAX_CHARACTERS = 500_000
 # A transcript is another track's if under this share of it is heard, and under this share of the speech gets words.
@@ -68,13 +52,14 @@ class Words(NamedTuple):
 
 
 def fetch_models(settings: AlignSettings, say: Say) -> Path:
+    """Return the aligner's folder, and download it if it is not here yet."""
     if settings.weights:
         return own_folder(settings.weights, "wav2vec2", FILES)
     return hub_folder(ALIGNER, ALIGNER_REVISION, FILES, say)
 
 
 def model_revisions(settings: AlignSettings) -> dict[str, str]:
-    """The commit of each model that comes from the hub."""
+    """Return the commit of each model that comes from the hub."""
     return {} if settings.weights else {ALIGNER: ALIGNER_REVISION}
 
 
@@ -83,9 +68,9 @@ def time_words(
     track: Audio,
     utterances: pd.DataFrame,
     settings: AlignSettings,
-    progress: Callable[[float], None] = lambda share: None,
+    progress: Progress = no_progress,
 ) -> Words:
-    """A row for each word of this speaker's utterances. A word lies within its utterance, or has no times."""
+    """Return a row for each word of one speaker's utterances. A word lies within its utterance, or has no times."""
     utterances = utterances[utterances["text"] != ""].sort_values("start", kind="stable")
     if utterances.empty:
         return Words(make_table(WORDS))
@@ -93,9 +78,8 @@ def time_words(
         raise DataError(f"has an utterance of over {MAX_UTTERANCE_SECONDS // 60} minutes, too long to align", track)
     aligner, (first, last) = _aligner(settings), with_margins(utterances)
     rows = []
-    for at, (row, clip) in enumerate(
-        zip(utterances.itertuples(), read_clips(track, MODEL_RATE, first, last), strict=True)
-    ):
+    clips = read_clips(track, MODEL_RATE, first, last)
+    for at, (row, clip) in enumerate(zip(utterances.itertuples(), clips, strict=True)):
         words = split_words(row.text)
         spellings = list(map(spell, words))
         placed = aligner.place(aligner.listen(clip), spellings)
@@ -113,9 +97,9 @@ def align_track(
     mission_name: str,
     speaker: str,
     settings: AlignSettings,
-    progress: Callable[[float], None] = lambda share: None,
+    progress: Progress = no_progress,
 ) -> Transcript:
-    """`pieces` are this track's, in order. All are kept, and gain the transcript's words that are heard in them."""
+    """Give each of one track's pieces the words of the given transcript that are heard in it. All pieces are kept."""
     from speechprep.speech.alignment.matching import UNHEARD, match_words
 
     assert settings.transcript
@@ -164,6 +148,6 @@ def _aligner(settings: AlignSettings) -> "Aligner":
 
 
 def _confidence(placed: np.ndarray, spellings: list[str]) -> float:
-    """The words' confidence, weighted by their letters. A word that found no place counts as 0."""
+    """Return the words' mean confidence, weighted by their letters. A word that was not placed counts as 0."""
     letters = np.array(list(map(len, spellings)))
     return float(np.nansum(placed[:, 2] * letters) / max(letters.sum(), 1))

@@ -35,7 +35,10 @@ UNHEARD = -1
 def match_words(
     words: pd.DataFrame, heard: Sequence[np.ndarray], pauses: np.ndarray, ids: Mapping[str, int]
 ) -> np.ndarray:
-    """Each word's piece, or `UNHEARD`. Words have a `line` and a `spelling`; pieces have frames and a pause after."""
+    """Return the piece of each word, or `UNHEARD`.
+
+    `words` has the columns `line` and `spelling`. Each piece has its frames in `heard`, and its next pause in `pauses`.
+    """
     spelt = words[words["spelling"] != ""]
     piece_of = pd.Series(np.nan, words.index)
     if len(spelt) and len(heard):
@@ -65,7 +68,7 @@ def match_words(
 
 
 def _letters(frames: np.ndarray, pause: float, space: int) -> np.ndarray:
-    """For each letter heard in a piece and then for its end, the score of each symbol and then of a line's end."""
+    """Score each letter heard in a piece, and the piece's end, against each symbol and against a line's end."""
     best = frames[:, 1:].argmax(axis=1) + 1
     sounded = np.flatnonzero(frames[:, 1:].max(axis=1) > frames[:, 0] - BLANK_PENALTY)
     peaks = sounded[(np.diff(sounded, prepend=-2) > 1) | (np.diff(best[sounded], prepend=-1) != 0)]
@@ -84,7 +87,7 @@ def _letters(frames: np.ndarray, pause: float, space: int) -> np.ndarray:
 def _pair(
     text: np.ndarray, scores: np.ndarray, text_cost: np.ndarray, heard_cost: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each symbol of the text, the heard letter that it is paired with, and whether it is passed over."""
+    """Return the heard letter that each symbol of the text is paired with, and whether the symbol is skipped."""
     moves = np.empty((BLOCK, len(heard_cost)), "uint8")
     state, starts = np.full((2, len(heard_cost)), -np.inf), {}
     for first in range(0, len(text_cost), BLOCK):

@@ -1,7 +1,6 @@
 """wav2vec 2.0 on torchaudio: which letter is heard in each 20 ms, and where a known text lies in that."""
 
 import json
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +14,7 @@ from torchaudio.models import wav2vec2_base
 
 from speechprep.core.audio import MODEL_RATE
 from speechprep.core.errors import SpeechprepError
+from speechprep.io.models import renamed
 
 HOP, FIELD = 320, 400  # samples from frame to frame, and in a frame
 STEP = HOP / MODEL_RATE
@@ -37,7 +37,7 @@ class Aligner:
         try:
             self.ids: dict[str, int] = json.loads((folder / "vocab.json").read_bytes())
             self.ids[" "] = self.ids["|"]
-            weights = {_renamed(name): value for name, value in load_file(folder / "model.safetensors").items()}
+            weights = {renamed(name, RENAMED): one for name, one in load_file(folder / "model.safetensors").items()}
             weights.pop("masked_spec_embed", None)  # for training only
             self.model = wav2vec2_base(aux_num_out=len(weights["aux.bias"])).eval()
             self.model.load_state_dict(weights)
@@ -45,7 +45,7 @@ class Aligner:
             raise SpeechprepError(f"does not hold whole wav2vec2-base weights ({error!r:.200})", folder) from None
 
     def listen(self, clip: np.ndarray) -> np.ndarray:
-        """The log probability of each symbol in each frame."""
+        """Return the log probability of each symbol in each frame."""
         parts = []
         for first in range(0, max(len(clip), 1), CHUNK):
             before = min(first, CONTEXT)
@@ -58,7 +58,7 @@ class Aligner:
         return np.concatenate(parts)[: len(clip) // HOP]
 
     def place(self, heard: np.ndarray, spellings: Sequence[str]) -> np.ndarray:
-        """Each word's start and end in seconds, and how well its letters fit. NaN if it cannot be placed."""
+        """Return each word's start and end in seconds and its confidence, or NaN if it cannot be placed."""
         placed = np.full((len(spellings), 3), np.nan)
         symbols = np.array([self.ids[letter] for letter in " ".join(filter(None, spellings))], "int32")
         # A doubled letter needs a blank frame between its two.
@@ -79,13 +79,5 @@ class Aligner:
         return placed
 
 
-@lru_cache(maxsize=1)
-def load_aligner(folder: Path) -> Aligner:
-    """Each process loads the model once."""
-    return Aligner(folder)
-
-
-def _renamed(name: str) -> str:
-    for theirs, ours in RENAMED.items():
-        name = re.sub(theirs, ours, name)
-    return name
+# Each process loads the model once.
+load_aligner = lru_cache(maxsize=1)(Aligner)

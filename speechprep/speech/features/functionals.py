@@ -9,15 +9,9 @@ import pandas as pd
 
 from speechprep.config import FunctionalSettings, VocalicsSettings
 from speechprep.core.audio import Audio
-from speechprep.core.tables import (
-    UTTERANCE_ID,
-    Column,
-    Table,
-    outputs,
-)
-from speechprep.speech.features.clips import speech_level
+from speechprep.core.tables import UTTERANCE_ID, Column, Table, outputs
 from speechprep.speech.features.smile import ascii_path, run_smile
-from speechprep.speech.features.sound import open_sound
+from speechprep.speech.features.vocalics import open_sound, speech_level
 
 FUNCTIONALS = Table(
     "functionals",
@@ -49,7 +43,7 @@ def measure_functionals(
     settings: FunctionalSettings,
     vocalics_settings: VocalicsSettings,
 ) -> Functionals:
-    """One row for each of this track's utterances, whose times are the recording's. The set `none` has no rows."""
+    """Return one row for each of this track's utterances, whose times are the recording's. `none` gives no rows."""
     ids = utterances[["utterance_id"]].reset_index(drop=True)
     if settings.set == "none":
         return Functionals(ids[:0])

@@ -21,7 +21,7 @@ from speechprep.core.tables import (
     outputs,
     utterance_id,
 )
-from speechprep.speech.features.means import span_means
+from speechprep.speech.features.vocalics import span_means
 from speechprep.speech.frames import FRAME_RATE
 
 IPUS = Table(
@@ -51,7 +51,10 @@ class Ipus(NamedTuple):
 def split_ipus(
     utterances: pd.DataFrame, contours: Mapping[str, pd.DataFrame], remeasured: pd.DataFrame, settings: IpuSettings
 ) -> Ipus:
-    """All three share one clock. Frames of `remeasured` replace those of `contours`, and absent frames are silent."""
+    """Return the inter-pausal units of the utterances, with their features. All three inputs share one clock.
+
+    Frames of `remeasured` replace those of `contours`, and frames that neither holds are silent.
+    """
     rows = []
     for speaker, own in utterances.groupby("speaker"):
         found = contours.get(speaker, remeasured[:0])
@@ -79,28 +82,29 @@ def _overlaid(found: pd.DataFrame, remeasured: pd.DataFrame) -> pd.DataFrame:
 
 
 def _frames_of(time: np.ndarray, start: float, end: float) -> np.ndarray:
-    """The first and stop frame of those whose middle lies in a span, which is taken to be longer than one frame."""
+    """Return the first and stop frame of those whose middle lies in a span. The shortest span has one frame."""
     slack = max(1.1 * FRAME - (end - start), 0) / 2
     return np.searchsorted(time, np.array([start - slack, end + slack]) - FRAME / 2)
 
 
 def _peaks(power: np.ndarray) -> np.ndarray:
-    """The most power in each 40 ms."""
+    """Return the highest power in each 40 ms."""
     return maximum_filter1d(power, 4)
 
 
 def _threshold(power: np.ndarray, peaks_nearby: np.ndarray) -> float:
+    """Return the power under which an utterance's frames are silent."""
     level = median_filter(power, 7).max() or power.max()
     noise = np.r_[peaks_nearby, _peaks(power)].min()
     return np.clip(NOISE_MARGIN * noise, SILENT * level, AUDIBLE * level)
 
 
 def _units(time: np.ndarray, power: np.ndarray, sounding: np.ndarray, min_pause: float) -> np.ndarray:
-    """The (first, stop) frames of the sounds between pauses."""
+    """Return the (first, stop) frames of the sounds between pauses."""
     heard = np.flatnonzero(sounding)
     last, following = heard[:-1], heard[1:]
     gap = time[following] - time[last] - FRAME
-    # A pause seldom starts with a frame. The frame at each edge is as full as it is loud, beside the next one inward.
+    # A pause seldom starts at a frame's edge, so the silent parts of the frames around it count too.
     unfilled = _unfilled(power, last, -1) + _unfilled(power, following, 1)
     breaks = (gap > FRAME / 2) & (gap + unfilled * FRAME >= min_pause - FRAME / 2)
     units = np.column_stack([np.r_[heard[0], following[breaks]], np.r_[last[breaks], heard[-1]] + 1])
@@ -109,4 +113,5 @@ def _units(time: np.ndarray, power: np.ndarray, sounding: np.ndarray, min_pause:
 
 
 def _unfilled(power: np.ndarray, frames: np.ndarray, inward: int) -> np.ndarray:
+    """Return the silent share of each edge frame, judged by its power against the next frame inward."""
     return 1 - power[frames] / np.maximum(power[frames], power.take(frames + inward, mode="clip"))

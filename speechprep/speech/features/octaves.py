@@ -1,4 +1,4 @@
-"""Find the frames in which a pitch tracker has left the voice, by holding its contour against the waveform.
+"""Find a pitch tracker's octave errors, by checking its contour against the waveform.
 
 A speaker's usual pitch cannot tell an error from a shout. The waveform can: it repeats at the pitch of a shout.
 """
@@ -25,14 +25,14 @@ FEWEST = 4
 
 
 def octave_errors(pitch: np.ndarray, samples: np.ndarray, rate: int, middles: np.ndarray) -> np.ndarray:
-    """Whether each voiced frame is an error. `middles` gives the sample around which each pitch was read."""
+    """Return whether each frame's pitch is an error. `middles` gives the sample around which each was measured."""
     voiced = pitch > 0
     size = round(WINDOW * rate)
     frames = sliding_window_view(np.pad(samples, (size // 2, size)), size)[middles[voiced]]
     frames -= frames.mean(axis=1, keepdims=True)
     octaves, loudness = np.full((2, len(pitch)), np.nan)
-    borne_out = _borne_out(_autocorrelation(frames, rate), rate / pitch[voiced])
-    octaves[voiced] = np.where(borne_out, np.log2(pitch[voiced]), np.nan)
+    fits = _period_fits(_autocorrelation(frames, rate), rate / pitch[voiced])
+    octaves[voiced] = np.where(fits, np.log2(pitch[voiced]), np.nan)
     loudness[voiced] = np.linalg.norm(frames, axis=1)
     in_line = np.abs(octaves - _running_median(octaves, loudness)) < TOLERANCE
     glides = np.cumsum(~(np.abs(np.diff(octaves, prepend=np.nan)) < GLIDE))
@@ -40,7 +40,7 @@ def octave_errors(pitch: np.ndarray, samples: np.ndarray, rate: int, middles: np
 
 
 def _autocorrelation(frames: np.ndarray, rate: int) -> np.ndarray:
-    """Frames by lags, divided by the window's own autocorrelation (Boersma 1993)."""
+    """Return frames by lags, divided by the window's own autocorrelation (Boersma 1993)."""
     size, lags = frames.shape[1], round(LONGEST * rate)
     taper, length = np.hanning(size).astype("float32"), next_fast_len(size + lags, real=True)
     power = np.square(np.abs(rfft(frames * taper, length)))
@@ -50,8 +50,8 @@ def _autocorrelation(frames: np.ndarray, rate: int) -> np.ndarray:
     return np.minimum(found / (found[:, :1] + 1e-20) * (own[0] / own), 1)
 
 
-def _borne_out(correlation: np.ndarray, periods: np.ndarray) -> np.ndarray:
-    """Whether each frame's sound repeats after its period, in samples, and not better after another."""
+def _period_fits(correlation: np.ndarray, periods: np.ndarray) -> np.ndarray:
+    """Return whether each frame's sound repeats after its period, in samples, and not better after another."""
     multiples = np.arange(correlation.shape[1], dtype="float32") / periods[:, None].astype("float32")
     own, half, third = (
         correlation.max(axis=1, where=np.abs(multiples * parts - 1) < SLACK, initial=-1) for parts in (1, 2, 3)
@@ -61,7 +61,7 @@ def _borne_out(correlation: np.ndarray, periods: np.ndarray) -> np.ndarray:
 
 
 def _running_median(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted median of the known values near each. It is one of them, so it never lies between two registers."""
+    """Return the weighted median of the known values near each. It is one of them, so never between two registers."""
     near, weights = (
         sliding_window_view(np.pad(column, NEARBY, constant_values=np.nan), 2 * NEARBY + 1)
         for column in (values, weights)

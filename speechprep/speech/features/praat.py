@@ -4,7 +4,7 @@ import numpy as np
 import parselmouth
 from parselmouth.praat import call
 
-from speechprep.speech.features.clips import frame_step
+from speechprep.speech.features.vocalics import frame_step
 
 # A frame's pitch is read from the sound of up to this many frames before and after it.
 PRAAT_REACH = (3, 3)
@@ -21,7 +21,7 @@ REFERENCE_PRESSURE = 2e-5
 
 
 def describe_with_praat(samples: np.ndarray, rate: int, *, pitch_range: tuple[float, float], rms: float) -> np.ndarray:
-    """Frames by pitch, intensity, jitter and shimmer. An unvoiced frame has 0 for all but intensity."""
+    """Return pitch, intensity, jitter and shimmer for each frame. An unvoiced frame has 0 for all but intensity."""
     sound, times = _sound(samples, rate)
     contour = _contour(sound, pitch_range, rms)
     pitch = _nearest(contour, contour.selected_array["frequency"], times)
@@ -32,14 +32,14 @@ def describe_with_praat(samples: np.ndarray, rate: int, *, pitch_range: tuple[fl
 
 
 def rough_pitch(samples: np.ndarray, rate: int, rms: float) -> np.ndarray:
-    """Each frame's pitch or 0, searched for in a range that suits any voice, and read only every third frame."""
+    """Return each frame's pitch or 0, from a range that suits any voice. Only every third frame is measured."""
     sound, times = _sound(samples, rate)
     contour = _contour(sound, WIDE_RANGE, rms, every=3)
     return _nearest(contour, contour.selected_array["frequency"], times)
 
 
 def fit_range(pitch: np.ndarray) -> tuple[float, float]:
-    """The floor and ceiling for a voice with these values of `rough_pitch`."""
+    """Return the pitch floor and ceiling for a voice with these values of `rough_pitch`."""
     if not pitch.any():
         return WIDE_RANGE
     floor, ceiling = np.round(np.quantile(pitch[pitch > 0], [0.25, 0.75]) * RANGE_FACTORS)
@@ -47,7 +47,7 @@ def fit_range(pitch: np.ndarray) -> tuple[float, float]:
 
 
 def _sound(samples: np.ndarray, rate: int) -> tuple[parselmouth.Sound, np.ndarray]:
-    """The sound, and the middle of each frame."""
+    """Return the sound for Praat, and the middle of each frame."""
     step = frame_step(rate)
     # Praat refuses a sound that is shorter than its window.
     padded = np.pad(samples, (0, max(rate // 10 - len(samples), 0)))
@@ -74,7 +74,7 @@ def _nearest(contour: parselmouth.Pitch, values: np.ndarray, times: np.ndarray) 
 def _perturbations(
     sound: parselmouth.Sound, contour: parselmouth.Pitch, pitch_range: tuple[float, float], times: np.ndarray
 ) -> np.ndarray:
-    """Local jitter and shimmer around each time. Asking Praat for each frame's would take many times as long."""
+    """Return local jitter and shimmer around each time. Asking Praat for each frame's would take many times as long."""
     found = np.zeros((2, len(times)))
     points = call([sound, contour], "To PointProcess (cc)")
     if call(points, "Get number of points") < 3:

@@ -1,4 +1,4 @@
-"""Run openSMILE on one clip."""
+"""Run openSMILE on a clip, and measure the four descriptors of its IS13 set."""
 
 import os
 import shutil
@@ -9,8 +9,17 @@ from pathlib import Path
 
 import numpy as np
 from opensmile.core.lib import OpenSMILE
+from scipy.ndimage import convolve1d
 
 OPEN_FILES = Path("/proc/self/fd")
+
+CONFIG = Path(__file__).with_name("is13.conf")
+DESCRIPTORS = ("F0final_sma", "pcm_RMSenergy_sma", "jitterLocal_sma", "shimmerLocal_sma")
+# A frame's pitch is read from the sound of this many frames before and after it.
+REACH = (0, 5)
+# Resamplers differ above this share of the band, and even that little sends the search for periods another way.
+COMMON_BAND = 0.85
+LOW_PASS = COMMON_BAND * np.sinc(COMMON_BAND * np.arange(-50, 51)) * np.kaiser(101, 8)
 
 
 @contextmanager
@@ -30,7 +39,7 @@ def ascii_path(folder: Path) -> Iterator[Path]:
 
 
 def _to_pcm(samples: np.ndarray) -> np.ndarray:
-    """Samples in 16 bits as openSMILE's wrapper makes them, but clipped where it would wrap around."""
+    """Convert samples to 16 bits as openSMILE's wrapper does, but clip where it would wrap around."""
     return np.clip(samples * 32768, -32768, 32767).astype("<i2")
 
 
@@ -56,3 +65,17 @@ def run_smile(
     finally:
         smile.free()
     return names, np.array(rows, "float32").reshape(-1, count)
+
+
+def describe(samples: np.ndarray, rate: int, *, broken_jitter_threshold: bool, common_band: bool = False) -> np.ndarray:
+    """Return pitch, intensity, jitter and shimmer for each frame, as in openSMILE's IS13 set.
+
+    An unvoiced frame has 0 for all but intensity. With `common_band`, all but intensity are measured in the band that
+    a track has whether or not it was resampled.
+    """
+    voice = convolve1d(samples, LOW_PASS) if common_band else samples
+    options = {"rate": rate, "brokenJitter": int(broken_jitter_threshold)}
+    with ascii_path(CONFIG.parent) as folder:
+        names, rows = run_smile(folder / CONFIG.name, options, {"extsource": voice, "wideSource": samples})
+    # The last row is only the smoother running out.
+    return rows[:-1, [names.index(name) for name in DESCRIPTORS]].astype("float64")

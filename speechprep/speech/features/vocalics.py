@@ -1,7 +1,8 @@
-"""Pitch, intensity, jitter and shimmer for each frame of speech, and their means over each piece."""
+"""Measure pitch, intensity, jitter and shimmer in each frame of speech, and average them over pieces and spans."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import tee
 from typing import NamedTuple
 
 import numpy as np
@@ -10,20 +11,19 @@ import pandas as pd
 from speechprep.config import VocalicsSettings
 from speechprep.core.audio import Audio
 from speechprep.core.tables import CONTOURS, FEATURES, SPANS, make_table
-from speechprep.speech.features.clips import (
-    CONTEXT,
-    Clip,
-    Level,
-    frame_spans,
-    frame_step,
-    read_clips,
-    speech_level,
-    within,
-)
-from speechprep.speech.features.means import span_means
+from speechprep.io.audio import native_rate, read_spans
 from speechprep.speech.features.octaves import octave_errors
-from speechprep.speech.features.sound import Sound, open_sound
+from speechprep.speech.hum import Hum, find_hum, remove_hum
 from speechprep.speech.merging import joined_vocalics, pieces_within
+
+SPEECH_RMS = 0.05
+# With this many frames on each side, the pitch tracker gives what it gives on the whole track.
+CONTEXT = 50
+# The frames that are read before a span, in case the voice sets in before its context does.
+LONG_LEAD = 500
+MAX_CLIP = 3000
+# Above this rate openSMILE's pitch tracker errs low, and jitter and shimmer differ from one rate to the next.
+RATE = 16000
 
 VOCALICS = {
     **SPANS,
@@ -37,6 +37,114 @@ VOICE = {"speaker": "str", "pitch_floor": "float64", "pitch_ceiling": "float64"}
 SETTLING = 20
 # The columns of pitch, jitter and shimmer.
 OF_VOICE = np.array([0, 2, 3])
+
+
+class Sound(NamedTuple):
+    """A track as its voice is measured: at one sample rate, and without its DC offset and hum."""
+
+    track: Audio
+    rate: int
+    hum: Hum
+
+    def read(self, spans: Iterable[tuple[int, int]]) -> Iterator[np.ndarray]:
+        """Yield the samples of each (first, stop) span, in order of start. They do not depend on the other spans."""
+        spans, to_read = tee(spans)
+        for (first, _), samples in zip(spans, read_spans(self.track, self.rate, to_read), strict=True):
+            yield remove_hum(self.hum, samples, first, self.rate)
+
+
+def open_sound(track: Audio, settings: VocalicsSettings) -> Sound:
+    """Choose the track's rate and find its hum, as the settings ask."""
+    rate = native_rate(track) if settings.native_rate else RATE
+    return Sound(track, rate, find_hum(track) if settings.remove_hum else [])
+
+
+class Clip(NamedTuple):
+    samples: np.ndarray
+    rate: int
+    first: int  # the track's frame at which the samples start
+    wanted: np.ndarray  # the clip's frames that lie within a span. The others are context.
+
+    def trimmed(self) -> "Clip":
+        """Return the same frames with no more than the usual context before them."""
+        cut = max(self.wanted[0] - CONTEXT, 0)
+        return Clip(self.samples[cut * frame_step(self.rate) :], self.rate, self.first + cut, self.wanted - cut)
+
+    @property
+    def power(self) -> np.ndarray:
+        """The mean square of each wanted frame."""
+        step = frame_step(self.rate)
+        frames = self.samples[: len(self.samples) // step * step].reshape(-1, step)[self.wanted]
+        return np.einsum("ij,ij->i", frames, frames) / step
+
+
+class Level(NamedTuple):
+    gain: np.float32
+    rms: float  # of the speech, after the gain
+
+
+def frame_step(rate: int) -> int:
+    """Return the samples from one frame to the next. At 22,050 Hz that is not quite 10 ms."""
+    return int(rate / 100 + 0.5)
+
+
+def frame_spans(table: pd.DataFrame, rate: int) -> np.ndarray:
+    """Return each row's first and stop frame. The shortest row still has one frame."""
+    first, stop = np.round(table[["start", "end"]].to_numpy(float).T * rate / frame_step(rate)).astype(int)
+    return np.maximum(np.column_stack([first, np.maximum(stop, first + 1)]), 0)
+
+
+def within(frames: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """Return whether each frame lies in any (first, stop) span."""
+    started, stopped = (np.searchsorted(np.sort(edges), frames, side="right") for edges in spans.T)
+    return started > stopped
+
+
+def read_clips(sound: Sound, table: pd.DataFrame) -> Iterator[Clip]:
+    """Yield clips that cover each frame of the table's spans once, in order, as far as the track goes."""
+    rate = sound.rate
+    step, spans = frame_step(rate), frame_spans(table, rate)
+    groups, to_read = tee(_groups(spans))
+    around = ((max(first - LONG_LEAD, 0) * step, (stop + CONTEXT) * step) for first, stop in to_read)
+    for (first, stop), samples in zip(groups, sound.read(around), strict=True):
+        start = max(first - LONG_LEAD, 0)
+        frames = np.arange(first, min(stop, start + len(samples) // step))
+        if not len(frames):
+            return
+        yield Clip(samples, rate, start, frames[within(frames, spans)] - start)
+
+
+def speech_level(sound: Sound, table: pd.DataFrame, levels: pd.DataFrame, settings: VocalicsSettings) -> Level:
+    """Return the gain for a track. If `levels` has no row for it, the level is measured in the table's spans."""
+    if len(levels):
+        rms = levels["rms"].item()
+    else:
+        power = np.concatenate([[], *(clip.power for clip in read_clips(sound, table))])
+        rms = np.sqrt(power.mean()) if power.any() else SPEECH_RMS
+    return Level(np.float32(SPEECH_RMS / rms), SPEECH_RMS) if settings.correct_level else Level(np.float32(1), rms)
+
+
+def _groups(spans: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Yield each clip's first and stop frame. Spans that lie close share a clip, and only an overlong one is cut."""
+    groups: list[list[int]] = []
+    for first, stop in sorted(spans.tolist()):
+        gap, length = (first - groups[-1][1], stop - groups[-1][0]) if groups else (np.inf, 0)
+        if gap < 0 or (gap < 2 * CONTEXT and length <= MAX_CLIP):
+            groups[-1][1] = max(stop, groups[-1][1])
+        else:
+            groups.append([first, stop])
+    for first, stop in groups:
+        yield from ((cut, min(cut + MAX_CLIP, stop)) for cut in range(first, stop, MAX_CLIP))
+
+
+def span_means(values: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean in each (first, stop) span of rows, and the counts of values that are not missing."""
+    known = np.isfinite(values)
+    sums, counts = np.zeros((2, len(spans), values.shape[1]))
+    for index, (first, stop) in enumerate(spans):
+        sums[index] = values[first:stop].sum(axis=0, where=known[first:stop], dtype="float64")
+        counts[index] = known[first:stop].sum(axis=0)
+    return sums / np.where(counts > 0, counts, np.nan), counts
 
 
 class Vocalics(NamedTuple):
@@ -57,19 +165,21 @@ def measure_vocalics(
     levels: pd.DataFrame,
     settings: VocalicsSettings,
     voice: pd.DataFrame | None = None,
+    fit_to: pd.DataFrame | None = None,
 ) -> Vocalics:
-    """Each feature's mean, missing where no frame measures it, and its count of frames. The tables are this track's.
+    """Measure one track's pieces: each feature's mean, or NaN if no frame has it, and its count of frames.
 
-    The `voice` of an earlier call keeps further pieces comparable with that call's.
+    The tables hold this track's rows only. Praat's pitch range is the `voice` of an earlier call if one is given.
+    Otherwise it is fitted to the pieces `fit_to`, or else to `pieces`.
     """
     voice = make_table(VOICE) if voice is None else voice
     if pieces.empty:
         return Vocalics(make_table(VOCALICS), make_table(CONTOURS), voice)
     sound = open_sound(track, settings)
     speaker, rate, level = pieces["speaker"].iloc[0], sound.rate, speech_level(sound, pieces, levels, settings)
-    masked = _masked(dominated, sound, settings)
+    masked = frame_spans(dominated if settings.skip_crosstalk else dominated[:0], rate)
     if settings.backend == "praat" and voice.empty:
-        voice = _fit_voice(sound, pieces, level, masked)
+        voice = _fit_voice(sound, pieces if fit_to is None or fit_to.empty else fit_to, level, masked)
     backend = _backend(settings, voice, level)
     frames, values, power = _measure(read_clips(sound, pieces), backend, level, masked, settings)
 
@@ -83,10 +193,7 @@ def measure_vocalics(
         column[_reaches(frames, masked, backend.reach)] = np.nan
 
     means, counts = span_means(values, np.searchsorted(frames, frame_spans(pieces, rate)))
-    rows = [
-        (*span, *mean, *count, rate)
-        for span, mean, count in zip(pieces[list(SPANS)].values, means, counts, strict=True)
-    ]
+    rows = np.column_stack([pieces[list(SPANS)], means, counts, np.full(len(pieces), rate)])
     contours = pd.DataFrame(values, columns=list(FEATURES))
     contours = contours.assign(speaker=speaker, time=frames * frame_step(rate) / rate, power=power)
     return Vocalics(make_table(VOCALICS, rows), make_table(CONTOURS, contours), voice)
@@ -99,30 +206,16 @@ def measure_spans(
     dominated: pd.DataFrame,
     levels: pd.DataFrame,
     settings: VocalicsSettings,
-    voice: pd.DataFrame,
+    voice: pd.DataFrame | None = None,
 ) -> Vocalics:
     """Measure any spans of one track as utterances are measured: without the pauses between the `found` pieces.
 
-    The result's `vocalics` has one row for each span, under the span's index.
+    The result's `vocalics` has one row for each span, under the span's index. Praat's pitch range does not depend on
+    which spans are given, as it is fitted to all that was found.
     """
     pieces = pieces_within(spans, found)
-    measured = measure_vocalics(track, pieces, dominated, levels, settings, voice)
+    measured = measure_vocalics(track, pieces, dominated, levels, settings, voice, fit_to=found)
     return measured._replace(vocalics=joined_vocalics(measured.vocalics, pieces["row"]))
-
-
-def fit_voice(
-    track: Audio, pieces: pd.DataFrame, dominated: pd.DataFrame, levels: pd.DataFrame, settings: VocalicsSettings
-) -> pd.DataFrame:
-    """Return the `voice` that `measure_vocalics` fits to these pieces, without measuring them."""
-    if settings.backend != "praat" or pieces.empty:
-        return make_table(VOICE)
-    sound = open_sound(track, settings)
-    return _fit_voice(sound, pieces, speech_level(sound, pieces, levels, settings), _masked(dominated, sound, settings))
-
-
-def _masked(dominated: pd.DataFrame, sound: Sound, settings: VocalicsSettings) -> np.ndarray:
-    """Return the spans of frames that are left out because another speaker is louder in them."""
-    return frame_spans(dominated if settings.skip_crosstalk else dominated[:0], sound.rate)
 
 
 def _backend(settings: VocalicsSettings, voice: pd.DataFrame, level: Level) -> Backend:
@@ -131,13 +224,14 @@ def _backend(settings: VocalicsSettings, voice: pd.DataFrame, level: Level) -> B
 
         pitch_range = voice["pitch_floor"].item(), voice["pitch_ceiling"].item()
         return Backend(partial(describe_with_praat, pitch_range=pitch_range, rms=level.rms), PRAAT_REACH)
-    from speechprep.speech.features.is13 import REACH, describe
+    from speechprep.speech.features.smile import REACH, describe
 
     broken, common = settings.broken_jitter_threshold, not settings.native_rate
     return Backend(partial(describe, broken_jitter_threshold=broken, common_band=common), REACH)
 
 
 def _fit_voice(sound: Sound, pieces: pd.DataFrame, level: Level, masked: np.ndarray) -> pd.DataFrame:
+    """Fit Praat's pitch range to the speaker's voice in these pieces."""
     from speechprep.speech.features.praat import PRAAT_REACH, fit_range, rough_pitch
 
     pitch = [np.empty(0)]
@@ -150,22 +244,23 @@ def _fit_voice(sound: Sound, pieces: pd.DataFrame, level: Level, masked: np.ndar
 def _measure(
     clips: Iterable[Clip], backend: Backend, level: Level, masked: np.ndarray, settings: VocalicsSettings
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The number of each wanted frame in the track, its features, and its power as recorded."""
+    """Return each wanted frame's number in the track, its features, and its power as recorded."""
     parts = [np.empty((0, len(FEATURES) + 2))]
     for whole in clips:
         clip, found = whole.trimmed(), _describe_trimmed(whole, backend, level)
         if settings.skip_octave_errors:
-            found[np.ix_(_strays(clip, found[:, 0], backend.reach, masked), OF_VOICE)] = np.nan
+            found[np.ix_(_octave_errors(clip, found[:, 0], backend.reach, masked), OF_VOICE)] = np.nan
         parts.append(np.column_stack([clip.first + clip.wanted, found[clip.wanted], clip.power]))
     table = np.concatenate(parts)
     return table[:, 0], table[:, 1:-1], table[:, -1]
 
 
 def _describe_trimmed(whole: Clip, backend: Backend, level: Level) -> np.ndarray:
+    """Return the features of each frame of the trimmed clip."""
     clip = whole.trimmed()
     found = backend.describe(clip.samples * level.gain, clip.rate)
     lead, voice_ends = clip.first - whole.first, SETTLING + np.r_[found[SETTLING:, 0] == 0, True].argmax()
-    # Periods are laid end to end from where a voice sets in. One that fills the context is measured from further back.
+    # Pitch periods are counted from the onset of voicing. If that lies before the context, measure from further back.
     if lead and voice_ends > clip.wanted[0]:
         head = whole.samples[: (lead + voice_ends + CONTEXT) * frame_step(clip.rate)]
         found[:voice_ends] = backend.describe(head * level.gain, clip.rate)[lead : lead + voice_ends]
@@ -173,8 +268,8 @@ def _describe_trimmed(whole: Clip, backend: Backend, level: Level) -> np.ndarray
     return np.pad(found, ((0, max(clip.wanted[-1] + 1 - len(found), 0)), (0, 0)), constant_values=np.nan)
 
 
-def _strays(clip: Clip, pitch: np.ndarray, reach: tuple[int, int], masked: np.ndarray) -> np.ndarray:
-    """The octave errors among a clip's frames. Another speaker's voice has no say in them."""
+def _octave_errors(clip: Clip, pitch: np.ndarray, reach: tuple[int, int], masked: np.ndarray) -> np.ndarray:
+    """Return the octave errors among a clip's frames. Frames that another speaker dominates are ignored."""
     frames = np.arange(len(pitch))
     middles = (2 * frames + reach[1] - reach[0] + 1) * frame_step(clip.rate) // 2
     own = np.where(_reaches(clip.first + frames, masked, reach), 0, pitch)
@@ -182,5 +277,6 @@ def _strays(clip: Clip, pitch: np.ndarray, reach: tuple[int, int], masked: np.nd
 
 
 def _reaches(frames: np.ndarray, spans: np.ndarray, reach: tuple[int, int]) -> np.ndarray:
+    """Return whether the sound from which each frame's pitch is measured overlaps any span."""
     before, after = reach
     return within(frames, spans + np.array([-after, before]))

@@ -1,1 +1,1 @@
-"""Whisper's words for each piece of speech, on either engine."""
+"""Speech recognition: the words of each piece of speech."""

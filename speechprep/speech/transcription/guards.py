@@ -1,15 +1,20 @@
-"""Tell real words from what Whisper invents: text for noise, and loops."""
+"""Tell real words from a recogniser's hallucinations: text for noise, and loops."""
 
 import re
 import unicodedata
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.signal import butter, sosfilt
 
+from speechprep.core.audio import MODEL_RATE, Audio
 from speechprep.core.tables import LOW_CONFIDENCE
+from speechprep.io.audio import read_clips
+from speechprep.speech.frames import FRAME_RATE
 
 CLEAR_SPEECH, LIKELY_SPEECH = 0.7, 0.5
-GUESSWORK, HIGH_CONFIDENCE = 0.2, 0.8
+VERY_LOW_CONFIDENCE, HIGH_CONFIDENCE = 0.2, 0.8
 BLIP_SECONDS, PHRASE_SECONDS = 0.5, 0.75
 SAME_BREATH = 1.0  # seconds
 
@@ -19,30 +24,44 @@ SPELT_WITHOUT_SPACES = r"\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burm
 # Each digit counts as a word, and so does each character of a script that is written without spaces.
 WORD = re.compile(rf"[\d{SPELT_WITHOUT_SPACES}\u3040-\u9fff]|[^\W\d](?:[^\W\d]|[{MARKS}])*(?:'\w+)?")
 # What takes about as long to say as an English word. "O.K." is one.
-BEAT = re.compile(rf"[{SPELT_WITHOUT_SPACES}]{{1,4}}|[\u3040-\u30ff]{{1,2}}|(?:[A-Za-z]\.){{2,}}|{WORD.pattern}")
+WORD_UNIT = re.compile(rf"[{SPELT_WITHOUT_SPACES}]{{1,4}}|[\u3040-\u30ff]{{1,2}}|(?:[A-Za-z]\.){{2,}}|{WORD.pattern}")
 # People do say "no no no no no", but not a whole sentence three times over.
 SHORT_REPEAT = re.compile(r"(?<!\S)((?:\S+ ){1,4})\1{4}")
 LONG_REPEAT = re.compile(r"(?<!\S)((?:\S+ ){5,20})\1{2}")
-# What Whisper is known to make of noise, and what it makes of noise after a prompt of fillers.
+# What recognisers are known to write for noise, and what they write for it when they keep fillers.
 STOCK_PHRASES = ("you", "thank you", "thanks for watching", "bye", "so", "the", "i")
 HUMS = re.compile(r"(?:(?:u+[hm]+|m+|m*h+m+|huh|[aeo]h+) )+")
 
+RATE = 8000
+# Above mains hum, and low enough that a period need not be a whole number of samples.
+BAND = butter(2, [100, 1500], "band", fs=MODEL_RATE, output="sos")
+PERIODS = range(RATE // 500, RATE // 60)
+FRAME, PERIODIC = round(0.025 * RATE), 0.8
+# A note, a beep or a hum has the same waveform a tenth of a second later.
+NOTE, LATER, STEADY = round(0.12 * RATE), range(RATE // 10, RATE // 10 + PERIODS.stop), 0.93
+TAIL = 0.1  # seconds after a piece, over which a note rings on
+SURE_SPEECH = 0.9
+# Shares of a sound's energy.
+SOME, MOST = 0.2, 0.5
+
 
 def word_count(pieces: pd.DataFrame) -> pd.Series:
-    return pieces["text"].map(lambda text: len(BEAT.findall(text)))
+    """Return how many words each piece has, in units that take about as long to say in any script."""
+    return pieces["text"].map(lambda text: len(WORD_UNIT.findall(text)))
 
 
-def breaths(pieces: pd.DataFrame) -> pd.Series:
-    """A number for each piece, which it shares with those that follow it closely."""
+def breath_groups(pieces: pd.DataFrame) -> pd.Series:
+    """Number the groups of pieces that follow each other closely, and return each piece's number."""
     return (pieces["start"] - pieces["end"].shift() >= SAME_BREATH).cumsum()
 
 
 def has_repeat(text: str) -> bool:
+    """Return whether the text repeats a phrase more often than people do."""
     return bool(SHORT_REPEAT.search(_plain(text)) or LONG_REPEAT.search(_plain(text)))
 
 
 def looping(pieces: pd.DataFrame) -> pd.Series:
-    """More words than a mouth can say, a repeat at more than a natural pace, or a sentence over and over."""
+    """Return whether each piece's text is a loop: too many words for its time, or a sentence over and over."""
     seconds, count = pieces["end"] - pieces["start"], word_count(pieces)
     plain = list(map(_plain, pieces["text"]))
     short, long = (np.array([bool(repeat.search(text)) for text in plain]) for repeat in (SHORT_REPEAT, LONG_REPEAT))
@@ -50,33 +69,33 @@ def looping(pieces: pd.DataFrame) -> pd.Series:
 
 
 def unheard(pieces: pd.DataFrame) -> pd.Series:
-    """No words, nor in any piece of the same breath. A number that is spelt out lands on one piece of several."""
-    return word_count(pieces).groupby(breaths(pieces)).transform("sum") == 0
+    """Return whether each piece's whole breath group has no words. A spoken number lands on one piece of several."""
+    return word_count(pieces).groupby(breath_groups(pieces)).transform("sum") == 0
 
 
 def is_voice(pieces: pd.DataFrame) -> pd.Series:
-    """Whether the sound alone shows that someone spoke."""
+    """Return whether the sound alone shows that someone spoke in each piece."""
     return pieces["voiced"] & (pieces["speech"] > LIKELY_SPEECH)
 
 
 def is_audible(pieces: pd.DataFrame) -> pd.Series:
-    """Whether words should be there. The detector doubts a whisper, so a long sound counts whatever it says."""
+    """Return whether each piece should have words. The detector doubts a whisper, so any long sound counts."""
     return is_voice(pieces) | (pieces["speech"] > CLEAR_SPEECH) | (pieces["end"] - pieces["start"] > PHRASE_SECONDS)
 
 
 def noise_like(pieces: pd.DataFrame) -> pd.Series:
-    """No voice, and text such as Whisper gives any noise that it is made to hear alone."""
+    """Return whether each piece has no voice, and text of the kind that a recogniser gives to noise."""
     blip, phrase = pieces["end"] - pieces["start"] < BLIP_SECONDS, word_count(pieces) > 3
-    doubted = pieces["confidence"] < np.select([blip, phrase], [HIGH_CONFIDENCE, GUESSWORK], LOW_CONFIDENCE)
+    doubted = pieces["confidence"] < np.select([blip, phrase], [HIGH_CONFIDENCE, VERY_LOW_CONFIDENCE], LOW_CONFIDENCE)
     return ~pieces["voiced"] & (_stock(pieces) | _hum(pieces) | doubted)
 
 
-def sort_out(pieces: pd.DataFrame, foreign: list[int]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """What to keep and what to drop. Speech whose words cannot be trusted keeps its row, with no text."""
+def filter_hallucinations(pieces: pd.DataFrame, foreign: list[int]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the pieces to keep and those to drop. Speech whose words cannot be trusted keeps its row, with no text."""
     wordless, loops, voice = word_count(pieces) == 0, looping(pieces), is_voice(pieces)
     faint, blip = pieces["speech"] < CLEAR_SPEECH, pieces["end"] - pieces["start"] < BLIP_SECONDS
     stock = _stock(pieces) & (pieces["confidence"] < LOW_CONFIDENCE)
-    invented = (faint & (loops | stock)) | ((faint | blip) & (pieces["confidence"] < GUESSWORK))
+    invented = (faint & (loops | stock)) | ((faint | blip) & (pieces["confidence"] < VERY_LOW_CONFIDENCE))
     conditions = {
         "other language": pieces.index.isin(foreign),
         "no words": wordless & ~voice & (faint | unheard(pieces)),
@@ -104,4 +123,33 @@ def _hum(pieces: pd.DataFrame) -> pd.Series:
 
 
 def _plain(text: str) -> str:
-    return "".join(f"{word} " for word in BEAT.findall(text.lower()))
+    return "".join(f"{word} " for word in WORD_UNIT.findall(text.lower()))
+
+
+def find_voiced(track: Audio, pieces: pd.DataFrame) -> list[bool]:
+    """Return whether each piece sounds like a voice: it is periodic, and its pitch keeps moving.
+
+    A click, a cough, a musical note and a whisper do not.
+    """
+    clips = read_clips(track, MODEL_RATE, pieces["start"].to_numpy(), pieces["end"].to_numpy() + TAIL)
+    return [len(clip) > 0 and _is_voiced(clip, speech) for clip, speech in zip(clips, pieces["speech"], strict=True)]
+
+
+def _is_voiced(samples: np.ndarray, speech: float) -> bool:
+    low = sosfilt(BAND, samples)[:: MODEL_RATE // RATE]
+    energy, correlation = _autocorrelation(low, FRAME, PERIODS)
+    share = energy @ (correlation > PERIODIC) / max(energy.sum(), 1e-20)
+    # A creaky "yes" is hardly periodic and an "um" can be as steady as a note, but the detector knows both.
+    if speech > SURE_SPEECH:
+        return bool(share > SOME)
+    return bool(share > MOST and _autocorrelation(low, NOTE, LATER)[1].max() < STEADY)
+
+
+def _autocorrelation(samples: np.ndarray, length: int, lags: range) -> tuple[np.ndarray, np.ndarray]:
+    """Return each frame's energy, and its best correlation with the sound that follows at one of the lags."""
+    reach = lags.stop + length
+    stretches = sliding_window_view(np.pad(samples, (0, reach)), reach)[:: RATE // FRAME_RATE]
+    frames, shifted = stretches[:, :length], sliding_window_view(stretches, length, axis=1)[:, lags.start :]
+    energy = np.einsum("fn,fn->f", frames, frames)
+    scale = np.sqrt(energy[:, None] * np.einsum("fln,fln->fl", shifted, shifted) + 1e-30)
+    return energy, (np.einsum("fn,fln->fl", frames, shifted) / scale).max(axis=1)

@@ -1,45 +1,156 @@
-"""Load the engine that the settings choose. Only that engine's libraries are imported."""
+"""What a speech recogniser must do, and the registry of those that there are.
 
+To add one, subclass `Recogniser` in a module of its own, add a `Registration` to `RECOGNISERS`, and add its name to the
+choices of the setting transcribe.model. This module imports a recogniser's libraries only when it is loaded.
+"""
+
+import ctypes
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from speechprep.config import TranscribeSettings
-from speechprep.core.errors import Say
-from speechprep.speech.transcription.gpu import cpu_instead, try_gpu
-from speechprep.speech.transcription.weights import REVISIONS, converted_model, published_model
-from speechprep.speech.transcription.whisper import Whisper
+from speechprep.core.errors import Say, SpeechprepError
+from speechprep.io.models import require_extra
+from speechprep.speech.transcription.weights import converted_model, published_model, whisper_revisions
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Model = str | Path  # a name, or a folder with the weights
+GPU_DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 
 
-def load_whisper(model: str | Path, settings: TranscribeSettings) -> Whisper:
-    """Each process loads a model once."""
-    return _load(model, settings.engine, settings.device)
+class Word(NamedTuple):
+    text: str  # with the space before it and the punctuation around it
+    end: float  # seconds into the window
+    log_probability: float
 
 
-@lru_cache(maxsize=2)
-def _load(model: str | Path, engine: str, device: str) -> Whisper:
-    if engine == "openai":
-        from speechprep.speech.transcription.whisper_openai import OpenAIWhisper
+class Decoded(NamedTuple):
+    words: list[Word]
+    finished: bool = True  # false if decoding was cut off, as it is in a loop
 
-        return OpenAIWhisper(model, published_model(model))
-    from speechprep.speech.transcription.whisper_ctranslate2 import CTranslate2Whisper
 
-    return CTranslate2Whisper(model, converted_model(model), try_gpu(device))
+class Recogniser(ABC):
+    """Audio in, timed words out. All audio is mono floats at 16 kHz.
+
+    A subclass sets `window_seconds` and defines `transcribe`. The other methods are optional.
+    """
+
+    window_seconds: float  # pieces of speech are packed into windows of up to this length. A longer piece comes alone
+
+    @abstractmethod
+    def transcribe(self, windows: Sequence["np.ndarray"], settings: TranscribeSettings) -> list[Decoded]:
+        """Return each window's words. The same audio must give the same words."""
+
+    def transcribe_reply(self, sound: "np.ndarray", settings: TranscribeSettings) -> Iterator[list[Word]]:
+        """Yield one or more attempts at the words of a short reply, the cheapest first."""
+        yield self.transcribe([sound], settings)[0].words
+
+    def score_words(self, sound: "np.ndarray", text: str, settings: TranscribeSettings) -> list[float]:
+        """Return the log probability of each word of a text, given a short sound. An empty list means "cannot tell"."""
+        return []
+
+    def detect_language(self, window: "np.ndarray") -> dict[str, float]:
+        """Return the probability of each language, by its code."""
+        raise SpeechprepError("transcribe.language_model must be multilingual, such as tiny.")
+
+    def test_gpu(self) -> str:
+        """Return why the model cannot run on the GPU, or "" if it can."""
+        return ""
+
+    def new_notes(self) -> list[str]:
+        """Return what the user has not yet been told about how the work was done."""
+        return []
+
+
+class Registration(NamedTuple):
+    """How to get a recogniser, and what its results depend on."""
+
+    fetch: Callable[[Model, Say], object]  # download the model, unless it is here already
+    load: Callable[[Model, bool], Recogniser]  # from the model, and whether to try the GPU
+    revisions: Callable[[Model], dict[str, str]]  # the commit of each hub repository that the model comes from
+    libraries: tuple[str, ...]  # those that can change the words
+    extra: str = ""  # the extra that installs them, unless speechprep always does
+    models: tuple[str, ...] = ()  # its values of transcribe.model. Any other is Whisper, run by transcribe.engine
+    gpu: bool = False  # whether it can use one
+
+
+def _load_ctranslate2(model: Model, gpu: bool) -> Recogniser:
+    from speechprep.speech.transcription.whisper import CTranslate2Whisper
+
+    return CTranslate2Whisper(model, converted_model(model), gpu)
+
+
+def _load_openai(model: Model, gpu: bool) -> Recogniser:
+    from speechprep.speech.transcription.whisper_openai import OpenAIWhisper
+
+    return OpenAIWhisper(model, published_model(model))
+
+
+CTRANSLATE2 = ("ctranslate2", "faster-whisper", "tokenizers")
+OPENAI = ("torch", "openai-whisper", "faster-whisper", "tokenizers")
+RECOGNISERS = {
+    "ctranslate2": Registration(converted_model, _load_ctranslate2, whisper_revisions, CTRANSLATE2, gpu=True),
+    "openai": Registration(published_model, _load_openai, whisper_revisions, OPENAI, extra="torch"),
+}
+
+
+def load_recogniser(model: Model, settings: TranscribeSettings) -> Recogniser:
+    """Return the recogniser that runs this model. Each process loads a model once."""
+    return _load(_registration(model, settings), model, try_gpu(settings.device))
 
 
 def fetch_models(settings: TranscribeSettings, say: Say) -> None:
-    """Get what the chosen engine needs before any worker does, and name a GPU that cannot be used."""
-    fetch = published_model if settings.engine == "openai" else converted_model
-    folder = fetch(settings.model, say)
-    if settings.language == "check":
-        fetch(settings.language_model, say)
-    if settings.engine == "ctranslate2" and try_gpu(settings.device):
-        from speechprep.speech.transcription.whisper_ctranslate2 import gpu_failure
-
-        if failure := gpu_failure(folder):
-            say(cpu_instead(failure))
+    """Download the models that the settings need, and say so if the GPU cannot be used."""
+    recogniser_libraries(settings)
+    for model, registration in _in_use(settings).items():
+        registration.fetch(model, say)
+    entry = _registration(settings.model, settings)
+    if entry.gpu and try_gpu(settings.device) and (failure := entry.load(settings.model, True).test_gpu()):
+        say(cpu_instead(failure))
 
 
 def model_revisions(settings: TranscribeSettings) -> dict[str, str]:
-    """The commit of each model that comes from the hub."""
-    sizes = (settings.model, settings.language_model if settings.language == "check" else None)
-    return {f"openai/whisper-{size}": REVISIONS[size] for size in sizes if isinstance(size, str)}
+    """Return the commit of each model that comes from the hub."""
+    return dict(pin for model, entry in _in_use(settings).items() for pin in entry.revisions(model).items())
+
+
+def recogniser_libraries(settings: TranscribeSettings) -> tuple[str, ...]:
+    """Return the libraries that can change the words. Raises an error if they need an extra that is not installed."""
+    used = _in_use(settings).values()
+    for entry in (entry for entry in used if entry.extra):
+        require_extra("transcribe.model" if entry.models else "transcribe.engine", entry.extra, entry.libraries)
+    return tuple(dict.fromkeys(name for entry in used for name in entry.libraries))
+
+
+def try_gpu(device: str) -> bool:
+    """Return whether to try a GPU. Under `auto`, a machine is taken to have one if it has NVIDIA's driver."""
+    if device != "auto":
+        return device == "cuda"
+    try:
+        return bool(ctypes.CDLL(GPU_DRIVER))
+    except OSError:
+        return False
+
+
+def cpu_instead(failure: str) -> str:
+    return f"The GPU cannot be used ({failure}), so the CPU transcribes. transcribe.device=cpu skips the attempt."
+
+
+def _registration(model: Model, settings: TranscribeSettings) -> Registration:
+    return next((entry for entry in RECOGNISERS.values() if model in entry.models), RECOGNISERS[settings.engine])
+
+
+def _in_use(settings: TranscribeSettings) -> dict[Model, Registration]:
+    models = [settings.model, settings.language_model] if settings.language == "check" else [settings.model]
+    return {model: _registration(model, settings) for model in models}
+
+
+@lru_cache(maxsize=2)
+def _load(registration: Registration, model: Model, gpu: bool) -> Recogniser:
+    return registration.load(model, gpu)

@@ -1,6 +1,7 @@
-"""Check short replies against their own sound. Among long turns Whisper skips them, and other words slide in."""
+"""Check short replies against their own sound.
 
-from collections.abc import Iterator
+Between long turns a recogniser may skip a reply, or give it words of the sentences around it.
+"""
 
 import numpy as np
 import pandas as pd
@@ -8,29 +9,32 @@ import pandas as pd
 from speechprep.config import TranscribeSettings
 from speechprep.core.audio import Audio
 from speechprep.core.tables import LOW_CONFIDENCE
-from speechprep.speech.transcription.guards import GUESSWORK, breaths, is_audible, noise_like, word_count
-from speechprep.speech.transcription.packing import batches_of_windows
-from speechprep.speech.transcription.recognisers import load_whisper
-from speechprep.speech.transcription.whisper import WINDOW_SECONDS, Word, confidence_of, text_of
+from speechprep.speech.transcription.guards import (
+    VERY_LOW_CONFIDENCE,
+    breath_groups,
+    is_audible,
+    noise_like,
+    word_count,
+)
+from speechprep.speech.transcription.packing import confidence_of, pack_windows, text_of
+from speechprep.speech.transcription.recognisers import Word, load_recogniser
 
 REPLY_SECONDS, DRAWN_OUT_SECONDS = 1.2, 2.5
 FEW_WORDS = 2
 NEARBY = 2  # pieces that a word may have slid over
-# The seconds to which a reply is padded. Decoding needs the longer silence, or else it says the reply twice.
-WEIGHING_WINDOW, DECODING_WINDOW = 6, 10
 # Against a reply's own sound, its words have a log probability over -3, and other words one under -5.
 FITS_WELL, FITS, FITS_POORLY = -1.0, -4.5, -7.0
 SENTENCE_ENDS = tuple(".?!\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH QUESTION MARK}\N{FULLWIDTH EXCLAMATION MARK}")
 
 
 def is_reply(pieces: pd.DataFrame) -> pd.Series:
-    """Whether each piece follows a pause, and is short or has only a word or two."""
+    """Return whether each piece follows a pause, and is short or has only a word or two."""
     longest = np.where(word_count(pieces).between(1, FEW_WORDS), DRAWN_OUT_SECONDS, REPLY_SECONDS)
-    return ~breaths(pieces).duplicated() & (pieces["end"] - pieces["start"] <= longest)
+    return ~breath_groups(pieces).duplicated() & (pieces["end"] - pieces["start"] <= longest)
 
 
 def check_replies(track: Audio, pieces: pd.DataFrame, settings: TranscribeSettings, foreign: list[int]) -> pd.DataFrame:
-    """The pieces, with each doubtful reply holding words that fit its sound. They are numbered from 0.
+    """Return the pieces, with words that fit its sound in each doubtful reply. Their index must count from 0.
 
     Words that do not fit go back to their sentence. A reply with none takes those that open the next text if they
     fit, and is otherwise decoded alone, unless it is a faint noise.
@@ -38,42 +42,39 @@ def check_replies(track: Audio, pieces: pd.DataFrame, settings: TranscribeSettin
     words: list[list[Word]] = [list(own) for own in pieces["words"]]
     audible = is_audible(pieces)
     checked = is_reply(pieces) & (audible | (pieces["text"] != "")) & ~pieces.index.isin(foreign)
-    breath = breaths(pieces).tolist()
-    for at, sound in _sounds(track, pieces[checked]):
+    breath = breath_groups(pieces).tolist()
+    for sound, ((at, _, _),) in pack_windows(track, pieces[checked], 0):
         before, after = _nearest(words[max(at - NEARBY, 0) : at][::-1]), _nearest(words[at + 1 : at + 1 + NEARBY])
         if after and breath[at + 1] == breath[at] and any(map(str.isdigit, after[0].text)):
             continue  # a number that is said in several pieces is written on the last
-        if pieces.at[at, "derailed"] and audible[at]:
+        if pieces.at[at, "runaway"] and audible[at]:
             words[at] = _decode_alone(sound, pieces.loc[[at]], settings)
-        elif not _belong(sound, words[at], before, settings):
+        elif not _own_words_fit(sound, words[at], before, settings):
             left = _give_back(words[at], before, after)
             following = after if pieces.at[at, "voiced"] else []
             words[at] = (_find_words(sound, pieces.loc[[at]], following, settings) if audible[at] else []) or left
     return pieces.assign(words=words, text=list(map(text_of, words)), confidence=list(map(confidence_of, words)))
 
 
-def _sounds(track: Audio, replies: pd.DataFrame) -> Iterator[tuple[int, np.ndarray]]:
-    for batch in batches_of_windows(track, replies, 0):
-        yield from ((window.slots[0].piece, window.samples) for window in batch)
-
-
 def _nearest(texts: list[list[Word]]) -> list[Word]:
     return next(filter(None, texts), [])
 
 
-def _belong(sound: np.ndarray, own: list[Word], before: list[Word], settings: TranscribeSettings) -> bool:
-    """Whether a reply has words of its own. A whole sentence of which Whisper is sure needs no weighing."""
+def _own_words_fit(sound: np.ndarray, own: list[Word], before: list[Word], settings: TranscribeSettings) -> bool:
+    """Return whether a reply has words that fit its sound.
+
+    A whole, confident sentence is not scored. Words that the recogniser cannot score are taken to fit.
+    """
     if not own:
         return False
     whole = all(words[-1].text.endswith(SENTENCE_ENDS) for words in (before, own) if words)
-    return (whole and confidence_of(own) >= LOW_CONFIDENCE) or bool(np.mean(_fits(sound, own, settings)) > FITS)
+    return (whole and confidence_of(own) >= LOW_CONFIDENCE) or bool(np.mean(_fits(sound, own, settings) or 0) > FITS)
 
 
 def _fits(sound: np.ndarray, words: list[Word], settings: TranscribeSettings) -> list[float]:
-    """Each word's log probability, as the start of a sentence in this sound alone."""
-    text, whisper = text_of(words), load_whisper(settings.model, settings)
-    weighed = whisper.weigh(sound, text[:1].upper() + text[1:], settings, WEIGHING_WINDOW)
-    return [word.log_probability for word in weighed]
+    """Return each word's log probability as the start of a sentence in this sound, or nothing if that is unknown."""
+    text, recogniser = text_of(words), load_recogniser(settings.model, settings)
+    return recogniser.score_words(sound, text[:1].upper() + text[1:], settings) if words else []
 
 
 def _give_back(strays: list[Word], before: list[Word], after: list[Word]) -> list[Word]:
@@ -92,12 +93,15 @@ def _give_back(strays: list[Word], before: list[Word], after: list[Word]) -> lis
 def _find_words(
     sound: np.ndarray, piece: pd.DataFrame, following: list[Word], settings: TranscribeSettings
 ) -> list[Word]:
-    """The words that open `following`, which loses them, if they are what the sound holds. Else its words alone."""
-    first, *others = _fits(sound, following[: FEW_WORDS + 1], settings) if following else [-np.inf]
+    """Return the reply's words: those that open `following` if they fit the sound, or else its own decoding.
+
+    Words that are taken are removed from `following`.
+    """
+    first, *others = _fits(sound, following[: FEW_WORDS + 1], settings) or [-np.inf]
     if first < FITS:
         alone = _decode_alone(sound, piece, settings)
-        # A mumbled word is easier to hear in company, so a poor fit beats a guess.
-        if first < FITS_POORLY or not confidence_of(alone) < GUESSWORK:
+        # A mumbled word is easier to recognise in context, so a poor fit beats a guess.
+        if first < FITS_POORLY or not confidence_of(alone) < VERY_LOW_CONFIDENCE:
             return alone
     taken = [following.pop(0)]
     for fit in others:
@@ -108,10 +112,9 @@ def _find_words(
 
 
 def _decode_alone(sound: np.ndarray, piece: pd.DataFrame, settings: TranscribeSettings) -> list[Word]:
-    """A short window costs a fifth of a whole one, and does as well on a clear word or two."""
-    for seconds in (DECODING_WINDOW, WINDOW_SECONDS):
-        (result,) = load_whisper(settings.model, settings).transcribe([sound], settings, seconds)
-        words, confidence = result.words, confidence_of(result.words)
+    """Return the words of the first attempt that looks like a reply, or else the last. A noise has none."""
+    for words in load_recogniser(settings.model, settings).transcribe_reply(sound, settings):
+        confidence = confidence_of(words)
         if noise_like(piece.assign(text=text_of(words), confidence=confidence)).item():
             return []
         if len({word.text for word in words}) == len(words) <= FEW_WORDS and confidence >= LOW_CONFIDENCE / 2:

@@ -1,19 +1,28 @@
-"""What every engine that runs Whisper shares: windows of audio in, timed words out."""
+"""Whisper as a recogniser: the prompts and tokens that its engines share, and the default engine, CTranslate2."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+import os
+import sys
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import ctranslate2
 import numpy as np
 import tokenizers
+from faster_whisper.feature_extractor import FeatureExtractor
 from faster_whisper.tokenizer import Tokenizer
+from faster_whisper.transcribe import get_suppressed_tokens
 
 from speechprep.config import TranscribeSettings
+from speechprep.core.audio import MODEL_RATE
 from speechprep.core.errors import SpeechprepError
+from speechprep.speech.transcription.recognisers import Decoded, Recogniser, Word, cpu_instead
 
 WINDOW_SECONDS = 30
+# The seconds to which a short reply is padded. Decoding needs the longer silence, or else it says the reply twice.
+SCORING_WINDOW, REPLY_WINDOW = 6, 10
 # Against greedy decoding, three beams save about a tenth of the errors for a tenth more time.
 BEAM = 3
 MEL_HOP = 160
@@ -25,6 +34,15 @@ MAX_PROMPT_TOKENS = 219
 # Whisper writes in the manner of the text before. In another language, this would draw it towards English.
 VERBATIM_ENGLISH = " Um, uh, mm-hmm, uh-huh, um."
 
+ALIGNMENT_RATE = 50
+SHORT_PADDING = 3  # seconds
+PLAIN_ENGLISH = 0.9
+INSTRUCTIONS = "CT2_FORCE_CPU_ISA"
+# CUDA's and cuBLAS's failures arrive as RuntimeError, and a device or type that the build lacks as ValueError.
+GPU_ERRORS = (RuntimeError, ValueError)
+
+Result = TypeVar("Result")
+
 
 class Tokens(NamedTuple):
     ids: list[int]
@@ -32,55 +50,42 @@ class Tokens(NamedTuple):
     probabilities: Sequence[float]
 
 
-class Word(NamedTuple):
-    text: str  # with the space before it and the punctuation around it
-    end: float  # seconds into the window
-    log_probability: float
-
-
-class Decoded(NamedTuple):
-    words: list[Word]
-    finished: bool  # false when decoding ran out of tokens, as it does in a loop
-
-
-def text_of(words: Sequence[Word]) -> str:
-    return "".join(word.text for word in words).strip()
-
-
-def confidence_of(words: Sequence[Word]) -> float:
-    """The geometric mean of the words' probabilities, or NaN for none."""
-    return float(np.exp(np.mean([word.log_probability for word in words]))) if words else np.nan
-
-
 class Task(NamedTuple):
+    """How to decode a window."""
+
     tokenizer: Tokenizer
-    prompt: list[int]  # taken to be said before the text when decoding
-    fillers: list[int]  # the same when timing and weighing words, where the vocabulary would vouch for itself
+    prompt: list[int]  # the vocabulary and the fillers, given as the preceding text when decoding
+    fillers: list[int]  # the prompt when aligning. With the vocabulary in it, those words would always score well
     seconds: int  # to which an engine may pad a window
 
     @property
     def max_tokens(self) -> int:
         return MAX_TOKENS * self.seconds // WINDOW_SECONDS
 
+    def text_only(self, ids: list[int]) -> list[int]:
+        return [token for token in ids if token < self.tokenizer.eot]
+
     def opening(self, prompt: list[int]) -> list[int]:
         return [*([self.tokenizer.sot_prev, *prompt] if prompt else []), *self.tokenizer.sot_sequence]
 
 
-class Whisper(ABC):
-    """An engine fills in `_tokens`, `_aligned` and `_languages`."""
+class Whisper(Recogniser):
+    """What Whisper's engines share. Each defines `_tokens`, `_aligned` and `_languages`."""
+
+    window_seconds = WINDOW_SECONDS
 
     def __init__(self, name: str | Path, folder: Path, multilingual: bool) -> None:
         self.name, self.folder, self.multilingual = name, folder, multilingual
 
     @cached_property
     def tokenizer(self) -> tokenizers.Tokenizer:
-        """Slow to load, and the language check needs none."""
+        """The tokenizer. It is slow to load, and the language check needs none."""
         return tokenizers.Tokenizer.from_file(str(self.folder / "tokenizer.json"))
 
     def transcribe(
         self, windows: Sequence[np.ndarray], settings: TranscribeSettings, seconds: int = WINDOW_SECONDS
     ) -> list[Decoded]:
-        """Each window's words, from a beam search with no sampling, so that the same audio gives the same words.
+        """Return each window's words, from a beam search with no sampling.
 
         An engine may pad the windows to only `seconds`, which is quicker, and safe for a word or two.
         """
@@ -88,31 +93,29 @@ class Whisper(ABC):
         found = self._tokens(windows, task)
         return [Decoded(_timed_words(task.tokenizer, tokens), len(tokens.ids) < task.max_tokens) for tokens in found]
 
-    def weigh(self, window: np.ndarray, text: str, settings: TranscribeSettings, seconds: int) -> list[Word]:
-        """The words of `text`, each with its probability of being what the window holds."""
-        task = self._task(settings, seconds)
-        return _timed_words(task.tokenizer, self._aligned(window, task.tokenizer.encode(f" {text}"), task))
+    def transcribe_reply(self, sound: np.ndarray, settings: TranscribeSettings) -> Iterator[list[Word]]:
+        """Try a short window first. It costs a fifth of a whole one, and does as well on a clear word or two."""
+        return (self.transcribe([sound], settings, seconds)[0].words for seconds in (REPLY_WINDOW, WINDOW_SECONDS))
 
-    def languages(self, windows: Sequence[np.ndarray]) -> list[dict[str, float]]:
-        """For each window, the probability of each language."""
-        if not self.multilingual:
-            raise SpeechprepError(f"transcribe.language_model must be multilingual, and {self.name} knows English only")
-        return self._languages(windows)
+    def score_words(self, sound: np.ndarray, text: str, settings: TranscribeSettings) -> list[float]:
+        task = self._task(settings, SCORING_WINDOW)
+        aligned = self._aligned(sound, task.tokenizer.encode(f" {text}"), task)
+        return [word.log_probability for word in _timed_words(task.tokenizer, aligned)]
 
-    def new_notes(self) -> list[str]:
-        """What the user has not yet been told about how the work was done."""
-        return []
+    def detect_language(self, window: np.ndarray) -> dict[str, float]:
+        return self._languages(window) if self.multilingual else super().detect_language(window)
 
     @abstractmethod
     def _tokens(self, windows: Sequence[np.ndarray], task: Task) -> list[Tokens]:
-        """Each window's text."""
+        """Decode each window."""
 
     @abstractmethod
     def _aligned(self, window: np.ndarray, text: list[int], task: Task) -> Tokens:
-        """A given text's times and probabilities."""
+        """Return the times and probabilities of a given text's tokens."""
 
     @abstractmethod
-    def _languages(self, windows: Sequence[np.ndarray]) -> list[dict[str, float]]: ...
+    def _languages(self, window: np.ndarray) -> dict[str, float]:
+        """Return the probability of each language."""
 
     def _task(self, settings: TranscribeSettings, seconds: int) -> Task:
         tokenizer = self._tokenizer_for("en" if settings.language == "check" else settings.language)
@@ -141,7 +144,7 @@ def _vocabulary_prompt(tokenizer: Tokenizer, vocabulary: Sequence[str]) -> list[
 
 
 def _timed_words(tokenizer: Tokenizer, text: Tokens) -> list[Word]:
-    """A word ends with its last letter or digit: punctuation is aligned with the silence that follows."""
+    """Join tokens into words. Each ends with its last letter or digit, as punctuation aligns with the pause after."""
     log_probabilities = np.log(np.maximum(text.probabilities, 1e-9))
     spaced = tokenizer.language_code not in {"zh", "ja", "th", "lo", "my", "yue"}
     words: list[Word] = []
@@ -157,3 +160,109 @@ def _timed_words(tokenizer: Tokenizer, text: Tokens) -> list[Word]:
         else:
             words[-1] = words[-1]._replace(text=words[-1].text + part)
     return words
+
+
+class CTranslate2Whisper(Whisper):
+    """Whisper on CTranslate2: on a GPU for as long as that works, and otherwise on one core."""
+
+    def __init__(self, name: str | Path, folder: Path, gpu: bool) -> None:
+        self.folder, self.gpu, self.gpu_failure = folder, gpu, ""
+        _use_avx512()
+        self._with_fallback(self._load)
+        self.mel = FeatureExtractor(feature_size=self.model.n_mels)
+        super().__init__(name, folder, self.model.is_multilingual)
+
+    def test_gpu(self) -> str:
+        """Decode a second of silence, as a missing cuBLAS shows only then."""
+        if self.gpu:
+            self.transcribe([np.zeros(MODEL_RATE, "float32")], TranscribeSettings())
+        return self.gpu_failure
+
+    def new_notes(self) -> list[str]:
+        """Report a GPU that ran out of memory, as it may when workers share it. `test_gpu` finds other failures."""
+        failure, self.gpu_failure = self.gpu_failure, ""
+        return [cpu_instead(failure)] if "out of memory" in failure or "ALLOC_FAILED" in failure else []
+
+    def _tokens(self, windows: Sequence[np.ndarray], task: Task) -> list[Tokens]:
+        start = [*task.opening(task.prompt), task.tokenizer.no_timestamps]
+
+        def decode() -> list[Tokens]:
+            encoded = self._encode(windows, task.seconds)
+            results = self.model.generate(
+                _batch(encoded),
+                [start] * len(windows),
+                beam_size=BEAM,
+                max_length=task.max_tokens + max(task.max_tokens, len(start)),  # at least half is kept for the prompt
+                suppress_tokens=get_suppressed_tokens(task.tokenizer, [-1]),
+            )
+            texts = (task.text_only(result.sequences_ids[0]) for result in results)
+            return [self._align(task, *one) for one in zip(texts, encoded, windows, strict=True)]
+
+        return self._with_fallback(decode)
+
+    def _aligned(self, window: np.ndarray, text: list[int], task: Task) -> Tokens:
+        return self._with_fallback(lambda: self._align(task, text, self._encode([window], task.seconds)[0], window))
+
+    def _languages(self, window: np.ndarray) -> dict[str, float]:
+        """Try with little padding first, which shows clear English in a third of the time."""
+
+        def detect(seconds: int) -> dict[str, float]:
+            (found,) = self._with_fallback(lambda: self.model.detect_language(_batch(self._encode([window], seconds))))
+            return {token.strip("<|>"): probability for token, probability in found}
+
+        quick = detect(min(len(window) // MODEL_RATE + SHORT_PADDING, WINDOW_SECONDS))
+        return quick if quick["en"] > PLAIN_ENGLISH else detect(WINDOW_SECONDS)
+
+    def _encode(self, windows: Sequence[np.ndarray], seconds: int) -> list[np.ndarray]:
+        mels = [self.mel(np.pad(one, (0, seconds * MODEL_RATE - len(one))), padding=0) for one in windows]
+        # On a CPU a batch is no quicker, and takes far more memory.
+        batches = [mels] if self.gpu else [[mel] for mel in mels]
+        return [one for batch in batches for one in np.array(self.model.encode(_batch(batch), to_cpu=self.gpu))]
+
+    def _align(self, task: Task, text: list[int], encoding: np.ndarray, window: np.ndarray) -> Tokens:
+        """Align one window's text. A batch would be padded to its longest text."""
+        if not text:
+            return Tokens([], [], [])
+        (found,) = self.model.align(
+            _batch([encoding]),
+            task.opening(task.fillers),
+            [text],
+            len(window) // MEL_HOP,
+            median_filter_width=MEDIAN_FILTER,
+        )
+        token_of, time_of = np.array(found.alignments).T
+        ends = time_of[np.searchsorted(token_of, np.arange(len(text)), side="right") - 1] / ALIGNMENT_RATE
+        return Tokens(text, ends, found.text_token_probs)
+
+    def _load(self) -> None:
+        device, precision = ("cuda", "auto") if self.gpu else ("cpu", "int8")
+        try:
+            self.model = ctranslate2.models.Whisper(str(self.folder), device, compute_type=precision, intra_threads=1)
+        except RuntimeError as error:
+            if self.gpu:
+                raise
+            raise SpeechprepError(
+                f"is a damaged model ({error}). Delete the folder to fetch it again", self.folder
+            ) from None
+
+    def _with_fallback(self, work: Callable[[], Result]) -> Result:
+        try:
+            return work()
+        except GPU_ERRORS as error:
+            if not self.gpu:
+                raise
+            self.gpu, self.gpu_failure = False, str(error)
+        self._load()
+        return work()
+
+
+def _use_avx512() -> None:
+    """Tell CTranslate2 to use AVX-512 if the CPU has it, and unset a choice inherited from another machine if not."""
+    if sys.platform == "linux" and "X86_V4" in np.show_config(mode="dicts")["SIMD Extensions"].get("found", ()):
+        os.environ.setdefault(INSTRUCTIONS, "AVX512")
+    elif os.environ.get(INSTRUCTIONS) == "AVX512":
+        del os.environ[INSTRUCTIONS]
+
+
+def _batch(arrays: Sequence[np.ndarray]) -> ctranslate2.StorageView:
+    return ctranslate2.StorageView.from_array(np.ascontiguousarray(arrays, "float32"))

@@ -1,7 +1,6 @@
 """Whisper as OpenAI's own package runs it, in 32-bit floats on the CPU: the reference for the quicker engine."""
 
 import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +13,7 @@ from safetensors.torch import load_file
 from whisper.timing import find_alignment
 
 from speechprep.core.errors import SpeechprepError
+from speechprep.io.models import renamed
 from speechprep.speech.transcription.whisper import BEAM, MEDIAN_FILTER, MEL_HOP, Task, Tokens, Whisper
 
 # OpenAI's names for the hub's, in the order in which they are replaced.
@@ -66,14 +66,11 @@ class OpenAIWhisper(Whisper):
             without_timestamps=True,
             fp16=False,
         )
-        found = []
-        for window in windows:
-            tokens = self.model.decode(self._mel(window), options).tokens
-            found.append(self._aligned(window, [token for token in tokens if token < task.tokenizer.eot], task))
-        return found
+        decoded = (self.model.decode(self._mel(window), options).tokens for window in windows)
+        return [self._aligned(one, task.text_only(ids), task) for one, ids in zip(windows, decoded, strict=True)]
 
     def _aligned(self, window: np.ndarray, text: list[int], task: Task) -> Tokens:
-        # The package times words. Told that each token is one, it leaves the joining to the code that engines share.
+        # The package aligns whole words. This tokenizer makes each token a word, so that both engines join them alike.
         by_token = SimpleNamespace(
             sot_sequence=task.opening(task.fillers),
             no_timestamps=task.tokenizer.no_timestamps,
@@ -84,8 +81,8 @@ class OpenAIWhisper(Whisper):
         timed = find_alignment(self.model, by_token, text, mel, len(window) // MEL_HOP, medfilt_width=MEDIAN_FILTER)
         return Tokens(text, [token.end for token in timed], [token.probability for token in timed])
 
-    def _languages(self, windows: Sequence[np.ndarray]) -> list[dict[str, float]]:
-        return [self.model.detect_language(self._mel(window))[1] for window in windows]
+    def _languages(self, window: np.ndarray) -> dict[str, float]:
+        return self.model.detect_language(self._mel(window))[1]
 
     def _mel(self, window: np.ndarray) -> torch.Tensor:
         return whisper.log_mel_spectrogram(whisper.pad_or_trim(window), self.model.dims.n_mels)
@@ -96,7 +93,9 @@ def _model(folder: Path) -> whisper.Whisper:
     model = whisper.Whisper(whisper.ModelDimensions(**{ours: config[theirs] for ours, theirs in DIMENSIONS.items()}))
     weights = load_file(folder / "model.safetensors")
     # Some files repeat the token embedding as `proj_out`.
-    model.load_state_dict({_renamed(name): value for name, value in weights.items() if name.startswith("model.")})
+    model.load_state_dict(
+        {renamed(name, RENAMED): value for name, value in weights.items() if name.startswith("model.")}
+    )
     heads = torch.zeros(model.dims.n_text_layer, model.dims.n_text_head, dtype=torch.bool)
     for layer, head in json.loads((folder / "generation_config.json").read_bytes())["alignment_heads"]:
         heads[layer, head] = True
@@ -104,9 +103,3 @@ def _model(folder: Path) -> whisper.Whisper:
     # The package leaves the audio to be broadcast over the beams, which torch's fused attention cannot do.
     model.decoder.register_forward_pre_hook(lambda _, given: (given[0], given[1].expand(len(given[0]), -1, -1)))
     return model.eval()
-
-
-def _renamed(name: str) -> str:
-    for theirs, ours in RENAMED.items():
-        name = re.sub(theirs, ours, name)
-    return name
