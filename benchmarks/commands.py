@@ -16,7 +16,7 @@ import speechprep
 from speechprep.io.settings import load_settings
 from speechprep.pipeline.missions import recorded_missions
 from speechprep.pipeline.plan import Plan
-from speechprep.pipeline.stages import NAMES, stages_between
+from speechprep.pipeline.stages import stages_for
 from speechprep.pipeline.store import FileHashes, Store
 
 
@@ -27,7 +27,7 @@ def many_times(folder: Path, study: Path, out: Path, count: int, overrides: dict
     speechprep.run(study / "m000", out, settings=overrides)
     settings, hashes = load_settings(None, overrides), FileHashes(Store(out))
     missions = recorded_missions(study, out, settings.corrections, hashes).missions
-    plan = Plan(missions, stages_between(NAMES[0], NAMES[-1], settings), settings, hashes)
+    plan = Plan(missions, stages_for("recordings", settings), settings, hashes)
     for jobs in plan.jobs_of.values():
         for job, twin in zip(jobs[1:], plan.jobs_of["m000"][1:], strict=True):
             plan.look_up(job)

@@ -18,12 +18,11 @@ import pandas as pd
 from common import arguments, mission, timed
 from playwright.sync_api import sync_playwright
 from score_mission import read, stretches, words
-from speechprep.pipeline.output.provenance import provenance
 
 import speechprep
 from speechprep.pipeline.output.folder import OutputFolder
+from speechprep.pipeline.output.gathered import Gathered
 from speechprep.pipeline.output.products import Product, products
-from speechprep.pipeline.output.results import Results
 from speechprep.pipeline.plan import Plan
 from speechprep.report.audio import encode_track
 from speechprep.report.doubts import LISTED, with_doubts
@@ -51,9 +50,9 @@ def costs(folder: Path, out: Path, model: str, count: int) -> None:
     timed(["-m", "speechprep", "run", folder, "-o", out, "--until", "fit", "--set", setting], one_core=True)
     run = children_seconds() - before
     options = {"settings": {"transcribe.model": model}, "workers": 1}
-    alone, _ = write(speechprep.run(folder, out, until="fit", **options)._plan, folder, out / "alone")
+    alone, _ = write(speechprep.run(folder, out, until="fit", **options)._origin.plan, folder, out / "alone")
 
-    plan, out = speechprep.run(folder, out, **options)._plan, out / "study"
+    plan, out = speechprep.run(folder, out, **options)._origin.plan, out / "study"
     [original] = plan.missions
     start, levels = time.process_time(), plan.read(original.name, "levels")[0].set_index("speaker")
     for speaker, track in original.tracks.items():
@@ -98,7 +97,7 @@ def write(plan: Plan, source: Path, out: Path) -> tuple[float, list[str]]:
         return product._replace(make=make)
 
     out.mkdir(exist_ok=True)
-    made = products(plan, Results(plan), provenance(plan, "run", source))
+    made = products(Gathered(plan, "run", source))
     # Only the mission that opens first needs its audio.
     wanted = (product for product in made if re.fullmatch(r"tables|report|report/(m000/.*|.*\.js)", product.name))
     OutputFolder(out).write("run", plan, map(watched, wanted), list, out / "corrections")

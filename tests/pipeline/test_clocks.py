@@ -167,7 +167,7 @@ def test_the_report_and_its_copy_show_the_clocks_but_the_copy_holds_no_sound(stu
 
 
 def subtracted_stretches(results):
-    (bleed,) = results._plan.read("rescue", "bleed")
+    (bleed,) = results._origin.plan.read("rescue", "bleed")
     return len(bleed)
 
 

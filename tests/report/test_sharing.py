@@ -10,6 +10,7 @@ import soundfile
 
 import speechprep
 from speechprep import SpeechprepError
+from speechprep.pipeline.output.catalogue import catalogue
 from speechprep.report.anonymous import anonymise
 from speechprep.report.wording import redact
 from tests.report.names import FIRST
@@ -107,14 +108,14 @@ def test_a_note_typed_into_a_table_is_not_shared(lab, tmp_path):
 def test_an_unknown_column_is_left_out_and_no_code_is_a_name(lab):
     table = pd.DataFrame({"mission": "m", "speaker": ["speaker_2", "Speaker_1"], "something_new": 1})
     provenance = json.loads((lab.out / "provenance.json").read_text())
-    shared = anonymise({"utterances": table}, provenance, {}).tables["utterances"]
+    shared = anonymise({"utterances": table}, catalogue(), provenance, {}).tables["utterances"]
     assert shared.drop(columns="mission").to_dict("list") == {"speaker": ["speaker_x1", "speaker_x2"]}
 
 
 def kept(lab, speakers, **columns):
     table = pd.DataFrame({"mission": "m", "speaker": speakers} | columns)
     provenance = json.loads((lab.out / "provenance.json").read_text()) | {"missions": []}
-    return anonymise({"utterances": table}, provenance, {}, ["mission", "label"]).tables["utterances"]
+    return anonymise({"utterances": table}, catalogue(), provenance, {}, ["mission", "label"]).tables["utterances"]
 
 
 @pytest.mark.parametrize(
@@ -168,7 +169,7 @@ def test_the_copys_report_has_the_runs_reasons_flags_causes_and_counts(own_lab, 
 
 def test_any_reason_that_the_source_holds_is_kept(lab):
     dropped = pd.DataFrame({"mission": "m", "speaker": "mark", "reason": ["not heard", "mark", "a cough"]})
-    shared = anonymise({"dropped": dropped}, json.loads((lab.out / "provenance.json").read_text()), {})
+    shared = anonymise({"dropped": dropped}, catalogue(), json.loads((lab.out / "provenance.json").read_text()), {})
     assert shared.tables["dropped"]["reason"].tolist() == ["not heard", "reason_1", "reason_2"]
 
 
