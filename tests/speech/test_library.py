@@ -26,8 +26,9 @@ from speechprep.speech.transcription.recognisers import (
     model_revisions,
     recogniser_libraries,
 )
+from tests.missions import record, room, sample_voices
+from tests.signals import RATE, write
 
-RATE = 16000
 SPANS, VOICE = ["speaker", "start", "end"], list(FEATURES)
 ONE_ROW = pd.DataFrame({"speaker": ["medic"], "start": [3.7], "end": [5.8]})
 
@@ -83,6 +84,21 @@ def test_arrays_give_what_run_gives_and_write_nothing(arrays, ran, watching, tmp
     pd.testing.assert_frame_equal(words.drop(columns="flags"), ran[[*SPANS, "text", "confidence"]])
     assert words["flags"].tolist() == list(map(list, ran["flags"]))
     pd.testing.assert_frame_equal(voice, ran[[*SPANS, *VOICE]], check_exact=True)
+
+
+def test_loud_crosstalk_and_a_late_recorder_are_handled_as_run_handles_them(tmp_path):
+    tracks = record(sample_voices(45, overlaps=0.5)[0], room)
+    tracks["bo"] = tracks["bo"][RATE // 2 :]
+    (folder := tmp_path / "mission").mkdir()
+    pcm = {name: sf.read(write(folder / f"{name}.wav", own), dtype="int16")[0] for name, own in tracks.items()}
+    settings = {"transcribe.model": "tiny.en", "transcribe.language": "en"}
+    ran = speechprep.run(folder, tmp_path / "out", settings=settings, until="merge", workers=1).utterances
+    with pytest.warns(UserWarning, match=r"the track of bo was put in step: it started 0\.50 s late"):
+        words = transcribe(pcm, RATE, find_speech(pcm, RATE), model="tiny.en", language="en")
+        both, unsubtracted = (measure_voice(pcm, RATE, words, subtract=on) for on in (True, False))
+    columns = [*SPANS, "text", "confidence", *VOICE]
+    pd.testing.assert_frame_equal(both[columns], ran[columns], check_exact=True)
+    assert not unsubtracted[VOICE].equals(both[VOICE])
 
 
 def test_a_shuffled_subset_keeps_its_index_order_and_columns(arrays, segments, ran):
