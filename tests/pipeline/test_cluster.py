@@ -1,3 +1,4 @@
+import os
 import shutil
 import sys
 from dataclasses import replace
@@ -44,6 +45,14 @@ def test_a_worker_with_other_code_or_another_disk_does_no_work(tmp_path):
     request = Request(STAGES[0], Store(tmp_path), {}, {}, tmp_path / "progress", (), {"the code": "other"})
     assert "the code differs on a worker" in str(run_job(request))
     assert "common file system" in str(run_job(replace(request, progress_file=tmp_path / "elsewhere/progress")))
+
+
+def test_a_job_that_slurm_refuses_is_named(sample, tmp_path, monkeypatch):
+    (sbatch := tmp_path / "sbatch").write_text("#!/bin/sh\necho no such partition >&2\nexit 1\n")
+    sbatch.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    with pytest.raises(speechprep.SpeechprepError, match="could not be started: no such partition"):
+        speechprep.run(sample, tmp_path / "out", settings={"cluster.slurm_jobs": 1})
 
 
 def test_slurms_jobs_and_scheduler_keep_to_loopback_and_their_own_keys(tmp_path):

@@ -12,6 +12,7 @@ from pathlib import Path
 import httpx
 import pandas as pd
 import pytest
+import soundfile as sf
 
 from speechprep.io.settings import load_settings
 from speechprep.pipeline.execution.workers import submitting
@@ -20,6 +21,7 @@ from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.stages import stages_for
 from speechprep.pipeline.store import FileHashes, Store
 from tests.processes import free_port, running, until_true
+from tests.signals import write
 
 STUDY_FLOW = Path(__file__).parents[2] / "flows/study.py"
 TINY = ("--set", "transcribe.model=tiny")
@@ -142,6 +144,23 @@ def test_a_dead_worker_is_retried_once_and_bad_data_never_and_other_missions_fin
         "ran": 4, "cached": 0, "failed": 2, "blocked": 0
     }  # fmt: skip
     assert "xylophone" not in lab.stored()
+
+
+def test_a_job_after_a_failure_that_the_store_remembers_is_not_ready(sample, lab, tmp_path, command):
+    mission = shutil.copytree(sample, tmp_path / "rescue")
+    words = ("run", mission, "-o", tmp_path / "out", "--until", "sync", "--workers", "1")
+    patch = (
+        "import speechprep\nfrom speechprep.pipeline.execution.workers import Workers\n"
+        "def run(pool, request, real=Workers.run):\n"
+        "    bad = request.track.path.stem == 'medic'\n"
+        "    return speechprep.DataError('is bad', request.track) if bad else real(pool, request)\n"
+        "Workers.run = run"
+    )
+    assert run_patched(tmp_path, patch, *words, env=lab.env).returncode == 1
+    write(mission / "engineer.wav", sf.read(sample / "engineer.wav")[0] / 2)
+    assert command(*words, env=lab.env).returncode == 1
+    states = {name: task["state_name"] for name, task in lab.tasks(lab.last_run(), 2).items()}
+    assert states == {"ingest/rescue/engineer": "Completed", "sync/rescue": "NotReady"}
 
 
 DIES_ONCE = """
