@@ -14,7 +14,7 @@ from common import timed
 from speechprep.config import DialogueSettings
 from speechprep.dialogue.coding.encoder import load_encoder
 from speechprep.evaluation.dialogue.examples import bare, coded_missions
-from speechprep.io.multicat import LOOP_TEST_TRIALS, TEST_TRIALS, read_multicat
+from speechprep.io.coded import LOOP_TEST_TRIALS, TEST_TRIALS, read_multicat
 
 
 def cpu_seconds(words: list) -> float:

@@ -14,7 +14,7 @@ from speechprep.dialogue.coding.codes import code_dialogue
 from speechprep.dialogue.events.labels import label_events
 from speechprep.dialogue.links import find_links
 from speechprep.evaluation.dialogue.examples import whisper_style
-from speechprep.io.multicat import TEST_TRIALS, read_multicat
+from speechprep.io.coded import TEST_TRIALS, read_multicat
 
 CODES = ["labels", "dialog_acts", "clc", "sentiment", "emotion", "addressee"]
 RATE = 0.1  # of words that something is put before

@@ -21,7 +21,7 @@ from common import arguments
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from speechprep.speech.frames import FRAME_RATE, runs, to_frames
-from speechprep.speech.processing import unreliable_features
+from speechprep.speech.reliability import unreliable_features
 from speechprep.speech.segmentation.activity import measure_activity
 
 RATE = 16000

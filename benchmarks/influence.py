@@ -15,8 +15,7 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import OrderSettings, ZscoreSettings
-from speechprep.coordination.influence import mission_influence
-from speechprep.coordination.pooling import pool_influence
+from speechprep.coordination.influence import mission_influence, pool_influence
 from speechprep.coordination.series import order_series, zscore_series
 from speechprep.core.errors import TooLittleSpeech
 from speechprep.core.tables import FEATURES, make_table

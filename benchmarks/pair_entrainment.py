@@ -21,7 +21,7 @@ from speechprep.coordination.pair_entrainment import (
     BUILT_IN_ENCODER,
     compare_pairs,
     exchanges_without_drift,
-    measure_pair_entrainment,
+    mission_pair_entrainment,
     train_encoder,
 )
 from speechprep.coordination.series import to_series
@@ -64,7 +64,7 @@ def held_out(missions, rng):
             print(f"  {column} {found[column].mean():.1%} ({lower:.1%} to {upper:.1%})")
     started = time.process_time()
     for mission in missions.values():
-        measure_pair_entrainment(mission, EntrainmentSettings())
+        mission_pair_entrainment(mission, EntrainmentSettings())
     print(f"{(time.process_time() - started) / len(missions):.3f} CPU seconds a mission")
 
 
@@ -93,7 +93,7 @@ def known_answers(real, rng, count):
     }
     for name, make in cases.items():
         settings = (EntrainmentSettings(permutations=99, seed=index) for index in range(count))
-        found = pd.concat(measure_pair_entrainment(make(own.seed), own).pair_entrainment for own in settings).dropna()
+        found = pd.concat(mission_pair_entrainment(make(own.seed), own).pair_entrainment for own in settings).dropna()
         means = ", ".join(f"{column} {found[column].mean():.1%}" for column in ACCURACIES)
         print(f"{name:44} {means}, p <= 0.05 in {significant(found):.1%}", flush=True)
 

@@ -25,7 +25,7 @@ from speechprep.pipeline.output.gathered import Gathered
 from speechprep.pipeline.output.products import Product, products
 from speechprep.pipeline.plan import Plan
 from speechprep.report.audio import encode_track
-from speechprep.report.doubts import LISTED, with_doubts
+from speechprep.report.review_list import LISTED, with_review_weights
 from speechprep.report.speech import speech_rows
 from speechprep.speech.transcription.weights import converted_model
 
@@ -138,7 +138,7 @@ def review(work: Path, seeds: list[int], model: str) -> None:
 
 def with_errors(utterances: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
     """An utterance is wrong if a quarter of the words are, in the stretch of its speaker's talk that holds it."""
-    rows = with_doubts(speech_rows({"utterances": utterances}))
+    rows = with_review_weights(speech_rows({"utterances": utterances}))
     parts = []
     for speaker, own in rows.groupby("speaker"):
         for true, mine in stretches(truth[truth["speaker"] == speaker], own):

@@ -22,11 +22,10 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import EntrainmentSettings, FitSettings, ZscoreSettings
-from speechprep.coordination.entrainment import measure_entrainment
-from speechprep.coordination.fit import fit_mission, mission_evidence
+from speechprep.coordination.entrainment import mission_entrainment
 from speechprep.coordination.influence import mission_influence
 from speechprep.coordination.model import make_model
-from speechprep.coordination.posterior import converge, sample_posterior
+from speechprep.coordination.posterior import converge, fit_mission, mission_evidence, sample_posterior
 from speechprep.coordination.series import zscore_series
 from speechprep.io.dataset import read_dataset
 
@@ -121,7 +120,7 @@ def scaling(_):
             utterances["speaker"] = utterances["speaker"].str[-1]
             started = time.process_time()
             mission_influence(utterances)
-            measure_entrainment(utterances, EntrainmentSettings())
+            mission_entrainment(utterances, EntrainmentSettings())
             fit = fit_mission(utterances, links, pd.DataFrame({"seconds": [1025 * parts]}), FitSettings(seed=seed))
             costs.append((time.process_time() - started, len(utterances), fit.summary["ess_min"].item()))
         seconds, count, ess = np.mean(costs, axis=0)

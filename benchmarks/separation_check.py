@@ -15,7 +15,7 @@ import make_mission
 import numpy as np
 import pandas as pd
 
-from speechprep.io.multicat import read_multicat
+from speechprep.io.coded import read_multicat
 from speechprep.speech.separation_check import check_separation, wrong_start
 
 DATA = Path(os.environ["SPEECHPREP_PUBLIC_DATA"])

@@ -459,11 +459,11 @@ def _evaluate_model(
     missions: Names,
     workers: int | None,
 ) -> "Evaluation":
-    from speechprep.evaluation.coordination.study import FILES, KINDS, Study
+    from speechprep.evaluation.coordination.evaluator import FILES, KINDS, DatasetEvaluator
     from speechprep.pipeline.execution.workers import submitting
 
     kinds = [known(kind, KINDS, "evaluation") for kind in only]
-    study = Study(_dataset_missions(source, missions, settings), settings, by, team, source)
+    study = DatasetEvaluator(_dataset_missions(source, missions, settings), settings, by, team, source)
     folder.check([source], FILES)
     with submitting(workers) as submit:
         evaluation = study.evaluate(kinds, submit)

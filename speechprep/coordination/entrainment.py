@@ -26,7 +26,7 @@ class Entrainment(NamedTuple):
 
 
 @outputs(ENTRAINMENT)
-def measure_entrainment(
+def mission_entrainment(
     utterances: pd.DataFrame, settings: EntrainmentSettings, mission: pd.DataFrame | None = None
 ) -> Entrainment:
     """Measure and test each reliable feature of one mission, over the utterances that follow another speaker's."""

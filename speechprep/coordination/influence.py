@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numba import njit
-from scipy.special import softmax
+from scipy.special import softmax, stdtrit
 
 from speechprep.coordination.series import Series, reliable_series, standardise
 from speechprep.core.errors import TooLittleSpeech
-from speechprep.core.series import marked_features
+from speechprep.core.series import unreliable_features
 from speechprep.core.tables import NOTES, Column, Table, make_table, more_columns, outputs
 
 INFLUENCE = Table(
@@ -108,7 +108,7 @@ def mission_influence(utterances: pd.DataFrame, mission: pd.DataFrame | None = N
     table = pd.DataFrame(rows)
     overall = table.loc[[0], ["influence", "lower", "upper"]]
     summary = overall.rename(columns={"lower": "influence_lower", "upper": "influence_upper"})
-    left_out = " and ".join(name for name in marked_features(mission) if f"{name}_z" in utterances)
+    left_out = " and ".join(name for name in unreliable_features(mission) if f"{name}_z" in utterances)
     note = (
         f"its influence and entrainment leave out {left_out}, which its recording cannot carry. "
         "The coordination model takes all of zscore.features."
@@ -226,3 +226,34 @@ def regress(design: np.ndarray, values: np.ndarray, speakers: int) -> _Regressio
     evidence = (np.linalg.slogdet(covariance)[1] - freedom * np.log(residual)) / 2
     variances = covariance.diagonal(axis1=1, axis2=2) * (residual / (freedom - 2))[:, None]
     return _Regression(weights, variances, softmax(evidence))
+
+
+# Drift of an unforeseen shape leaves a small bias that no number of missions averages away. In simulations it is about
+# this share of the weight on the others' recent mean, so the interval carries that much as a further standard error.
+DRIFT_ALLOWANCE = 0.025
+
+
+def pool_influence(missions: pd.DataFrame) -> dict[str, float]:
+    """Return the mean influence, weighted by utterances, and its 95 % interval, which is NaN for a single team.
+
+    `missions` has one row of `influence.csv` for each mission, and a column `team`.
+    """
+    share = missions["utterances"] / missions["utterances"].sum()
+    mean, drift = share @ missions["influence"], share @ missions["drift"]
+    teams = (
+        pd.DataFrame({"share": share, "pull": share * (missions["influence"] - mean)}).groupby(missions["team"]).sum()
+    )
+    error = np.nan
+    if len(teams) > 1:
+        # Dividing by the other teams' share makes the cluster-robust variance unbiased for few or unequal teams.
+        error = np.sqrt((teams["pull"] ** 2 / (1 - teams["share"])).sum() + (DRIFT_ALLOWANCE * drift) ** 2)
+    reach = stdtrit(len(teams) - 1, 0.975) * error
+    return {
+        "influence": mean,
+        "lower": mean - reach,
+        "upper": mean + reach,
+        "se": error,
+        "drift": drift,
+        "missions": len(missions),
+        "teams": len(teams),
+    }

@@ -6,7 +6,7 @@ from typing import Literal
 import pandas as pd
 
 from speechprep.config import FEATURES, Settings
-from speechprep.coordination.entrainment import measure_entrainment as mission_entrainment
+from speechprep.coordination.entrainment import mission_entrainment
 from speechprep.coordination.influence import mission_influence
 from speechprep.coordination.series import order_series, zscore_series
 from speechprep.core.errors import DataError, TooLittleSpeech, say

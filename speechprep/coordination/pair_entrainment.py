@@ -50,7 +50,7 @@ class PairEntrainment(NamedTuple):
 
 
 @outputs(PAIR_ENTRAINMENT)
-def measure_pair_entrainment(
+def mission_pair_entrainment(
     utterances: pd.DataFrame, settings: EntrainmentSettings, mission: pd.DataFrame | None = None
 ) -> PairEntrainment:
     """Test each pair of one mission's speakers. A pair with too few exchanges gets a row without measures."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from speechprep.config import OrderSettings, ZscoreSettings
 from speechprep.core.errors import DataError, TooLittleSpeech
-from speechprep.core.series import first_second, in_series, marked_features, next_steps, previous_turns, start_times
+from speechprep.core.series import first_second, in_series, next_steps, previous_turns, start_times, unreliable_features
 from speechprep.core.tables import DROPPED, Column, make_table, more_columns, outputs
 
 STEP = Column("step", "integer", "Its second in the model's series. Empty if it is out of the series")
@@ -195,7 +195,7 @@ def to_series(utterances: pd.DataFrame) -> Series:
 def reliable_series(utterances: pd.DataFrame, mission: pd.DataFrame | None) -> Series:
     """Return the series without the mission's unreliable features. Raise `TooLittleSpeech` if none is left."""
     series = to_series(utterances)
-    scores = series.scores.drop(columns=marked_features(mission), errors="ignore")
+    scores = series.scores.drop(columns=unreliable_features(mission), errors="ignore")
     if scores.empty:
         raise TooLittleSpeech(
             "it has no influence or entrainment, as its recording carries none of the features in zscore.features."

@@ -2,6 +2,9 @@
 
 import pandas as pd
 
+# A track may lack this much of a mission, since recorders seldom start and stop at the very same moment.
+USUAL_GAP_SECONDS, USUAL_GAP_SHARE = 5, 0.02
+
 
 def on_clock(table: pd.DataFrame, start: float) -> pd.DataFrame:
     """Times counted from that second of the recording."""

@@ -13,7 +13,7 @@ def first_second(mission: pd.DataFrame) -> int:
     return int(mission["first_second"].item()) if "first_second" in mission else 0
 
 
-def marked_features(mission: pd.DataFrame | None) -> list[str]:
+def unreliable_features(mission: pd.DataFrame | None) -> list[str]:
     """Return the features that the mission's table marks as unreliable on some player's track."""
     cell = mission[UNRELIABLE].item() if mission is not None and UNRELIABLE in mission else ""
     return cell.split(";") if cell else []

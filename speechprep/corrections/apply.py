@@ -9,8 +9,8 @@ import pandas as pd
 from speechprep.config import MergeSettings, TranscribeSettings, VocalicsSettings
 from speechprep.core.audio import Source
 from speechprep.core.tables import CONTOURS, DROPPED, NOTES, OVERRIDES, make_table
-from speechprep.corrections.edits import Overlay, lay_over
-from speechprep.corrections.old_ids import former_breaks
+from speechprep.corrections.edits import Edited, apply_edits
+from speechprep.corrections.old_ids import old_boundaries
 from speechprep.corrections.reading import read_corrections
 from speechprep.speech.merging import MERGED, ORDER, merge_pieces, require_within, with_text_flags
 
@@ -43,15 +43,15 @@ def correct_mission(
     Only intervals with new boundaries are measured again, and only those without text are transcribed. This stage
     follows merging, so a boundary that a person set stays, and no other utterance changes.
     """
-    overlay, contours, notes = Overlay([], [], [], [], []), [make_table(CONTOURS)], []
+    overlay, contours, notes = Edited([], [], [], [], []), [make_table(CONTOURS)], []
     if corrections:
         owners = dict(zip(utterances["utterance_id"], utterances["speaker"], strict=True))
         read = read_corrections(corrections, tracks, owners)
         notes = [f"the column '{column}' of {corrections.name} is not read." for column in read.unread]
         if not read.tiers:
-            breaks = former_breaks(read, utterances, pd.concat(transcript.values()), settings.max_pause)
+            breaks = old_boundaries(read, utterances, pd.concat(transcript.values()), settings.max_pause)
             utterances = merge_pieces(transcript, vocalics, settings, breaks).utterances
-        overlay = lay_over(utterances, read)
+        overlay = apply_edits(utterances, read)
         cut_off = sorted(set(utterances["utterance_id"]) - {*owners, *overlay.reviewed})
         notes += overlay.notes + [
             f"{name} is kept as an utterance of its own, as the row of {corrections.name} before it "

@@ -12,7 +12,7 @@ from speechprep.core.tables import DIALOGUE_COLUMNS, EVERYONE, NOTES, make_table
 from speechprep.dialogue.coding.codes import ACTS, PARTS, SINGLE, codes_by_id, everyone_is_a_name, loops_given
 from speechprep.dialogue.coding.model import Model, load_model
 from speechprep.dialogue.coding.notation import COARSE, Act, general_tags, parse_act
-from speechprep.io.coded import NO_LABEL, known_label, typed_words
+from speechprep.io.cells import NO_LABEL, known_label, typed_words
 
 
 class Recoded(NamedTuple):

@@ -21,7 +21,7 @@ TEXT_FLAGS = ("no_text", "low_confidence", "loop", "other_language")
 Overlaps = dict[str, dict[int, float]]
 
 
-class Overlay(NamedTuple):
+class Edited(NamedTuple):
     # Each row also has `moved` if its boundaries are new, and `text` None if it is to be transcribed.
     utterances: list[Row]
     removed: list[Row]  # with the `reason`
@@ -30,7 +30,7 @@ class Overlay(NamedTuple):
     notes: list[str]
 
 
-def lay_over(utterances: pd.DataFrame, corrections: Corrections) -> Overlay:
+def apply_edits(utterances: pd.DataFrame, corrections: Corrections) -> Edited:
     """Return the utterances after the edits, the removed ones, the typed labels, the reviewed ids and notes.
 
     An edit keeps the id of the utterance that it stands for, and every value that it does not change.
@@ -43,7 +43,7 @@ def lay_over(utterances: pd.DataFrame, corrections: Corrections) -> Overlay:
     origins = _origins(edits, machine, overlap, superseded)
 
     untouched = [row for name, row in machine.items() if name not in superseded]
-    result = Overlay(untouched, [], [], sorted(superseded), notes)
+    result = Edited(untouched, [], [], sorted(superseded), notes)
     places, taken = {}, set(machine)
     for number, edit in enumerate(edits):
         if not edit.delete:

@@ -14,11 +14,11 @@ from speechprep.config import SegmentSettings
 from speechprep.core.audio import Source
 from speechprep.core.clock import lies_within
 from speechprep.core.tables import DELETED, LABEL_COLUMNS, OUTSIDE, REPLACED
+from speechprep.io.eaf import eaf_bytes
 from speechprep.io.names import file_name
 from speechprep.io.spreadsheet import csv_bytes
 from speechprep.io.textgrid import textgrid_bytes
 from speechprep.io.tiers import REJECTED, SPEECH_MARKS, Interval, Tiers
-from speechprep.io.tiers_writing import eaf_bytes
 
 Files = Iterator[tuple[str, bytes]]
 Tracks = Mapping[str, Source]

@@ -65,7 +65,7 @@ def with_current_ids(corrections: Corrections, utterances: pd.DataFrame) -> tupl
     return [_extended(edit, own[edit.speaker], claimed) for edit in usable], notes
 
 
-def former_breaks(
+def old_boundaries(
     corrections: Corrections, utterances: pd.DataFrame, pieces: pd.DataFrame, max_pause: float
 ) -> set[tuple[str, float]]:
     """Return the pauses at which the current utterances must be split to match the rows of an older sheet.

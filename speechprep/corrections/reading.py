@@ -13,9 +13,9 @@ from speechprep.core.errors import DataError, did_you_mean
 from speechprep.core.tables import LABEL_COLUMNS, OUTSIDE
 from speechprep.io.annotations import read_tiers
 from speechprep.io.cells import NO, YES, read_seconds
-from speechprep.io.names import TIER_SUFFIXES, folded
+from speechprep.io.files import TIER_SUFFIXES, reads_file
+from speechprep.io.names import folded
 from speechprep.io.spreadsheet import read_table
-from speechprep.io.textfile import reads_file
 from speechprep.io.tiers import REJECTED
 
 SHEET_COLUMNS = ("utterance_id", "speaker", "start", "end", "text", "corrected_text", "delete", *LABEL_COLUMNS)

@@ -8,12 +8,9 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import WindowSettings
-from speechprep.core.clock import lies_within, on_clock
+from speechprep.core.clock import USUAL_GAP_SECONDS, USUAL_GAP_SHARE, lies_within, on_clock
 from speechprep.core.errors import DataError
 from speechprep.core.tables import DROPPED, FEATURES, NOTES, OUTSIDE, UNRELIABLE, make_table
-
-# A track may lack this much of a mission, since recorders seldom start and stop at the very same moment.
-USUAL_GAP_SECONDS, USUAL_GAP_SHARE = 5, 0.02
 
 
 class Clocked(NamedTuple):

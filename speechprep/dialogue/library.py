@@ -11,7 +11,7 @@ from speechprep.core.tables import utterance_id
 from speechprep.dialogue.coding.codes import CODES, Coded, code_dialogue
 from speechprep.dialogue.events.labels import label_events
 from speechprep.dialogue.links import find_links, link_by_kinds
-from speechprep.io.coded import typed_words
+from speechprep.io.cells import typed_words
 from speechprep.io.transcripts import table_rows
 
 DEFAULT = LinkSettings()

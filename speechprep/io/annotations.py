@@ -5,11 +5,11 @@ from bisect import bisect_left
 from pathlib import Path
 
 from speechprep.core.errors import DataError
-from speechprep.io.names import TIER_SUFFIXES, asist_fields, folded
-from speechprep.io.textfile import read_bytes, reads_file
+from speechprep.io.eaf import eaf_tiers
+from speechprep.io.files import TIER_SUFFIXES, read_bytes, reads_file
+from speechprep.io.names import asist_fields, folded
 from speechprep.io.textgrid import textgrid_tiers
 from speechprep.io.tiers import REJECTED, Interval, Tiers, spoken_text
-from speechprep.io.tiers_writing import eaf_tiers
 
 MAX_MEGABYTES = 100
 # The ASIST and ToMCAT labs keep one TextGrid per track, with these tiers.

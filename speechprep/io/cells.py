@@ -1,4 +1,4 @@
-"""Read the values that people type into a table's cells: names, times, and yes or no.
+"""Read the values that people type into a table's cells: names, times, labels, and yes or no.
 
 The cells come from `read_table`. An error names the line, and the reader that calls these functions adds the file.
 """
@@ -7,17 +7,19 @@ import math
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Collection
 from decimal import Decimal
 
 import pandas as pd
 
-from speechprep.core.errors import DataError
+from speechprep.core.errors import DataError, did_you_mean
 from speechprep.io.names import folded
 
 # In lower case. Spreadsheets write their booleans in the user's language.
 YES = ("yes", "y", "x", "1", "1.0", "1,0", "true", "t", "ja", "wahr", "oui", "vrai", "sí", "verdadero")
 FALSE = ("false", "f", "falsch", "faux", "falso", "0", "0.0", "0,0")
 NO = ("", "no", "n", "nein", "non", "-", "na", "n/a", "none", *FALSE)
+NO_LABEL = ("-", "none")
 
 MINUS = "-\N{MINUS SIGN}"
 SIGN = f"[{MINUS}+]?"
@@ -80,3 +82,16 @@ def _seconds(text: str) -> float:
 
 def _error(cell: Cell, cause: str) -> DataError:
     return DataError(f"{cell[0]}: {cell[1]} {cell[2][:50]!r} {cause}")
+
+
+def typed_words(cell: str) -> list[str]:
+    """Split a cell into the labels that it lists."""
+    return [] if cell.lower() in NO_LABEL else list(filter(None, re.split(r"[;,|\s]+", cell)))
+
+
+def known_label(typed: str, names: Collection[str], place: str) -> str:
+    """Return the one of `names` that was typed, in any letter case. `place` says where, for the error."""
+    spellings = {name.casefold(): name for name in names}
+    if typed.casefold() not in spellings:
+        raise DataError(f"{place}: there is no label '{typed}'. {did_you_mean(typed, names)}")
+    return spellings[typed.casefold()]

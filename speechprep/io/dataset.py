@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from speechprep.core.errors import DataError, did_you_mean
-from speechprep.core.series import first_second, in_series, link_steps, marked_features, next_steps, previous_turns
-from speechprep.core.study import MAX_SECONDS as MAX_SECONDS
+from speechprep.core.series import first_second, in_series, link_steps, next_steps, previous_turns, unreliable_features
+from speechprep.core.study import MAX_SECONDS
 from speechprep.core.tables import FEATURES, SPANS, UNRELIABLE, Column, Table, make_table, utterance_id
 from speechprep.io.cells import NO
+from speechprep.io.files import reads_file
 from speechprep.io.spreadsheet import read_table
-from speechprep.io.textfile import reads_file
 
 NAME = "experiment_id"
 SCORE = "final_team_score"
@@ -95,7 +95,7 @@ def dataset_row(
         FIRST_SECOND: first_second(mission),
         **{column: facts.get(fact) for fact, column in FACTS.items()},
         STARTS: _as_literal((series["start"] - first_second(mission)).round(6)) if "start" in series else None,
-        UNRELIABLE: repr(marked_features(mission)),
+        UNRELIABLE: repr(unreliable_features(mission)),
     }
 
 

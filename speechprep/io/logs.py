@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypedDict
 import msgspec
 
 from speechprep.core.errors import DataError
+from speechprep.io.files import reads_file
 from speechprep.io.names import folded, readable
-from speechprep.io.textfile import reads_file
 
 MAX_LINE_MEGABYTES = 20
 # The topics that are read.

@@ -11,9 +11,6 @@ UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]$|^(?=(?:con|prn|aux|nul|co
 MAX_BYTES = 200
 # A value may hold hyphens and underscores, so only a known key ends it.
 ASIST_KEY = re.compile(r"(?:^|_)(Trial|Team|Member|CondBtwn|CondWin|Vers|Part|ID)-", re.IGNORECASE)
-# The formats in which people write transcripts and corrections.
-TIER_SUFFIXES, TABLE_SUFFIXES = (".textgrid", ".eaf"), (".csv", ".tsv", ".txt", ".xlsx")
-SUFFIXES = TIER_SUFFIXES + TABLE_SUFFIXES
 
 
 def folded(name: str) -> str:
@@ -44,11 +41,6 @@ def asist_fields(path: Path) -> dict[str, str]:
     fields = defaultdict(str, zip(map(str.lower, rest[::2]), rest[1::2], strict=True), prefix=prefix)
     _, fields["version"], fields["after_version"] = re.split(r"^(\d*)", fields["vers"])
     return fields
-
-
-def is_leftover(path: Path) -> bool:
-    """Tell whether a file is a lock, a backup or a preference file that an editor or the system left."""
-    return any(map(path.match, ("~$*", ".*", "*.pfsx", "*.eaf.[0-9]*", "Thumbs.db", "desktop.ini")))
 
 
 def report_script(mission: str) -> str:

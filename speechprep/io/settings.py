@@ -1,6 +1,7 @@
-"""Build the settings from the defaults, a YAML file and single overrides, in that order."""
+"""Read YAML: any file entry by entry, so that each error names its line, and the settings with their overrides."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -8,9 +9,11 @@ import yaml
 from pydantic import ValidationError
 
 from speechprep.config import Section, Settings, WhisperSize
-from speechprep.core.errors import SpeechprepError, did_you_mean
-from speechprep.io.yamlfile import Entry, read_yaml
+from speechprep.core.errors import DataError, SpeechprepError, did_you_mean
+from speechprep.io.files import read_text, reads_file
 
+MAX_MEGABYTES = 5
+QUOTE_HINT = "Put single quotes around text that starts with a bracket or a brace, or that contains ': '."
 FIELDS = {
     f"{section}.{key}": field for section, values in Settings() for key, field in type(values).model_fields.items()
 }
@@ -20,6 +23,66 @@ PLAIN_CAUSES = {
     "tuple_type": "it should be a list, and a list of pairs is written [[A, B], [C, D]]",
     "string_pattern_mismatch": "it has another form",
 }
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A value in a YAML file. YAML's types play no part, so `yes`, `no` and `007` stay text."""
+
+    node: yaml.Node
+    path: Path
+
+    def error(self, cause: str) -> DataError:
+        return DataError(f"line {self.node.start_mark.line + 1}: {cause}", self.path)
+
+    def text(self) -> str:
+        if not isinstance(self.node, yaml.ScalarNode):
+            raise self.error(f"expected text. {QUOTE_HINT}")
+        if self.node.tag.startswith("!"):
+            raise self.error("put single quotes around text that starts with '!'.")
+        return self.node.value.strip()
+
+    def value(self, depth: int = 2) -> object:
+        """Return text, or lists of it that nest at most `depth` deep."""
+        if depth and isinstance(self.node, yaml.SequenceNode):
+            return [item.value(depth - 1) for item in self.items()]
+        return self.text()
+
+    def items(self) -> list["Entry"]:
+        if self.node.value and not isinstance(self.node, yaml.SequenceNode):
+            raise self.error("expected a list, such as [first, second].")
+        return [Entry(node, self.path) for node in self.node.value]
+
+    def pairs(self) -> list[tuple["Entry", "Entry"]]:
+        if self.node.value and not isinstance(self.node, yaml.MappingNode):
+            raise self.error("expected lines of the form 'name: value'.")
+        pairs = [(Entry(key, self.path), Entry(value, self.path)) for key, value in self.node.value]
+        seen = set()
+        for key, _ in pairs:
+            if key.text() in seen:
+                raise key.error(f"'{key.text()}' appears twice. Join the two.")
+            seen.add(key.text())
+        return pairs
+
+    def fields(self, known: Collection[str]) -> dict[str, "Entry"]:
+        """Return a mapping's values by key. Each key must be one of `known`."""
+        for key in (key for key, _ in self.pairs() if key.text() not in known):
+            raise key.error(f"'{key.text()}' has no meaning here. Use {', '.join(known)}.")
+        return {key.text(): value for key, value in self.pairs()}
+
+
+@reads_file
+def read_yaml(path: Path) -> Entry | None:
+    """Return the file's top value, or None if it holds only comments."""
+    text = read_text(path, max_megabytes=MAX_MEGABYTES)
+    try:
+        node = yaml.compose(text, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise DataError(f"line {line}: not valid YAML ({error.problem}). Indent with spaces. {QUOTE_HINT}") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise DataError("is not a YAML file.") from error
+    return None if node is None else Entry(node, path)
 
 
 def load_settings(config: Path | None = None, overrides: Mapping[str, object] | None = None) -> Settings:

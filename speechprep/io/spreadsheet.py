@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from speechprep.core.errors import DataError, did_you_mean
-from speechprep.io.textfile import read_text, reads_file
+from speechprep.io.files import read_text, reads_file
 from speechprep.io.workbook import read_sheet
 
 MAX_MEGABYTES = 250

@@ -10,11 +10,11 @@ from speechprep.core.study import PLAYER_FACTS
 from speechprep.core.tables import DROPPED, OUTSIDE, SPANS, UTTERANCES, make_table, utterance_id
 from speechprep.io.annotations import read_speaker_tiers
 from speechprep.io.cells import read_names, read_seconds
+from speechprep.io.files import TIER_SUFFIXES, reads_file
 from speechprep.io.layouts.listing import LOG_SUFFIX
 from speechprep.io.logs import MissionLog, logged_facts, read_log_speech
-from speechprep.io.names import TIER_SUFFIXES, asist_fields
+from speechprep.io.names import asist_fields
 from speechprep.io.spreadsheet import frame_cells, read_table
-from speechprep.io.textfile import reads_file
 
 Tables = dict[str, pd.DataFrame]
 

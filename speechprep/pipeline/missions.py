@@ -1,7 +1,8 @@
 """Turn a study on disk, or tables that were read from a file, into missions to plan."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from speechprep.config import CorrectionSettings
 from speechprep.core.errors import DataError, SpeechprepError
 from speechprep.core.study import PLAYER_FACTS, Mission, Recording, Skipped, mission_of
-from speechprep.corrections.files import find_corrections
+from speechprep.io.files import EDITABLE_SUFFIXES, is_leftover
 from speechprep.io.layouts.discovery import find_study
+from speechprep.io.names import file_name, folded
 from speechprep.pipeline.fingerprints import package_hash
 from speechprep.pipeline.store import FileHashes, Store
 
@@ -106,3 +108,20 @@ def given_missions(
         replace(mission_of(name, own, columns), given={kind: store.put_table(table) for kind, table in own.items()})
         for name, own in tables.items()
     ]
+
+
+def find_corrections(folder: Path, missions: Collection[str]) -> tuple[dict[str, list[Path]], list[Skipped]]:
+    """Return the files that are named after each mission, and the files that will not be applied."""
+    exact = {file_name(mission): mission for mission in missions}
+    loose = {folded(name): mission for name, mission in exact.items()}
+    files, skipped = defaultdict(list), []
+    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        if is_leftover(path):
+            continue
+        if path.suffix.lower() not in EDITABLE_SUFFIXES or path.is_dir():
+            skipped.append(Skipped(path, "corrections are TextGrid, EAF, CSV or xlsx files, directly in their folder"))
+        elif mission := exact.get(path.stem) or loose.get(folded(path.stem)):
+            files[mission].append(path)
+        else:
+            skipped.append(Skipped(path, "it is named after no mission, so its corrections are not applied"))
+    return files, skipped

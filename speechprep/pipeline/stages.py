@@ -6,11 +6,11 @@ A new stage is one function and one row here. No other module of the pipeline na
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any, NamedTuple
 
 from speechprep.config import Settings
-from speechprep.core.errors import SpeechprepError
+from speechprep.io.models import require_extra
+from speechprep.speech.transcription.recognisers import recogniser_libraries
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ POOL = "pool"
 ADDING_UP = ("dropped", "notes", "faults", "summary")
 AUDIO = ("av", "soxr")
 VAD = (*AUDIO, "scipy", "faster-whisper", "onnxruntime")
-WHISPER = (*AUDIO, "ctranslate2", "faster-whisper", "tokenizers")
+RECOGNISER = "recogniser"  # stands for the libraries of the one that the settings choose
 ENCODER = ("onnxruntime", "scipy", "tokenizers")
 # A stage that reads `clocks` gets its tracks in step, and one that reads `bleed` gets them without cross-talk.
 CLEANED = ("clocks", "bleed")
@@ -78,12 +78,12 @@ STAGES = (
     Stage("segment", "speech.segmentation.segment:segment_mission", ("frames", "signal", "clocks", "delays"),
           ("pieces", "dominated", "levels", "recording", "dropped", "notes", "quality", "gaps", "leaks", "faults"),
           "segment", (*VAD, "librosa"), facts=("heard", "listeners")),
-    Stage("mark", "speech.processing:mark_features", ("frames", "signal", "clocks", "pieces", "quality"),
+    Stage("mark", "speech.reliability:mark_features", ("frames", "signal", "clocks", "pieces", "quality"),
           ("quality", "notes"), libraries=(*AUDIO, "scipy"), facts=("heard",)),
     Stage("subtract", "speech.subtraction:predict_bleed", ("clocks", "pieces", "leaks"), ("bleed",), "segment",
           (*AUDIO, "scipy"), facts=("heard",)),
     Stage("transcribe", "speech.transcription.transcribe:transcribe_track", ("pieces", *CLEANED), TRANSCRIPT,
-          "transcribe", WHISPER, per_track=True, models="speech.transcription.recognisers",
+          "transcribe", (*AUDIO, "scipy", RECOGNISER), per_track=True, models="speech.transcription.recognisers",
           when=lambda s: not s.align.transcript),
     Stage("transcribe", "speech.alignment.forced:align_track", ("pieces", *CLEANED), TRANSCRIPT, "align", AUDIO,
           per_track=True, models="speech.alignment.forced", facts=("mission_name",), when=lambda s: s.align.transcript),
@@ -94,7 +94,7 @@ STAGES = (
     Stage("correct", "corrections.apply:correct_mission",
           ("utterances", "recording", "transcript", "vocalics", "dominated", "levels", "voice", *CLEANED),
           ("utterances", "remeasured", "overrides", "reviewed", "dropped", "notes"), "merge",
-          (*WHISPER, "opensmile", "scipy"), borrows=("vocalics", "transcribe"), facts=("tracks", "corrections")),
+          (*VAD, RECOGNISER, "opensmile"), borrows=("vocalics", "transcribe"), facts=("tracks", "corrections")),
     Stage("ipus", "speech.features.ipus:split_ipus", ("utterances", "contours", "remeasured"), ("ipus",),
           "ipus", ("scipy",)),
     Stage("functionals", "speech.features.functionals:measure_functionals", ("utterances", "levels", *CLEANED),
@@ -127,11 +127,11 @@ STAGES = (
     Stage("series", "coordination.series:zscore_series", ("utterances", POOL), ("utterances",), "zscore", light=True),
     Stage("influence", "coordination.influence:mission_influence", ("utterances", "mission"),
           ("influence", "summary", "notes"), libraries=("numba", "scipy")),
-    Stage("entrainment", "coordination.entrainment:measure_entrainment", ("utterances", "mission"), ("entrainment",),
+    Stage("entrainment", "coordination.entrainment:mission_entrainment", ("utterances", "mission"), ("entrainment",),
           "entrainment", light=True),
-    Stage("pair_entrainment", "coordination.pair_entrainment:measure_pair_entrainment", ("utterances", "mission"),
+    Stage("pair_entrainment", "coordination.pair_entrainment:mission_pair_entrainment", ("utterances", "mission"),
           ("pair_entrainment",), "entrainment", ("numba", "scipy")),
-    Stage("fit", "coordination.fit:fit_mission", ("utterances", "links", "mission"),
+    Stage("fit", "coordination.posterior:fit_mission", ("utterances", "links", "mission"),
           ("coordination", "summary", "notes"), "fit", ("numba", "scipy")),
     Stage("audio", "report.audio:encode_track", ("levels", "clocks"), ("audio",), libraries=AUDIO, per_track=True,
           when=lambda s: s.export.audio),
@@ -185,7 +185,6 @@ class Extra(NamedTuple):
 
 
 EXTRAS = (
-    Extra("transcribe.engine", lambda s: s.transcribe.engine == "openai", "torch", ("torch", "openai-whisper")),
     Extra("align.transcript", lambda s: s.align.transcript, "torch", ("torch", "torchaudio")),
     Extra("align.words", lambda s: s.align.words, "torch", ("torch", "torchaudio")),
     Extra("vocalics.backend", lambda s: s.vocalics.backend == "praat", "praat", ("praat-parselmouth",)),
@@ -210,18 +209,10 @@ def libraries_of(stage: Stage, settings: Settings) -> tuple[str, ...]:
     """The libraries that the stage uses under these settings. A missing extra is refused before any work is done."""
     used = [extra for extra in EXTRAS if extra.setting.partition(".")[0] in stage.sections and extra.chosen(settings)]
     for extra in used:
-        require(extra.setting, extra.name, extra.libraries)
-    return ("numpy", "pandas", *stage.libraries, *(name for extra in used for name in extra.libraries))
-
-
-def require(setting: str, extra: str, libraries: tuple[str, ...]) -> None:
-    try:
-        list(map(version, libraries))
-    except PackageNotFoundError as error:
-        raise SpeechprepError(
-            f"this {setting} needs {error.name}, which is not installed. "
-            f"In speechprep's folder, run: pip install '.[{extra}]'"
-        ) from None
+        require_extra(extra.setting, extra.name, extra.libraries)
+    names = ["numpy", "pandas", *stage.libraries, *(name for extra in used for name in extra.libraries)]
+    names += recogniser_libraries(settings.transcribe) if RECOGNISER in names else ()
+    return tuple(name for name in names if name != RECOGNISER)
 
 
 def load(function: str) -> Callable[..., Any]:

@@ -17,7 +17,7 @@ from speechprep.core.tables import FEATURES, Table
 from speechprep.dialogue.events.rules import label_names
 from speechprep.report.dictionary import FURTHER, NUMERIC, Catalogue, entries
 from speechprep.report.page import Report
-from speechprep.report.wording import WITHHELD, is_own, redact
+from speechprep.report.redaction import WITHHELD, is_own, redact
 
 KEEPABLE = ("mission", "team", "condition", "role", "label", "feature")
 NUMBERS = r"\[(?:[-+.,e\d ]|None)*\]"

@@ -12,7 +12,7 @@ import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
 from speechprep.io.names import report_script
-from speechprep.report.doubts import LISTED, with_doubts
+from speechprep.report.review_list import LISTED, with_review_weights
 from speechprep.report.speech import Tables, is_timed, speech_rows, table_of
 from speechprep.report.study import mission_rows, pooled_influence
 
@@ -34,7 +34,7 @@ class Report:
     @cached_property
     def speech(self) -> pd.DataFrame:
         rows = speech_rows(self.tables)
-        return with_doubts(rows) if is_timed(self.tables) else rows.assign(doubt=0.0, why=None)
+        return with_review_weights(rows) if is_timed(self.tables) else rows.assign(doubt=0.0, why=None)
 
     def page(self, provenance: Mapping[str, Any], methods: str, silence: str) -> bytes:
         """`silence` says why there is no audio, where there is none."""

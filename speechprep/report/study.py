@@ -50,7 +50,7 @@ def pooled_influence(tables: Tables) -> dict[str, float] | None:
     rows["team"] = ("team " + team).where(team != "", "mission " + rows["mission"])
     if rows["team"].nunique() < 2:
         return None
-    from speechprep.coordination.pooling import pool_influence
+    from speechprep.coordination.influence import pool_influence
 
     return pool_influence(rows) | {"teamless": int((team == "").sum())}
 

@@ -12,19 +12,19 @@ import pandas as pd
 
 from speechprep.config import SegmentSettings
 from speechprep.core.audio import Audio, Samples, Source
+from speechprep.core.clock import USUAL_GAP_SECONDS
 from speechprep.core.errors import DataError, SpeechprepError, did_you_mean
 from speechprep.core.study import MAX_HOURS
 from speechprep.core.tables import SPANS, make_table
 from speechprep.io.mending import mended
-from speechprep.speech.processing import mark_features
+from speechprep.io.provenance import file_hash
+from speechprep.speech.reliability import mark_features
 from speechprep.speech.segmentation.activity import measure_activity
 from speechprep.speech.segmentation.segment import segment_mission
 from speechprep.speech.subtraction import predict_bleed
 from speechprep.speech.synchronisation.sync import synchronise
 
 MIN_RATE, MAX_RATE = 4000, 768_000
-# The seconds that a track may lack without a warning, since recorders seldom start and stop together.
-USUAL_GAP = 5
 
 
 class Analysis(NamedTuple):
@@ -132,8 +132,7 @@ def _content_hash(track: Path | Samples) -> object:
         channels = [hashlib.sha256(np.ascontiguousarray(one).data).digest() for one in track.values]
         return track.rate, track.values.dtype.str, *channels
     try:
-        with track.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
+        return file_hash(track)
     except OSError as error:
         raise SpeechprepError.from_os_error(error) from None
 
@@ -142,5 +141,5 @@ def _gaps(gaps: pd.DataFrame, seconds: float) -> Iterator[str]:
     """Describe where tracks lack their speaker's speech. A track that is dead throughout has a note of its own."""
     gaps = gaps[(gaps["start"] > 0) | np.isfinite(gaps["end"])]
     for (speaker, cause), own in gaps.groupby(["speaker", "cause"], sort=False):
-        if (missing := (own["end"].clip(upper=seconds) - own["start"]).clip(0).sum()) > USUAL_GAP:
+        if (missing := (own["end"].clip(upper=seconds) - own["start"]).clip(0).sum()) > USUAL_GAP_SECONDS:
             yield f"the track of {speaker} {cause}, so it lacks {missing:.0f} s, first at {own['start'].min():.0f} s."

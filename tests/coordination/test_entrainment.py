@@ -5,12 +5,12 @@ from scipy.stats import pearsonr
 
 from benchmarks.influence import scored, simulated
 from speechprep.config import EntrainmentSettings
-from speechprep.coordination.entrainment import measure_entrainment
+from speechprep.coordination.entrainment import mission_entrainment
 from speechprep.core.tables import FEATURES
 
 
 def measures(utterances, permutations=999):
-    table = measure_entrainment(utterances, EntrainmentSettings(permutations=permutations)).entrainment
+    table = mission_entrainment(utterances, EntrainmentSettings(permutations=permutations)).entrainment
     return table.set_index(["feature", "measure"])
 
 

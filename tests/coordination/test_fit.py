@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 from speechprep.config import FitSettings, ZscoreSettings
-from speechprep.coordination.fit import fit_mission, mission_evidence
 from speechprep.coordination.model import ContinuousModel, make_model
-from speechprep.coordination.posterior import converge, peak_coordination
+from speechprep.coordination.posterior import converge, fit_mission, mission_evidence, peak_coordination
 from speechprep.coordination.series import zscore_series
 from speechprep.core.errors import DataError
 from speechprep.core.tables import FEATURES

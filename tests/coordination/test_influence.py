@@ -4,8 +4,7 @@ import pytest
 from scipy.stats import ttest_1samp
 
 from benchmarks.influence import excludes, overall, shuffled, simulated
-from speechprep.coordination.influence import forecast_last, mission_influence
-from speechprep.coordination.pooling import pool_influence
+from speechprep.coordination.influence import forecast_last, mission_influence, pool_influence
 from speechprep.coordination.series import Series, to_series
 from speechprep.core.errors import DataError
 from speechprep.core.tables import FEATURES

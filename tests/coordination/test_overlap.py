@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import speechprep
 from benchmarks.influence import excludes, icsi_meetings, measurable, overall, overlapping, scored
 from speechprep.config import EntrainmentSettings, LinkSettings
-from speechprep.coordination.entrainment import measure_entrainment
+from speechprep.coordination.entrainment import mission_entrainment
 from speechprep.coordination.influence import design_matrix, forecast_last, mission_influence
-from speechprep.coordination.pair_entrainment import measure_pair_entrainment
+from speechprep.coordination.pair_entrainment import mission_pair_entrainment
 from speechprep.coordination.series import Series
 from speechprep.core.series import previous_turns
 from speechprep.core.tables import FEATURES, UTTERANCES, make_table
@@ -63,8 +63,8 @@ def test_a_turn_does_not_follow_the_reply_that_it_holds():
         settings = EntrainmentSettings(permutations=99)
         return (
             mission_influence(mission).influence.query("speaker == 'a'")["influence"].item(),
-            measure_entrainment(mission, settings).entrainment.query("measure == 'synchrony'")["value"].mean(),
-            measure_pair_entrainment(mission, settings).pair_entrainment["p"].item(),
+            mission_entrainment(mission, settings).entrainment.query("measure == 'synchrony'")["value"].mean(),
+            mission_pair_entrainment(mission, settings).pair_entrainment["p"].item(),
         )
 
     influence, synchrony, pair_p = found(echoed_turns())

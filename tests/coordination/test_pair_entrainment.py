@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.influence import scored, simulated
 from speechprep.config import EntrainmentSettings
-from speechprep.coordination.pair_entrainment import for_features, load_encoder, measure_pair_entrainment, train_encoder
+from speechprep.coordination.pair_entrainment import for_features, load_encoder, mission_pair_entrainment, train_encoder
 from speechprep.core.tables import FEATURES
 
 
@@ -14,7 +14,7 @@ def rng():
 
 
 def pairs(mission, permutations=99):
-    return measure_pair_entrainment(mission, EntrainmentSettings(permutations=permutations)).pair_entrainment
+    return mission_pair_entrainment(mission, EntrainmentSettings(permutations=permutations)).pair_entrainment
 
 
 def test_only_the_pair_that_entrains_is_found(rng):

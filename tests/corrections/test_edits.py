@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from speechprep.core.audio import Part, Source
 from speechprep.core.errors import DataError
 from speechprep.core.tables import DROPPED, OVERRIDES, make_table, utterance_id
-from speechprep.corrections.edits import lay_over
+from speechprep.corrections.edits import apply_edits
 from speechprep.corrections.export import Draft, to_sheet, to_tiers
 from speechprep.corrections.reading import read_corrections
+from speechprep.io.eaf import eaf_bytes
 from speechprep.io.spreadsheet import csv_bytes
 from speechprep.io.textgrid import textgrid_bytes
 from speechprep.io.tiers import Interval
-from speechprep.io.tiers_writing import eaf_bytes
 
 LEADS = {"007": 0.0, "bo": 0.5}
 TRACKS = {name: Source((Part(None, None, lead),)) for name, lead in LEADS.items()}
@@ -30,7 +30,7 @@ TALK = machine(("007", 1.0, 2.0, "one"), ("bo", 2.5, 3.5, "two"), ("007", 62.5, 
 def apply(path, content, utterances=TALK):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     owners = dict(zip(utterances["utterance_id"], utterances["speaker"], strict=True))
-    return lay_over(utterances, read_corrections(path, TRACKS, owners))
+    return apply_edits(utterances, read_corrections(path, TRACKS, owners))
 
 
 def shown(overlay):

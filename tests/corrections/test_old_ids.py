@@ -9,8 +9,8 @@ from speechprep.config import MergeSettings
 from speechprep.core.audio import as_source
 from speechprep.core.errors import DataError
 from speechprep.core.tables import FEATURES, SPANS
-from speechprep.corrections.edits import lay_over
-from speechprep.corrections.old_ids import former_breaks
+from speechprep.corrections.edits import apply_edits
+from speechprep.corrections.old_ids import old_boundaries
 from speechprep.corrections.reading import read_corrections
 from speechprep.io.textgrid import textgrid_bytes
 from speechprep.io.tiers import Interval
@@ -34,8 +34,8 @@ def corrected(path, *rows):
     owners = dict(zip(utterances["utterance_id"], utterances["speaker"], strict=True))
     read = read_corrections(path, dict.fromkeys(pieces["speaker"], as_source(path)), owners)
     if not read.tiers:
-        utterances = merge_pieces(*tables, former_breaks(read, utterances, pieces, settings.max_pause)).utterances
-    return lay_over(utterances, read)
+        utterances = merge_pieces(*tables, old_boundaries(read, utterances, pieces, settings.max_pause)).utterances
+    return apply_edits(utterances, read)
 
 
 def said(overlay):

@@ -18,7 +18,7 @@ from speechprep.dialogue.coding.pretrained import fetch_models
 from speechprep.dialogue.coding.text import is_not_english, words_of
 from speechprep.dialogue.links import link_by_kinds
 from speechprep.evaluation.dialogue.examples import bare, whisper_style
-from speechprep.io.multicat import read_multicat
+from speechprep.io.coded import read_multicat
 
 RESCUE = [
     ("medic", "Engineer, can you clear the rubble in room B4?"),

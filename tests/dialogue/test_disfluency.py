@@ -11,7 +11,7 @@ from speechprep.dialogue.coding.text import words_of
 from speechprep.dialogue.events.labels import label_events
 from speechprep.dialogue.events.rules import plain_sentences
 from speechprep.evaluation.dialogue.examples import text_hashes
-from speechprep.io.multicat import read_multicat
+from speechprep.io.coded import read_multicat
 
 
 @pytest.mark.parametrize(

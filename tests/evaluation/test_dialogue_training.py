@@ -22,8 +22,7 @@ from speechprep.evaluation.dialogue.training import (
     fit_classifier,
     train_model,
 )
-from speechprep.io.coded import read_coded
-from speechprep.io.multicat import CODES, LOOP_TEST_TRIALS, TEST_TRIALS, read_multicat
+from speechprep.io.coded import CODES, LOOP_TEST_TRIALS, TEST_TRIALS, read_coded, read_multicat
 
 
 @pytest.fixture

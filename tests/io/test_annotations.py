@@ -13,9 +13,9 @@ from parselmouth.praat import call
 from speechprep.core.errors import DataError
 from speechprep.io import annotations
 from speechprep.io.annotations import read_tiers
+from speechprep.io.eaf import eaf_bytes
 from speechprep.io.textgrid import textgrid_bytes
 from speechprep.io.tiers import Interval, spoken_text, writable
-from speechprep.io.tiers_writing import eaf_bytes
 
 FORMATS = ("text", "short text", "chronological text", "binary")
 AWKWARD = [

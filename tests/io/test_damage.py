@@ -12,9 +12,9 @@ from scipy.signal import butter, correlate, sosfilt
 from speechprep.core.audio import Part, Source
 from speechprep.core.errors import DataError
 from speechprep.io.audio import read_blocks, read_marked_blocks, side_powers
+from speechprep.io.eaf import eaf_bytes
 from speechprep.io.layouts.discovery import find_study
-from speechprep.io.tiers_writing import eaf_bytes
-from speechprep.speech.segmentation.meter import Meter
+from speechprep.speech.segmentation.activity import LevelMeter
 from tests.signals import RATE, encode, write
 
 CODECS = {"mp3": "mp3", "aac": "aac", "m4a": "aac", "ogg": "libopus", "mka": "aac", "flac": "flac"}
@@ -197,7 +197,7 @@ def test_an_unfinished_file_counts_against_the_trial_in_its_name(tmp_path):
 
 
 def clipped_share(samples):
-    meter = Meter(RATE)
+    meter = LevelMeter(RATE)
     meter.add(samples.astype("float32"), True)
     return meter.table(len(samples) // 160)["flat"].mean()
 

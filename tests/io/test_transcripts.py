@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from speechprep.core.errors import DataError
 from speechprep.core.tables import DROPPED, UTTERANCES, make_table
+from speechprep.io.eaf import eaf_bytes
 from speechprep.io.textgrid import textgrid_bytes
-from speechprep.io.tiers_writing import eaf_bytes
 from speechprep.io.transcripts import read_texts, read_transcript
 from tests.logs import SURVEY_ANSWER, message, write_log
 

@@ -37,20 +37,20 @@ def is_second(utterances, study):
 
 
 def test_a_stage_that_fails_after_the_series_keeps_its_mission_out_everywhere(study, tmp_path, monkeypatch):
-    measure = entrainment.measure_entrainment
+    measure = entrainment.mission_entrainment
 
     def fail(utterances, settings):
         if is_second(utterances, study):
             raise DataError("no luck.")
         return measure(utterances, settings)
 
-    monkeypatch.setattr(entrainment, "measure_entrainment", fail)
+    monkeypatch.setattr(entrainment, "mission_entrainment", fail)
     assert list(study.run(force="entrainment").failures) == ["second"]
     assert_only_the_first_is_pooled(study, tmp_path / "evaluation", "the stage entrainment failed")
 
 
 def test_any_stage_can_name_faults(study, tmp_path, monkeypatch):
-    measure = entrainment.measure_entrainment
+    measure = entrainment.mission_entrainment
 
     def doubt(utterances, settings):
         faults = ["one", "two"] if is_second(utterances, study) else []
@@ -58,7 +58,7 @@ def test_any_stage_can_name_faults(study, tmp_path, monkeypatch):
 
     table = [replace(s, outputs=(*s.outputs, "faults")) if s.name == "entrainment" else s for s in stages.STAGES]
     monkeypatch.setattr(stages, "STAGES", table)
-    monkeypatch.setattr(entrainment, "measure_entrainment", doubt)
+    monkeypatch.setattr(entrainment, "mission_entrainment", doubt)
     assert study.run(force="entrainment").failures == {}
     assert_only_the_first_is_pooled(study, tmp_path / "evaluation", "one; two")
 

@@ -8,8 +8,8 @@ import soundfile as sf
 
 from speechprep.pipeline.execution.workers import Workers
 from speechprep.report.audio import encode_track
-from speechprep.report.doubts import LISTED, with_doubts
 from speechprep.report.page import Report, pitch_strokes
+from speechprep.report.review_list import LISTED, with_review_weights
 from speechprep.report.speech import speech_rows
 from speechprep.report.study import mission_rows
 from tests.report.names import FIRST
@@ -78,7 +78,7 @@ def test_the_review_list_ranks_doubts_and_spares_what_was_corrected():
         ("b", 14, 16, "something else", 0.95, [], False),
     ]
     columns = ["speaker", "start", "end", "text", "confidence", "flags", "corrected"]
-    speech = with_doubts(speech_rows({"utterances": pd.DataFrame(rows, columns=columns).assign(mission="m")}))
+    speech = with_review_weights(speech_rows({"utterances": pd.DataFrame(rows, columns=columns).assign(mission="m")}))
     listed = speech[speech["doubt"] >= LISTED].sort_values("doubt", ascending=False)
     assert listed["start"].tolist() == [6, 9.2, 3]
     assert "same words" in listed["why"].iloc[1][0]

@@ -12,7 +12,7 @@ import speechprep
 from speechprep import SpeechprepError
 from speechprep.pipeline.output.catalogue import catalogue
 from speechprep.report.anonymous import anonymise
-from speechprep.report.wording import redact
+from speechprep.report.redaction import redact
 from tests.report.names import FIRST
 
 NAMES = ("quintero", "okafor", "zieli", "hoarse", "headsets", "unreadable", "img src", ".wav", ".mp3")

@@ -18,8 +18,8 @@ from speechprep.config import LabelSettings
 from speechprep.core.errors import DataError
 from speechprep.core.tables import Column, more_columns, outputs
 from speechprep.dialogue.events.rules import HIDDEN, Rule, RuleMatches, load_rules, match_rule, plain_sentences
-from speechprep.io.coded import known_label, typed_words
-from speechprep.io.textfile import read_text
+from speechprep.io.cells import known_label, typed_words
+from speechprep.io.files import read_text
 
 LABELS = more_columns(
     "utterances",

@@ -16,8 +16,8 @@ from typing import NamedTuple
 from speechprep.config import LabelSettings
 from speechprep.core.errors import DataError
 from speechprep.dialogue.disfluency import without_fillers, without_restarts
-from speechprep.io.textfile import read_text
-from speechprep.io.yamlfile import MAX_MEGABYTES, Entry, read_yaml
+from speechprep.io.files import read_text
+from speechprep.io.settings import MAX_MEGABYTES, Entry, read_yaml
 
 BUILT_IN_RULES = Path(__file__).with_name("event_rules.yaml")
 NAME = re.compile(r"[^\W\d]\w*")

@@ -7,11 +7,10 @@ import pandas as pd
 
 from speechprep.config import FitSettings, Settings
 from speechprep.coordination.evidence import Evidence, Group, turn_taking
-from speechprep.coordination.fit import fit_mission
 from speechprep.coordination.influence import forecast_last
 from speechprep.coordination.kalman import evolve
 from speechprep.coordination.model import make_model
-from speechprep.coordination.posterior import converge
+from speechprep.coordination.posterior import converge, fit_mission
 from speechprep.coordination.series import MIN_UTTERANCES, Series, to_series, zscore_series
 from speechprep.core.errors import TooLittleSpeech
 from speechprep.core.series import in_series, link_steps

@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from speechprep.config import Settings
-from speechprep.coordination.fit import mission_evidence
-from speechprep.coordination.posterior import sample_posterior
+from speechprep.coordination.posterior import mission_evidence, sample_posterior
 from speechprep.coordination.simulate import simulate
 
 LEVELS = (0.2, 0.5, 0.8)

@@ -19,8 +19,7 @@ from speechprep.evaluation.dialogue.relations import independence_tests, score_p
 from speechprep.evaluation.dialogue.scoring import class_differences, score_dialogue
 from speechprep.evaluation.dialogue.training import train_model
 from speechprep.evaluation.results import Evaluation
-from speechprep.io.coded import read_coded
-from speechprep.io.multicat import CODES, LOOP_TEST_TRIALS, TEST_TRIALS, is_database
+from speechprep.io.coded import CODES, LOOP_TEST_TRIALS, TEST_TRIALS, is_database, read_coded
 from speechprep.io.provenance import json_bytes, provenance_record
 from speechprep.io.spreadsheet import csv_bytes
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from speechprep.core.audio import Part, Source
 from speechprep.core.errors import DataError
 from speechprep.core.study import Player, Recall, Recording, Skipped, Study
+from speechprep.io.files import reads_file
 from speechprep.io.layouts.listing import is_media, list_streams
 from speechprep.io.logs import MissionLog, logged_facts, read_log
 from speechprep.io.names import asist_fields
-from speechprep.io.textfile import reads_file
 
 NOBODY = ("", "na")
 STATIONS = ("lion", "tiger", "leopard")

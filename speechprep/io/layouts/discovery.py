@@ -4,10 +4,11 @@ from pathlib import Path
 
 from speechprep.core.errors import DataError
 from speechprep.core.study import MAX_HOURS, MAX_SECONDS, Recall, Recording, Skipped, Study
+from speechprep.io.files import TABLE_SUFFIXES
 from speechprep.io.layouts.asist import belongs_to_trial, read_trials
 from speechprep.io.layouts.folders import lies_among_tracks, read_folders
 from speechprep.io.layouts.listing import MEDIA_SUFFIXES, finished_path, is_media, walk
-from speechprep.io.names import TABLE_SUFFIXES, asist_fields, readable
+from speechprep.io.names import asist_fields, readable
 from speechprep.io.wav import wav_seconds
 
 MAX_TRACKS = 32

@@ -13,9 +13,9 @@ from speechprep.core.audio import Part, Source
 from speechprep.core.errors import DataError
 from speechprep.core.study import MAX_HOURS, MAX_SECONDS, MISSION_FACTS, Player, Recall, Recording, Skipped, Study
 from speechprep.io.cells import NO, YES, read_names, read_seconds, refuse
+from speechprep.io.files import reads_file
 from speechprep.io.layouts.listing import list_streams
 from speechprep.io.spreadsheet import csv_bytes, read_table
-from speechprep.io.textfile import reads_file
 
 REQUIRED = ("mission", "speaker", "path")
 SPAN = ("mission_start", "mission_end")

@@ -12,11 +12,12 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from speechprep.core.errors import SpeechprepError
+from speechprep.io.models import require_extra
 from speechprep.pipeline.execution.jobs import Request, fetch_models, import_stage, run_job
 from speechprep.pipeline.execution.workers import WorkerDied, Workers, worker_count
 from speechprep.pipeline.fingerprints import software
 from speechprep.pipeline.plan import Job, Plan
-from speechprep.pipeline.stages import Stage, libraries_of, require
+from speechprep.pipeline.stages import Stage, libraries_of
 from speechprep.pipeline.store import scratch_folder
 
 # A thread waits for each running job, and starts only when one needs it.
@@ -38,7 +39,7 @@ class Scheduler:
         self.threads = stack.enter_context(ThreadPoolExecutor(MAX_THREADS))
         self.workers = Workers(worker_count(workers))
         if (cluster := plan.settings.cluster).scheduler or cluster.slurm_jobs:
-            require("cluster setting", "dask", ("distributed", "dask-jobqueue"))
+            require_extra("cluster setting", "dask", ("distributed", "dask-jobqueue"))
             from speechprep.pipeline.execution.cluster import DaskWorkers
 
             self.workers = DaskWorkers(cluster, self.scratch, workers, stack)

@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from speechprep.core.errors import SpeechprepError, say
-from speechprep.io.names import SUFFIXES, is_leftover
+from speechprep.io.files import EDITABLE_SUFFIXES, is_leftover
 from speechprep.pipeline.missions import CORRECTABLE
 from speechprep.pipeline.output.catalogue import top_files
 from speechprep.pipeline.output.products import Product
@@ -144,7 +144,7 @@ class OutputFolder:
         """Such as a sheet that was saved as xlsx beside its export."""
         for path in (path for name in CORRECTABLE for path in (self.path / name).glob("*")):
             if (
-                path.suffix.lower() in SUFFIXES
+                path.suffix.lower() in EDITABLE_SUFFIXES
                 and f"{path.parent.name}/{path.name}" not in ours
                 and not is_leftover(path)
             ):

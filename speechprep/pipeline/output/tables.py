@@ -9,7 +9,7 @@ import pandas as pd
 
 from speechprep.coordination.series import ZSCORE
 from speechprep.core.errors import SpeechprepError
-from speechprep.core.series import marked_features, previous_turns, start_times
+from speechprep.core.series import previous_turns, start_times, unreliable_features
 from speechprep.core.study import MISSION_FACTS, Mission
 from speechprep.core.tables import (
     CONFIDENCE,
@@ -136,7 +136,7 @@ def summary_table(run: Gathered) -> pd.DataFrame:
                 "mission": name,
                 **dict.fromkeys(expected, float("nan")),
                 **{column: table[column].item() for table in plan.read(name, "summary") for column in table},
-                **({UNRELIABLE: marked_features(clock[0] if clock else None)} if has_series else {}),
+                **({UNRELIABLE: unreliable_features(clock[0] if clock else None)} if has_series else {}),
                 **{table: len(own[0]) if clock and (own := plan.read(name, table)) else None for table in COUNTED},
                 **{fact: mission.about.get(fact) for fact in MISSION_FACTS},
                 "roles": _per_speaker(mission, "role"),

@@ -7,11 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from speechprep.core.errors import DataError, did_you_mean
+from speechprep.io.files import EDITABLE_SUFFIXES, is_leftover
 from speechprep.io.layouts.listing import LOG_SUFFIX
-from speechprep.io.names import SUFFIXES, file_name, folded, is_leftover
+from speechprep.io.names import asist_fields, file_name, folded
 from speechprep.io.transcripts import read_texts
-
-VERSION = re.compile(r"_Vers-(\d+)", re.IGNORECASE)
 
 # A mark such as [noise] or <unk> stays whole, and is not said.
 MARK = re.compile(r"\[[^\[\]]{0,80}\]|<[^<>]{0,80}>")
@@ -35,7 +34,7 @@ def _transcript_files(source: Path, mission: str) -> list[Path]:
     files = [
         path
         for path in sorted(source.iterdir())
-        if path.is_file() and path.suffix.lower() in (*SUFFIXES, LOG_SUFFIX)
+        if path.is_file() and path.suffix.lower() in (*EDITABLE_SUFFIXES, LOG_SUFFIX)
         if not is_leftover(path)
     ]
     named = [path for path in files if _is_named_after(path, mission)]
@@ -75,11 +74,11 @@ def _mission_rows(source: Path, mission: str) -> tuple[Path, pd.DataFrame]:
 
 def _is_named_after(path: Path, mission: str) -> bool:
     name = folded(file_name(mission))
-    return folded(path.stem) == name or f"trial-{name}_" in folded(path.stem)
+    return folded(path.stem) == name or f"{folded(asist_fields(path)['trial'])}_".startswith(f"{name}_")
 
 
 def _version(path: Path) -> int:
-    return int(match[1]) if (match := VERSION.search(path.stem)) else 0
+    return int(asist_fields(path)["version"] or 0)
 
 
 def split_words(text: str) -> list[str]:

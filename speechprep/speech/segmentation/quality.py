@@ -10,9 +10,9 @@ from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
 from speechprep.core.tables import Column, Table
 from speechprep.speech.frames import FRAME_RATE, runs, to_frames
+from speechprep.speech.segmentation.activity import FULL_SCALE
 from speechprep.speech.segmentation.crosstalk import MAX_DELAY
 from speechprep.speech.segmentation.gaps import MIN_GAP, Gap, Gaps, final_silence, gap_mask
-from speechprep.speech.segmentation.meter import FULL_SCALE
 from speechprep.speech.segmentation.mission import MissionTracks
 from speechprep.speech.segmentation.pieces import Segmentation
 from speechprep.speech.synchronisation.sync import NEGLIGIBLE, Clock, lost_seconds

@@ -11,11 +11,10 @@ from rich.console import Console
 from rich.progress import track
 
 from speechprep.config import Settings
-from speechprep.coordination.influence import mission_influence
-from speechprep.coordination.pooling import pool_influence
+from speechprep.coordination.influence import mission_influence, pool_influence
 from speechprep.coordination.series import zscore_series
 from speechprep.core.errors import DataError, SpeechprepError, TooLittleSpeech, did_you_mean, say
-from speechprep.core.series import join_missions, marked_features
+from speechprep.core.series import join_missions, unreliable_features
 from speechprep.core.study import mission_of, zscore_pool
 from speechprep.core.tables import UNRELIABLE
 from speechprep.evaluation.coordination.prediction import (
@@ -34,7 +33,7 @@ KINDS = ("recovery", "prediction", "score", "influence")
 FILES = ("recovery.csv", "recovery.png", "prediction.csv", "score.csv", "pooled_influence.csv", "evaluation.json")
 
 
-class Study:
+class DatasetEvaluator:
     """A dataset's pooled missions, z-scored and ready to be evaluated.
 
     `by` names the columns whose groups get rows of their own, and `team` the column that clusters the missions.
@@ -137,7 +136,7 @@ class Study:
         if not self.team:
             say("Each mission counts as a team of its own. If teams played several, name their column with --team.")
         for name in influence:
-            if marked := marked_features(self.missions[name].mission):
+            if marked := unreliable_features(self.missions[name].mission):
                 say(f"{name} adds no {' or '.join(marked)} to influence, as its column {UNRELIABLE} says.")
         rows = join_missions(influence).query("speaker == ''")
         rows["team"] = rows["mission"].map(self.facts[self.team or NAME])

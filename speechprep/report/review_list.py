@@ -21,7 +21,7 @@ ODD_PITCH = 3.5  # standard deviations
 WORD = re.compile(r"\w+")
 
 
-def with_doubts(speech: pd.DataFrame) -> pd.DataFrame:
+def with_review_weights(speech: pd.DataFrame) -> pd.DataFrame:
     """Add `doubt`, from 0 to 1, which ranks and is no probability, and `why`, a list of its causes."""
     rows = speech.reindex(columns=["confidence", "pitch_z", "flags", "corrected"])
     confidence = rows["confidence"].astype("float64").fillna(1)

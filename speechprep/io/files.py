@@ -1,4 +1,4 @@
-"""Open the files that users name, within a size limit, and name the file in every error."""
+"""The files that users name: which kinds are read, their size limit, and errors that name the file."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -6,6 +6,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from speechprep.core.errors import DataError
+
+# The formats in which people write transcripts and corrections.
+TIER_SUFFIXES, TABLE_SUFFIXES = (".textgrid", ".eaf"), (".csv", ".tsv", ".txt", ".xlsx")
+EDITABLE_SUFFIXES = TIER_SUFFIXES + TABLE_SUFFIXES
+
 
 Reader = TypeVar("Reader", bound=Callable[..., Any])
 
@@ -43,3 +48,8 @@ def read_text(path: Path, *, max_megabytes: int) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise DataError(f'line {line} is not UTF-8 text. Save the file as UTF-8 (in Excel, as "CSV UTF-8").') from error
+
+
+def is_leftover(path: Path) -> bool:
+    """Tell whether a file is a lock, a backup or a preference file that an editor or the system left."""
+    return any(map(path.match, ("~$*", ".*", "*.pfsx", "*.eaf.[0-9]*", "Thumbs.db", "desktop.ini")))

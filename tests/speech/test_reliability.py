@@ -9,7 +9,7 @@ import pytest
 
 from speechprep.core.audio import Part, Source
 from speechprep.io.audio import read_blocks
-from speechprep.speech.processing import unreliable_features
+from speechprep.speech.reliability import unreliable_features
 from speechprep.speech.segmentation.activity import measure_activity
 from tests.signals import RATE, envelope, gated, write
 
