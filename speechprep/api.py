@@ -14,13 +14,14 @@ from speechprep.config import Settings
 from speechprep.core.errors import SpeechprepError, known, say
 from speechprep.core.study import MISSION_FACTS
 from speechprep.core.tables import OVERRIDES, make_table
+from speechprep.pipeline.execution.jobs import run_jobs
 from speechprep.pipeline.missions import corrections_folder, given_missions, recorded_missions
 from speechprep.pipeline.output.catalogue import catalogue
 from speechprep.pipeline.output.folder import OutputFolder
 from speechprep.pipeline.output.results import Results as Results
 from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.pruning import StoreSize, survey_store
-from speechprep.pipeline.runner import run_in_memory, run_into_folder, run_jobs
+from speechprep.pipeline.runner import run_in_memory, run_into_folder
 from speechprep.pipeline.settings import checked_settings
 from speechprep.pipeline.stages import NAMES, stages_for
 from speechprep.pipeline.store import FileHashes, MemoryStore, Store

@@ -94,7 +94,7 @@ def test_a_term_reaches_the_built_in_patterns(settings):
 
 
 def test_the_example_in_the_docs_works(settings):
-    page = (Path(__file__).parents[2] / "docs/labels.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/how-to/event-rules.md").read_text(encoding="utf-8")
     rules = settings(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     assert labels_of(rules, "Wilco.", "The roof's collapsing!", "A fire door.") == [
         ["Agreement"],

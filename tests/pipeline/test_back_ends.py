@@ -5,7 +5,6 @@ import pytest
 
 import speechprep
 from benchmarks.score_mission import read, score
-from speechprep.pipeline import stages
 from tests.pipeline.conftest import TINY
 
 
@@ -57,6 +56,6 @@ def test_a_missing_extra_gets_its_install_command_before_any_work(sample, tmp_pa
     def absent(name):
         raise PackageNotFoundError(name)
 
-    monkeypatch.setattr(stages, "version", absent)
+    monkeypatch.setattr("speechprep.io.models.version", absent)
     with pytest.raises(speechprep.SpeechprepError, match=r"needs praat-parselmouth.*pip install '\.\[praat\]'"):
         speechprep.run(sample, tmp_path, settings={"vocalics.backend": "praat"})

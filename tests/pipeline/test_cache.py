@@ -106,9 +106,9 @@ def test_a_rule_file_that_is_edited_during_a_run_does_not_spoil_the_cache(study,
     rules, run_job = study.input.parent / "rules.yaml", scheduler.run_job
     rules.write_text(original := "labels:\n  Thing:\n    phrases: [rubble]\n")
 
-    def edit_then_run(order):
+    def edit_then_run(request):
         rules.write_text(original.replace("rubble", "library"))
-        return run_job(order)
+        return run_job(request)
 
     with monkeypatch.context() as patch:
         patch.setattr(scheduler, "run_job", edit_then_run)

@@ -69,7 +69,7 @@ LOOPS = Table(
     Column("closing_id", "utterance", "The closing, if there is one"),
     Column("checkback_score", "integer", "How complete the check-back is, from 1 to 3", "Int64"),
     Column("closed", "boolean", "Whether the call-out has a check-back"),
-    Column("probability", "number", "The probability of the call-out"),
+    Column("probability", "number", "The probability that the loop is closed or open, as the row says"),
     Column("checkback_probability", "number", "The probability of the check-back"),
     Column("score_probability", "number", "The probability of the score"),
     Column("closing_probability", "number", "The probability of the closing"),

@@ -1,4 +1,4 @@
-# The built-in event rules. docs/labels.md explains the format.
+# The built-in event rules. docs/how-to/event-rules.md explains the format.
 # Patterns see one sentence at a time, in plain form: "Um, I'll, I'll go!" is "i will go".
 # Nearly all rules here are hints, so that a learned part can overrule them. After a change, train the model again.
 

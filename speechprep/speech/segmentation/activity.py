@@ -18,6 +18,8 @@ from speechprep.speech.segmentation.track import BANDS, HOP, SILENT_POWER, Track
 
 COLUMNS = {"rms": "float32", "peak": "float32", "flat": "float32", "recorded": "bool"}
 FULL_SCALE = 0.99  # the top of an 8-bit sample is 127/128
+SILENT_FRAME = [-150] * len(BANDS) + [0]
+MIN_SECONDS = 0.5
 
 
 class LevelMeter:
@@ -31,7 +33,7 @@ class LevelMeter:
         self._rows = [np.empty((0, len(COLUMNS) + 2), "float32")]
 
     def add(self, block: np.ndarray, recorded: bool) -> None:
-        """LevelMeter the next block. It is not `recorded` if it is silence that stands for missing sound."""
+        """Meter the next block. It is not `recorded` if it is silence that stands for missing sound."""
         samples = np.concatenate([self._held, block])
         whole = len(samples) // self._hop * self._hop
         samples, self._held = samples[:whole], samples[whole:]
@@ -66,9 +68,6 @@ def _flat_tops(sizes: np.ndarray, peak: np.ndarray) -> np.ndarray:
     lasts = (at_peak[:, 2:] & at_peak[:, 1:-1] & at_peak[:, :-2]).any(axis=1, keepdims=True)
     return (sizes >= FULL_SCALE * peak) & lasts
 
-
-SILENT_FRAME = [-150] * len(BANDS) + [0]
-MIN_SECONDS = 0.5
 
 VAD_STEP = 512
 VAD_BLOCK = 32 * VAD_STEP
