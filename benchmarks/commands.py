@@ -26,7 +26,7 @@ def many_times(folder: Path, study: Path, out: Path, count: int, overrides: dict
     time.sleep(2)  # A file's hash is not remembered right after a change.
     speechprep.run(study / "m000", out, settings=overrides)
     settings, hashes = load_settings(None, overrides), FileHashes(Store(out))
-    missions = recorded_missions(study, out, settings.corrections, hashes).missions
+    missions = recorded_missions(study, out, settings, hashes).missions
     plan = Plan(missions, stages_for("recordings", settings), settings, hashes)
     for jobs in plan.jobs_of.values():
         for job, twin in zip(jobs[1:], plan.jobs_of["m000"][1:], strict=True):

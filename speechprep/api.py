@@ -84,7 +84,7 @@ def run(
     stages = stages_for("recordings", chosen, until and known(until, NAMES, "stage"))
     forced = [known(name, [stage.name for stage in stages], "stage in this run") for name in _several(force)]
     hashes = FileHashes(folder.store)
-    missions, _, skipped = recorded_missions(_path(input), folder.path, chosen.corrections, hashes)
+    missions, _, skipped = recorded_missions(_path(input), folder.path, chosen, hashes)
     for path, reason in skipped[:MAX_SKIPPED_SHOWN]:
         say(f"{path}: skipped, as {reason}.")
     if len(skipped) > MAX_SKIPPED_SHOWN:
@@ -124,7 +124,7 @@ def status(
     from speechprep.pipeline.status import status_table
 
     chosen, hashes = checked_settings(config, settings), FileHashes(Store(_path(out)))
-    missions, recordings, skipped = recorded_missions(_path(input), _path(out), chosen.corrections, hashes)
+    missions, recordings, skipped = recorded_missions(_path(input), _path(out), chosen, hashes)
     if save_manifest:
         save_as_manifest(recordings, _path(save_manifest))
     return status_table(Plan(missions, stages_for("recordings", chosen), chosen, hashes), skipped)

@@ -17,6 +17,18 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
+class StudySettings(Section):
+    pattern: str | None = None
+    """How the recordings are named, such as `{team}_{session}_{speaker}` or `{team}/{session}/{speaker}`, without the
+    suffix. The fields other than `speaker` name the mission, and each becomes a column."""
+    sheets: tuple[Path, ...] = ()
+    """The lab's own tables, such as a participant sheet. Each is joined on the columns it shares with the study."""
+    phases: Path | None = None
+    """A table of `mission`, `phase`, `start` and `end`. It gives the column `phase`, and `phases.csv`."""
+    compare: tuple[str, ...] = ()
+    """Columns whose levels are compared in `contrasts.csv`, such as `condition` or `phase`."""
+
+
 class SegmentSettings(Section):
     vad_threshold: float = Field(default=0.3, gt=0, lt=1)
     """The speech probability that a piece must reach. Lower finds more faint speech and more noise."""
@@ -211,6 +223,7 @@ class ClusterSettings(Section):
 
 
 class Settings(Section):
+    study: StudySettings = StudySettings()
     segment: SegmentSettings = SegmentSettings()
     transcribe: TranscribeSettings = TranscribeSettings()
     align: AlignSettings = AlignSettings()

@@ -41,6 +41,7 @@ class Recording:
     start: float = 0.0
     end: float | None = None
     log: Path | None = None
+    diarisation: Path | None = None  # who spoke when, if all players share one recording
     notes: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # each keeps it out of pooled results
     problem: DataError | None = None  # why it cannot be run
@@ -86,7 +87,9 @@ class Mission:
         """Return the mission's input files, by names that reveal no folder."""
         paths = [part.path for track in (self.tracks | self.listeners).values() for part in track.parts]
         files: dict[str, Path] = {}
-        for number, path in enumerate(dict.fromkeys(filter(None, [*paths, self.log])), 1):
+        for number, path in enumerate(
+            dict.fromkeys(filter(None, [*paths, self.log, self.facts.get("diarisation")])), 1
+        ):
             files[f"{number}/{path.name}" if path.name in files else path.name] = path
         corrections = self.facts.get("corrections")
         return files | ({f"corrections/{corrections.name}": corrections} if corrections else {})

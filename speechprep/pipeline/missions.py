@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from speechprep.config import CorrectionSettings
+from speechprep.config import CorrectionSettings, Settings
 from speechprep.core.errors import DataError, SpeechprepError
 from speechprep.core.study import PLAYER_FACTS, Mission, Recording, Skipped, mission_of
 from speechprep.io.files import EDITABLE_SUFFIXES, is_leftover
@@ -39,13 +39,13 @@ def corrections_folder(out: Path, settings: CorrectionSettings) -> Path:
     return folder
 
 
-def recorded_missions(source: Path, out: Path, settings: CorrectionSettings, hashes: FileHashes) -> Intake:
+def recorded_missions(source: Path, out: Path, settings: Settings, hashes: FileHashes) -> Intake:
     def recall(read: Callable[[Path], Any], path: Path) -> Any:
         return hashes.recall(read, path, f"{read.__name__} {package_hash()[:12]}")
 
-    study = find_study(source.absolute(), out, recall)
+    study = find_study(source.absolute(), out, recall, settings.study)
     names = [recording.name for recording in study.recordings]
-    corrections, unused = find_corrections(corrections_folder(out, settings).absolute(), names)
+    corrections, unused = find_corrections(corrections_folder(out, settings.corrections).absolute(), names)
     missions = [_mission(recording, corrections.get(recording.name, []), out) for recording in study.recordings]
     return Intake(missions, study.recordings, unused + study.skipped)
 
@@ -76,6 +76,7 @@ def _mission(recording: Recording, corrections: list[Path], out: Path) -> Missio
         "heard": tracks | listeners,
         "listeners": list(listeners),
         "corrections": next(iter(corrections), None),
+        "diarisation": recording.diarisation,
         "setup": setup,
         # `corrections` lies as deep in OUT as `eaf` does, so ELAN finds the audio from both.
         "media": {

@@ -72,7 +72,7 @@ def lab(tmp_path_factory):
 
 def planned_jobs(study):
     settings, hashes = load_settings(None, {"transcribe.model": "tiny"}), FileHashes(Store(study.out))
-    missions = recorded_missions(study.input, study.out, settings.corrections, hashes)[0]
+    missions = recorded_missions(study.input, study.out, settings, hashes)[0]
     return Plan(missions, stages_for("recordings", settings), settings, hashes).jobs
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from speechprep.config import StudySettings
 from speechprep.core.errors import DataError
 from speechprep.core.study import MAX_HOURS, MAX_SECONDS, Recall, Recording, Skipped, Study
 from speechprep.io.files import TABLE_SUFFIXES
@@ -16,7 +17,9 @@ MAX_TRACKS = 32
 USUAL_SHORTFALL = 1
 
 
-def find_study(source: Path, out: Path, recall: Recall = lambda read, path: read(path)) -> Study:
+def find_study(
+    source: Path, out: Path, recall: Recall = lambda read, path: read(path), settings: StudySettings | None = None
+) -> Study:
     """Return a study's missions and their players, sorted by name, and the files that were skipped.
 
     `source` is a folder, a manifest, or one file with a channel per player. No audio is decoded.
