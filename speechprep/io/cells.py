@@ -1,4 +1,4 @@
-"""Read the values that people type into a table's cells: names, times, labels, and yes or no.
+"""Read the values that people type into a table's cells: names, numbers, times, labels, and yes or no.
 
 The cells come from `read_table`. An error names the line, and the reader that calls these functions adds the file.
 """
@@ -20,6 +20,29 @@ YES = ("yes", "y", "x", "1", "1.0", "1,0", "true", "t", "ja", "wahr", "oui", "vr
 FALSE = ("false", "f", "falsch", "faux", "falso", "0", "0.0", "0,0")
 NO = ("", "no", "n", "nein", "non", "-", "na", "n/a", "none", *FALSE)
 NO_LABEL = ("-", "none")
+# What people, R, SPSS and spreadsheets write for a number that is not known.
+UNKNOWN = (
+    "",
+    "na",
+    "n/a",
+    "n.a.",
+    "#n/a",
+    "#nv",
+    "<na>",
+    "nan",
+    "null",
+    "#null!",
+    "none",
+    ".",
+    "?",
+    "-",
+    "--",
+    "\N{EN DASH}",
+    "\N{EM DASH}",
+)
+# A leading zero, more digits than a float holds, or the form 1E5 shows an id.
+INTEGER = r"[-+]?(?:0|[1-9][0-9]{0,14})"
+NUMBER = rf"{INTEGER}(?:[eE][-+][0-9][0-9]?)?|(?:{INTEGER}|[-+]?)\.[0-9]+(?:[eE][-+]?[0-9][0-9]?)?"
 
 MINUS = "-\N{MINUS SIGN}"
 SIGN = f"[{MINUS}+]?"
@@ -43,6 +66,23 @@ def read_names(cells: pd.Series) -> pd.Series:
     refuse(names == "", f"{cells.name} is empty. Fill it in on every row.")
     spellings = {folded(name): name for name, _ in reversed(Counter(sorted(names)).most_common())}
     return names.map(lambda name: spellings[folded(name)])
+
+
+def typed_column(texts: pd.Series) -> pd.Series:
+    """Return a column as Int64, float64 or boolean if all of its cells are such, and otherwise as text.
+
+    An empty cell is missing. Among numbers or booleans, so are `NA` and the like. Ids such as `001` stay text.
+    """
+    texts = texts.astype("str").fillna("").str.strip()
+    values = texts.mask(texts.str.lower().isin(UNKNOWN))
+    if len(known := values.dropna()):
+        if known.str.fullmatch(INTEGER).all():
+            return values.astype("float64").astype("Int64")
+        if known.str.fullmatch(f"(?:{NUMBER})").all():
+            return values.astype("float64")
+        if known.str.upper().isin(["TRUE", "FALSE"]).all():
+            return (values.str.upper() == "TRUE").astype("boolean").mask(values.isna())
+    return texts.mask(texts == "")
 
 
 def read_seconds(times: pd.DataFrame, *, signed: bool = False, optional: bool = False) -> pd.DataFrame:
