@@ -68,14 +68,20 @@ class _Regression(NamedTuple):
 
 
 @outputs(INFLUENCE, INFLUENCE_SUMMARY)
-def mission_influence(utterances: pd.DataFrame, mission: pd.DataFrame | None = None) -> Influence:
+def mission_influence(
+    utterances: pd.DataFrame, mission: pd.DataFrame | None = None, stretches: np.ndarray | None = None
+) -> Influence:
     """Estimate one mission's influence: over all, for each feature, and for each speaker after each partner.
 
-    The features that `mission` marks as unreliable are left out.
+    The features that `mission` marks as unreliable are left out. If the series is pieced together, `stretches` numbers
+    the piece of each step, and an utterance that follows one of another piece is not counted.
     """
     series = reliable_series(utterances, mission)
     values = series.speaker_zscores()
     design, turns, partners = design_matrix(series, values)
+    if stretches is not None:
+        adjacent = stretches[turns] == stretches[series.previous_turns()[1][turns]]
+        design, turns, partners = design[adjacent], turns[adjacent], partners[adjacent]
     if len(turns) - len(set(series.speakers[turns])) < MIN_FREEDOM:
         raise TooLittleSpeech(
             f"too little speech to measure influence: only {len(turns)} utterances follow both an earlier one of "
