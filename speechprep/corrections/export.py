@@ -106,7 +106,7 @@ def sheet_file(
     """Yield the sheet. `labelled` and `coded` hold the machine's own event labels and dialogue codes."""
     machine = coded.assign(labels=labelled["labels"]) if "labels" in labelled else coded
     sheet = to_sheet(Draft(tracks, utterances, dropped, 0, None), overrides, machine)
-    yield f"sheets/{file_name(mission_name)}.csv", csv_bytes(sheet)
+    yield f"sheets/{file_name(mission_name)}.csv", csv_bytes(sheet, to_edit=True)
 
 
 def clip_files(mission_name: str, tracks: Tracks, utterances: DataFrame, kept: DataFrame) -> Files:
@@ -131,6 +131,9 @@ def track_files(
     from speechprep.io.audio import wav_bytes
     from speechprep.speech.subtraction import cleaned_track
 
+    if len(tracks) > 1 and len(set(tracks.values())) == 1:  # one recording of everyone
+        yield f"tracks/{file_name(mission_name)}/everyone.wav", wav_bytes(next(iter(tracks.values())))
+        return
     for speaker in tracks:
         cleaned = cleaned_track(heard, speaker, pieces, leaks if settings.subtract else leaks[:0])
         yield f"tracks/{file_name(mission_name)}/{file_name(speaker)}.wav", wav_bytes(cleaned)

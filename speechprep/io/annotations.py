@@ -26,8 +26,10 @@ def read_tiers(path: Path, *, dependent: bool = True) -> Tiers:
     """
     if path.suffix.lower() not in TIER_SUFFIXES:
         raise DataError("is neither a .TextGrid nor an .eaf file.")
-    content = read_bytes(path, max_megabytes=MAX_MEGABYTES)
-    found = eaf_tiers(content, dependent) if path.suffix.lower() == ".eaf" else textgrid_tiers(content)
+    if path.suffix.lower() == ".eaf":
+        found = eaf_tiers(read_bytes(path, max_megabytes=MAX_MEGABYTES), dependent)
+    else:
+        found = textgrid_tiers(path, max_megabytes=MAX_MEGABYTES)
     tiers: Tiers = {}
     for name, intervals in found:
         if (name := name.strip()) in tiers:

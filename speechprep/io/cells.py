@@ -21,25 +21,7 @@ FALSE = ("false", "f", "falsch", "faux", "falso", "0", "0.0", "0,0")
 NO = ("", "no", "n", "nein", "non", "-", "na", "n/a", "none", *FALSE)
 NO_LABEL = ("-", "none")
 # What people, R, SPSS and spreadsheets write for a number that is not known.
-UNKNOWN = (
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "#nv",
-    "<na>",
-    "nan",
-    "null",
-    "#null!",
-    "none",
-    ".",
-    "?",
-    "-",
-    "--",
-    "\N{EN DASH}",
-    "\N{EM DASH}",
-)
+UNKNOWN = ("", "na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "null", "#null!", "none", "--", *".?-\N{EN DASH}")
 # A leading zero, more digits than a float holds, or the form 1E5 shows an id.
 INTEGER = r"[-+]?(?:0|[1-9][0-9]{0,14})"
 NUMBER = rf"{INTEGER}(?:[eE][-+][0-9][0-9]?)?|(?:{INTEGER}|[-+]?)\.[0-9]+(?:[eE][-+]?[0-9][0-9]?)?"
@@ -93,11 +75,11 @@ def read_seconds(times: pd.DataFrame, *, signed: bool = False, optional: bool = 
     cells = [(f"{times.index.name} {row}", column, text.strip()) for (row, column), text in times.stack().items()]
     form = re.compile(f"{SIGN if signed else ''}(?:{SECONDS}|{CLOCK}){'|' if optional else ''}")
     for cell in (cell for cell in cells if not form.fullmatch(cell[2])):
-        seconds = "seconds" if signed else "seconds from 0 up"
-        fix = f"Write {seconds} with no thousands separator (1062.5), m:ss (17:42.5) or h:mm:ss."
+        unit = "seconds" if signed else "seconds from 0 up"
+        fix = f"Write {unit} with no thousands separator (1062.5), m:ss (17:42.5) or h:mm:ss."
         raise _error(cell, f"is not a time. {fix}")
     _check_decimal_marks(cells)
-    return times.map(lambda text: _seconds(text.strip()) if text.strip() else math.nan).astype("float64")
+    return times.map(lambda text: seconds(text.strip()) if text.strip() else math.nan).astype("float64")
 
 
 def _check_decimal_marks(cells: list[Cell]) -> None:
@@ -114,7 +96,8 @@ def _check_decimal_marks(cells: list[Cell]) -> None:
         raise _error(usual[0], f"can be read in two ways. {fix}")
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
+    """Return the value of a plain number, or the seconds in a time such as 1:02.5."""
     sign, parts = -1 if text[0] in MINUS else 1, text.lstrip(MINUS).replace(",", ".").split(":")
     # Decimal arithmetic makes 1:02.1 the very same float as 62.1.
     return float(sum(sign * Decimal(part) * 60**place for place, part in enumerate(reversed(parts))))

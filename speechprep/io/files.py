@@ -1,5 +1,6 @@
-"""The files that users name: which kinds are read, their size limit, and errors that name the file."""
+"""The files that users name: which kinds are read, their size limit, their encoding, and errors that name the file."""
 
+import codecs
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -8,8 +9,10 @@ from typing import Any, TypeVar, cast
 from speechprep.core.errors import DataError
 
 # The formats in which people write transcripts and corrections.
-TIER_SUFFIXES, TABLE_SUFFIXES = (".textgrid", ".eaf"), (".csv", ".tsv", ".txt", ".xlsx")
+TIER_SUFFIXES, TABLE_SUFFIXES = (".textgrid", ".collection", ".eaf"), (".csv", ".tsv", ".txt", ".xlsx")
 EDITABLE_SUFFIXES = TIER_SUFFIXES + TABLE_SUFFIXES
+# Tried in this order, unless a byte-order mark says otherwise. Text in another encoding is almost never valid UTF-8.
+ENCODINGS = ("utf-8", "windows-1252")
 
 
 Reader = TypeVar("Reader", bound=Callable[..., Any])
@@ -42,12 +45,24 @@ def read_bytes(path: Path, *, max_megabytes: int) -> bytes:
 
 @reads_file
 def read_text(path: Path, *, max_megabytes: int) -> str:
-    """Return a file's UTF-8 text, without a byte-order mark and with its line ends unchanged."""
-    try:
-        return read_bytes(path, max_megabytes=max_megabytes).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise DataError(f'line {line} is not UTF-8 text. Save the file as UTF-8 (in Excel, as "CSV UTF-8").') from error
+    """Return a file's text, without a byte-order mark and with its line ends unchanged."""
+    return decoded(read_bytes(path, max_megabytes=max_megabytes))
+
+
+def decoded(content: bytes) -> str:
+    """Return the text that is saved as UTF-8, as Windows-1252, or as UTF-16 with a byte-order mark."""
+    from bs4 import UnicodeDammit
+
+    if content in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE):  # the library warns of empty text
+        return ""
+    found = UnicodeDammit(content, user_encodings=ENCODINGS)
+    text = found.unicode_markup or ""
+    # Any other encoding would be a guess.
+    if found.original_encoding not in (*ENCODINGS, "utf-16le", "utf-16be") or "\0" in text:
+        raise DataError(
+            'is cut off, or no text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 ("CSV UTF-8" in Excel).'
+        )
+    return text
 
 
 def is_leftover(path: Path) -> bool:

@@ -16,6 +16,8 @@ import pandas as pd
 
 from speechprep.core.errors import DataError, did_you_mean
 from speechprep.io.files import read_text, reads_file
+from speechprep.io.footers import without_footer
+from speechprep.io.numbers import with_plain_numbers
 from speechprep.io.workbook import read_sheet
 
 MAX_MEGABYTES = 250
@@ -30,7 +32,7 @@ FORMULA_LIKE = re.compile(r"(?!-\d+(?:\.\d+)?\Z)'*[=+\-@\t\r]")
 class _Header(NamedTuple):
     line: int
     cells: list[str]
-    delimiter: str = ","
+    delimiter: str = ""  # a workbook has none
 
     @property
     def names(self) -> list[str]:
@@ -41,7 +43,10 @@ class _Header(NamedTuple):
 def read_table(
     path: Path, required: Collection[str], optional: Collection[str] = (), *, others: bool = False
 ) -> pd.DataFrame:
-    """Return a file's cells as the text that was typed, indexed by the line on which each row starts.
+    """Return a file's cells as text, indexed by the line on which each row starts.
+
+    A column of numbers comes in plain form, such as `-1020.5`, and any other as it was typed. Totals and footnotes
+    below the table are left out.
 
     Column names come in lower case with `_` between words, and must be asked for in that form. The table has the
     required columns and those optional ones that the file has; with `others`, every column that has a name.
@@ -51,13 +56,13 @@ def read_table(
     if path.suffix.lower() == ".xlsx":
         rows, faults = read_sheet(path)
         header = _best_header([_Header(*row) for row in islice(rows.items(), MAX_TITLE_LINES + 1)], required, optional)
-        rows = {line: cells for line, cells in rows.items() if line > header.line}
+        rows = without_footer({line: cells for line, cells in rows.items() if line > header.line}, header.names)
     else:
         faults = []
         lines = io.StringIO(read_text(path, max_megabytes=MAX_MEGABYTES), newline="").readlines()
         csv.field_size_limit(MAX_MEGABYTES * 1_000_000)
         header = _best_header(list(_possible_headers(lines)), required, optional)
-        rows = dict(islice(_rows(lines, header.line, header.delimiter), 1, None))
+        rows = without_footer(dict(islice(_rows(lines, header.line, header.delimiter), 1, None)), header.names)
         _check_widths(rows, header, required)
 
     columns: dict[str, list[str]] = {}
@@ -67,9 +72,10 @@ def read_table(
         asked = name in required or name in optional
         if asked or (name and others):
             for fault in faults:
-                if fault.position == position and fault.line > header.line and (asked or not fault.legible):
+                if fault.position == position and fault.line in rows and (asked or not fault.legible):
                     raise DataError(f"line {fault.line}: {name} {fault.cause}")
             columns[name] = [unescape(cells[position]) if position < len(cells) else "" for cells in rows.values()]
+    columns = with_plain_numbers(columns, list(rows), header.delimiter, (*required, *optional))
     return pd.DataFrame(columns, index=pd.Index(list(rows), dtype="int64", name="line"), dtype="str")
 
 
@@ -112,9 +118,10 @@ def _best_header(headers: list[_Header], required: Collection[str], optional: Co
     best = min(headers, key=lambda header: (len(set(wanted) - set(header.names)), header.line, -len(header.cells)))
     missing = [name for name in wanted if name not in best.names]
     if missing and (required or len(missing) == len(optional)):
+        found = (best.delimiter or ",").join(best.cells)[:200]
         raise DataError(
             f"has no column {', '.join(missing)}. The header needs {', '.join(required) or 'some of them'}, separated "
-            f"by commas, semicolons or tabs, but line {best.line} reads {best.delimiter.join(best.cells)[:200]!r}."
+            f"by commas, semicolons or tabs, but line {best.line} reads {found!r}."
         )
     return best
 
@@ -164,19 +171,25 @@ def unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA_LIKE.match(cell, 1) else cell
 
 
-def csv_bytes(table: pd.DataFrame) -> bytes:
-    """Write a table as CSV, without its index. Lists are joined by `;`, and missing values are empty."""
+def csv_bytes(table: pd.DataFrame, *, to_edit: bool = False) -> bytes:
+    """Write a table as CSV, without its index. Lists are joined by `;`, and missing values are empty.
+
+    Booleans are `TRUE` and `FALSE`, which R, pandas and spreadsheets all know. `to_edit` is for a file that people
+    will type into and save.
+    """
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_cell, table.columns))
     writer.writerows(zip(*(_cells(column) for _, column in table.items()), strict=True))
-    # Without the byte-order mark, Excel takes the file for the computer's legacy encoding.
-    return text.getvalue().encode("utf-8-sig")
+    # Without a byte-order mark, Excel reads and saves the file in the computer's legacy encoding. But outside a UTF-8
+    # locale, R makes the mark a part of the first column's name. So it is written only where Excel needs it.
+    content = text.getvalue()
+    return content.encode("utf-8-sig" if to_edit or not content.isascii() else "ascii")
 
 
 def _cells(column: pd.Series) -> list[object]:
     """Prepare a column for the CSV writer. For speed, numbers pass as they are, and each text is escaped only once."""
-    if pd.api.types.is_numeric_dtype(column):
+    if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
         return column.to_numpy("object", na_value=None).tolist()
     return list(map(cache(_cell) if column.dtype == "str" else _cell, column.tolist()))
 
@@ -186,4 +199,6 @@ def _cell(value: object) -> str:
         value = ";".join(map(str, value))
     if isinstance(value, str):
         return f"'{value}" if FORMULA_LIKE.match(value) else value
+    if isinstance(value, bool | np.bool_):
+        return str(value).upper()
     return "" if pd.isna(value) else str(value)

@@ -2,14 +2,21 @@
 
 import codecs
 import io
+import mmap
 import re
 import struct
+from pathlib import Path
 
 from speechprep.core.errors import DataError
+from speechprep.io.files import decoded, read_bytes
 from speechprep.io.tiers import SPEECH_MARKS, RawTier, Tiers, writable, writable_intervals
 
 BINARY = b"ooBinaryFile\x08TextGrid"
 HEADER = re.compile(r'\s*File type ?= ?"ooTextFile[^"]*"\s*(Object class ?= ?)?"TextGrid"')
+COLLECTION = re.compile(
+    rb'ooBinaryFile\nCollection|\W*File type ?= ?"ooTextFile[^"]*"\s*(Object class ?= ?)?"Collection"'
+)
+WIDE = {codecs.BOM_UTF16_BE: "utf-16-be", codecs.BOM_UTF16_LE: "utf-16-le"}
 CHRONOLOGICAL = '"Praat chronological TextGrid text file"'
 INTERVALS, POINTS = "IntervalTier", "TextTier"
 CUT_OFF = "is broken: it ends before its last tier does. It may have been cut off."
@@ -79,7 +86,10 @@ class _Binary:
             units += self._take(2)
             # The length counts characters, and some take a second unit.
             units += self._take(2 if 0xD8 <= units[-2] < 0xDC else 0)
-        return units.decode("utf-16-be")
+        try:
+            return units.decode("utf-16-be")
+        except UnicodeDecodeError as error:
+            raise self.error("a readable text") from error
 
     def kind(self) -> str:
         return self._take(self._take(1)[0]).decode("latin-1")
@@ -97,16 +107,22 @@ class _Binary:
         return not self._file.read(1)
 
 
-def textgrid_tiers(content: bytes) -> list[RawTier]:
-    """Parse a long, short, chronological or binary TextGrid into its interval tiers, without empty intervals."""
-    try:
-        if content.startswith(BINARY):
-            return _read(_Binary(content.removeprefix(BINARY)))
-        wide = content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE))
-        text = re.sub(r"\r\n?", "\n", content.decode("utf-16" if wide else "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        fix = "Choose UTF-8 in Praat's text writing settings, and save it again."
-        raise DataError(f"is cut off, or neither UTF-8 nor UTF-16. {fix}") from error
+def textgrid_tiers(path: Path, *, max_megabytes: int) -> list[RawTier]:
+    """Read a long, short, chronological or binary TextGrid as its interval tiers, without empty intervals.
+
+    The file may be a Collection, in which Praat saves a TextGrid together with its sound. The limit is the TextGrid's.
+    """
+    with path.open("rb") as file:
+        if COLLECTION.match(head := file.read(200).replace(b"\0", b"")):
+            # The sound may take gigabytes, so the file is searched and not loaded.
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
+                values = _collected(mapped, head.startswith(b"ooBinaryFile"), max_megabytes * 1_000_000)
+            values.text()  # the object's name
+            return _read(values, alone=False)
+    content = read_bytes(path, max_megabytes=max_megabytes)
+    if content.startswith(BINARY):
+        return _read(_Binary(content.removeprefix(BINARY)))
+    text = _text(content)
     if text.startswith(CHRONOLOGICAL):
         return _read(_Text(text, len(CHRONOLOGICAL)), chronological=True)
     if not (header := HEADER.match(text)):
@@ -114,8 +130,27 @@ def textgrid_tiers(content: bytes) -> list[RawTier]:
     return _read(_Text(text, header.end()))
 
 
-def _read(values: _Text | _Binary, *, chronological: bool = False) -> list[RawTier]:
-    """Read the tiers. A chronological file lists all tiers first, and then their entries by time."""
+def _text(content: bytes) -> str:
+    return re.sub(r"\r\n?", "\n", decoded(content))
+
+
+def _collected(content: mmap.mmap, binary: bool, limit: int) -> _Text | _Binary:
+    """Return the values of a Collection from its one TextGrid on, up to `limit` bytes of them."""
+    mark = content[:2] if content[:2] in WIDE else b""
+    kind = b"\x08TextGrid" if binary else '"TextGrid"'.encode(WIDE.get(mark, "ascii"))
+    if (start := content.find(kind, 0) + len(kind)) < len(kind):
+        raise DataError("is cut off, or holds Praat's objects but no TextGrid. Select the TextGrid, and save it again.")
+    if content.find(kind, start) >= 0:
+        raise DataError("holds several TextGrids. Select only one in Praat, and save it again.")
+    rest = content[start : start + limit]
+    return _Binary(rest) if binary else _Text(_text(mark + rest), 0)
+
+
+def _read(values: _Text | _Binary, *, chronological: bool = False, alone: bool = True) -> list[RawTier]:
+    """Read the tiers. A chronological file lists all tiers first, and then their entries by time.
+
+    Unless the TextGrid is `alone` in its file, other objects may follow it.
+    """
 
     def entry(kind: str) -> tuple[float, float, str]:
         start = values.number()
@@ -128,7 +163,7 @@ def _read(values: _Text | _Binary, *, chronological: bool = False) -> list[RawTi
             raise values.error(f'"{INTERVALS}" or "{POINTS}"')
         name, _start, end = values.text(), values.number(), values.number()
         tiers.append((kind, name, end, [entry(kind) for _ in range(0 if chronological else values.count())]))
-    while not values.ended():
+    while alone and not values.ended():
         if not chronological:
             raise DataError("is broken: it holds more tiers or intervals than it announces.")
         if not 1 <= (number := values.count()) <= len(tiers):

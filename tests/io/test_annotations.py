@@ -154,7 +154,7 @@ def test_no_cut_off_file_is_misread(save, form):
         (".TextGrid", "xmin = 1.5", "xmin = 2.5", "from 2.5 to 2 seconds"),
         (".TextGrid", "xmin = 2.0", "xmin = 1.7", "overlap at 1.7"),
         (".TextGrid", "size = 2", "size = 1", "more tiers or intervals than it announces"),
-        (".TextGrid", "hello", "hé", "neither UTF-8 nor UTF-16"),
+        (".TextGrid", "hello", "h\0", "no text in UTF-8"),
         (".eaf", 'TIER_ID="b"', 'TIER_ID="a"', "two tiers named 'a'"),
         (".eaf", "ANNOTATION_DOCUMENT", "html", "no ELAN annotation file"),
         (".eaf", ' TIME_VALUE="1500"', "", "annotations without times"),
@@ -221,3 +221,26 @@ def test_the_public_eaf_is_read_as_pympi_reads_it(public_data):
     for name, intervals in tiers.items():
         rows = peer.get_annotation_data_for_tier(name)
         assert intervals == sorted((start / 1000, end / 1000, text.strip()) for start, end, text in rows)
+
+
+@pytest.mark.parametrize("form", ["text", "short text", "binary"])
+@pytest.mark.parametrize("label", ["hello", "héllo 😀"])
+@pytest.mark.parametrize("sound_first", [True, False])
+def test_a_textgrid_is_read_beside_a_sound_that_exceeds_the_limit(save, monkeypatch, form, label, sound_first):
+    monkeypatch.setattr(annotations, "MAX_MEGABYTES", 1)
+    sound = call("Create Sound from formula", "talk", 1, 0, 1, 130_000 if form == "binary" else 60_000, "sin(x)")
+    grid = call("Create TextGrid", 0, 1, "Ann", "")
+    call(grid, "Set interval text", 1, 1, label)
+    path = save(b"", ".Collection" if sound_first else ".TextGrid")
+    call([sound, grid] if sound_first else [grid, sound], f"Save as {form} file", str(path))
+    assert read_tiers(path) == {"Ann": [(0, 1, label)]}
+
+
+@pytest.mark.parametrize("form", ["text", "binary"])
+@pytest.mark.parametrize(("command", "cause"), [("To TextGrid", "several TextGrids"), ("Copy", "no TextGrid")])
+def test_a_collection_needs_exactly_one_textgrid(save, form, command, cause):
+    sound = call("Create Sound from formula", "talk", 1, 0, 1, 10, "x")
+    arguments = ["Ann", ""] if command == "To TextGrid" else ["again"]
+    call([call(sound, command, *arguments) for _ in range(2)], f"Save as {form} file", str(path := save(b"")))
+    with pytest.raises(DataError, match=cause):
+        read_tiers(path)

@@ -1,4 +1,7 @@
 import io
+import os
+import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -7,6 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from speechprep.io.spreadsheet import csv_bytes, read_table
+from speechprep.pipeline.output.saved import _read_csv
 
 
 def test_lists_are_joined_and_missing_values_are_empty():
@@ -44,3 +48,36 @@ def test_any_text_comes_back_unchanged(tmp_path_factory, texts):
     path = tmp_path_factory.getbasetemp() / "round_trip.csv"
     path.write_bytes(csv_bytes(pd.DataFrame({"row": range(len(texts)), "text": texts})))
     assert read_table(path, ["row", "text"])["text"].tolist() == texts
+
+
+TYPED = pd.DataFrame(
+    {
+        "mission": ["a", "b", "c"],
+        "pooled": [True, False, True],
+        "known": pd.array([True, None, False], "boolean"),
+        "z": [-1e-5, np.nan, 2.0],
+        "age": pd.array([-1, None, 3], "Int64"),
+    }
+)
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
+@pytest.mark.parametrize(("locale", "name"), [("C.UTF-8", "José"), ("C", "a")])
+def test_r_reads_names_booleans_and_numbers(tmp_path, locale, name):
+    table = TYPED.assign(mission=name, mixed=pd.Series([np.True_, None, False], dtype="object"))
+    (tmp_path / "t.csv").write_bytes(csv_bytes(table))
+    script = 'd <- read.csv("t.csv"); cat(names(d)[1], sapply(d, class), sum(d$pooled == TRUE), sum(is.na(d)))'
+    said = subprocess.check_output(["Rscript", "-e", script], cwd=tmp_path, env=os.environ | {"LC_ALL": locale})
+    assert said.decode() == "mission character logical logical numeric integer logical 2 4"
+
+
+@pytest.mark.parametrize("spelling", [bytes.upper, bytes.title])
+def test_booleans_load_in_either_spelling_and_with_gaps(tmp_path, spelling):
+    content = csv_bytes(TYPED).replace(b"TRUE", spelling(b"true")).replace(b"FALSE", spelling(b"false"))
+    (tmp_path / "t.csv").write_bytes(content)
+    types = dict(zip(TYPED, ["text", "boolean", "boolean", "number", "integer"], strict=True))
+    pd.testing.assert_frame_equal(_read_csv(tmp_path / "t.csv", types), TYPED)
+
+
+def test_a_file_to_edit_has_the_mark_that_makes_excel_save_it_as_utf_8():
+    assert csv_bytes(TYPED, to_edit=True) == b"\xef\xbb\xbf" + csv_bytes(TYPED)

@@ -9,7 +9,7 @@ import pandas as pd
 from speechprep.core.errors import DataError, SpeechprepError, did_you_mean
 from speechprep.io.spreadsheet import unescape
 
-DTYPES = {"number": "float64", "integer": "Int64", "boolean": "bool", "text": "str", "list": "str"}
+DTYPES = {"number": "float64", "integer": "Int64", "boolean": "boolean", "text": "str", "list": "str"}
 CHANGED = "is not as speechprep wrote it. Run again, which moves it aside and makes it anew."
 
 
@@ -67,6 +67,7 @@ def _read_csv(path: Path, types: dict[str, Any]) -> pd.DataFrame:
         raise DataError(CHANGED, path) from None
     if (table.iloc[:, 0].astype("str").fillna("") == "").any():  # Every row that speechprep writes starts with a value.
         raise DataError(CHANGED, path)
+    table = table.astype({name: "bool" for name in table.select_dtypes("boolean") if table[name].notna().all()})
     for name in table.select_dtypes("str"):
         table[name] = table[name].map(unescape).astype("str")
         if types[name] == "list":
