@@ -36,10 +36,13 @@ def apply_edits(utterances: pd.DataFrame, corrections: Corrections) -> Edited:
     An edit keeps the id of the utterance that it stands for, and every value that it does not change.
     """
     machine: dict[str, Row] = {row["utterance_id"]: {**row, "moved": False} for row in utterances.to_dict("records")}
+    corrections, recut = _as_segments(corrections, machine)
     current, notes = with_current_ids(corrections, utterances)
     edits = list(_completed(corrections._replace(edits=current), machine))
     overlap = _overlaps(edits, machine)
-    superseded = _superseded(edits, machine, overlap, corrections)
+    superseded = _superseded(edits, machine, overlap, corrections) | recut
+    if recut:
+        notes.append(_segments_note(corrections, machine, overlap, recut))
     origins = _origins(edits, machine, overlap, superseded)
 
     untouched = [row for name, row in machine.items() if name not in superseded]
@@ -65,12 +68,56 @@ def apply_edits(utterances: pd.DataFrame, corrections: Corrections) -> Edited:
     return result
 
 
+def _as_segments(corrections: Corrections, machine: dict[str, Row]) -> tuple[Corrections, set[str]]:
+    """Return the corrections and the ids that they cut differently, if a sheet holds a person's own segments.
+
+    Such a sheet has none of our ids and deletes nothing, and some of its rows cannot stand beside the machine's utterances.
+    A speaker's rows then count as a tier, if they touch at least half of that speaker's utterances, and not only one
+    of two. Fewer rows replace only the utterances that they mostly lie in.
+    """
+    edits: list[Any] = corrections.edits
+    if corrections.tiers or any(edit.parsed_id or edit.utterance_id in machine or edit.delete for edit in edits):
+        return corrections, set()
+    overlap = _overlaps(edits, machine)
+    covered = _superseded(edits, machine, overlap, corrections)
+    crossed = {name for name in machine.keys() - covered if max(overlap[name].values(), default=0) > NEAR}
+    tiers: dict[str, list[tuple[float, float]]] = {}
+    for speaker in {edit.speaker for edit in edits} if crossed else ():
+        touched = [bool(overlap[name]) for name, row in machine.items() if row["speaker"] == speaker]
+        if all(touched) or sum(touched) >= max(2, len(touched) / 2):
+            tiers[speaker] = []
+    recut = {
+        name
+        for name in crossed
+        if machine[name]["speaker"] in tiers
+        or any(2 * shared >= edits[number].end - edits[number].start for number, shared in overlap[name].items())
+    }
+    # The machine's words do not fit other boundaries.
+    same = {number for name, row in machine.items() for number in overlap[name] if _same_span(edits[number], row)}
+    edits = [
+        edit._replace(text=edit.text or "") if edit.speaker in tiers or number not in same else edit
+        for number, edit in enumerate(edits)
+    ]
+    return corrections._replace(edits=edits, tiers=tiers), recut
+
+
+def _segments_note(corrections: Corrections, machine: dict[str, Row], overlap: Overlaps, recut: set[str]) -> str:
+    gone = sum(row["speaker"] in corrections.tiers and not overlap[name] for name, row in machine.items())
+    kept = sum(row["speaker"] not in corrections.tiers and not overlap[name] for name, row in machine.items())
+    return (
+        f"{corrections.path.name} is read as your own segments, as it cuts {min(recut)} differently. "
+        f"Of the machine's utterances that no row touches, {gone} are left out and {kept} are kept."
+    )
+
+
 def _completed(corrections: Corrections, machine: dict[str, Row]) -> Iterator[Any]:
     """Yield each edit with both of its times filled in. A tier's marks of silence and speech are not taken for text."""
     like_marks = [row for row in machine.values() if spoken_text(row["text"]) != row["text"]]
     for edit in corrections.edits:
         # Someone may really have said only "n".
-        if corrections.tiers and not any(row["text"] == edit.text and _same_span(edit, row) for row in like_marks):
+        if edit.speaker in corrections.tiers and not any(
+            row["text"] == edit.text and _same_span(edit, row) for row in like_marks
+        ):
             if (text := spoken_text(edit.text or "")) is None:
                 continue
             edit = edit._replace(text=text)

@@ -101,6 +101,10 @@ def _check_columns(cells: pd.DataFrame, others: list[str]) -> None:
         )
     if "utterance_id" not in cells and not {"speaker", "start", "end"} <= set(cells):
         raise DataError("needs the column utterance_id, or the columns speaker, start and end.")
+    if "mission" in cells and len(missions := sorted({folded(name) for name in cells["mission"]} - {""})) > 1:
+        raise DataError(
+            f"has rows of several missions, such as {missions[0]} and {missions[1]}. Give each its own file."
+        )
     # What is typed into a column that is not read would be lost.
     absent = {name: name for name in SHEET_COLUMNS} | OTHER_SPELLINGS
     absent = {spelling: name for spelling, name in absent.items() if name not in cells}

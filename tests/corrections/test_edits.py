@@ -140,3 +140,34 @@ def test_export_then_import_changes_nothing(tmp_path_factory, turns, kind, missi
     overlay = apply(tmp_path_factory.getbasetemp() / f"m.{kind}", content, utterances)
     assert shown(overlay) == [(utterance_id(s, start), start, end, text, False) for s, start, end, text in rows]
     assert overlay.removed == overlay.overrides == []
+
+
+LONGER = machine(*(("007", start, start + 4.0, f"at {start}") for start in (1.0, 11.0, 21.0)), ("bo", 6.0, 7.0, "two"))
+
+
+@pytest.mark.parametrize("texts", [("a", "b", "c"), ("", "", "")])
+def test_own_segments_in_a_sheet_work_as_in_a_textgrid(tmp_path, texts):
+    segments = [(*span, text) for span, text in zip([(1.2, 2), (4.5, 6.5), (11, 15.5)], texts, strict=True)]
+    table = pd.DataFrame(segments, columns=["start", "end", "text"]).assign(speaker="007")
+    sheet = apply(tmp_path / "m.csv", csv_bytes(table if any(texts) else table.drop(columns="text")), LONGER)
+    grid = apply(tmp_path / "m.TextGrid", tiers(bond=segments), LONGER)
+    assert [row[1] for row in shown(sheet)] == [1.2, 4.5, 6, 11]
+    assert (shown(sheet), sheet.removed, sheet.reviewed) == (shown(grid), grid.removed, grid.reviewed)
+    assert "1 are left out and 1 are kept" in sheet.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "starts"),
+    [
+        ("007,7,8,new", [1, 6, 7, 11, 21]),
+        ("007,1,5,a\n007,11,15,b", [1, 6, 11, 21]),
+        ("007,12,13,shorter", [1, 6, 12, 21]),
+    ],
+)
+def test_rows_that_add_or_mend_keep_the_machines_other_utterances(tmp_path, rows, starts):
+    assert [row[1] for row in shown(apply(tmp_path / "m.csv", "speaker,start,end,text\n" + rows, LONGER))] == starts
+
+
+def test_rows_of_several_missions_are_refused(tmp_path):
+    with pytest.raises(DataError, match="several missions"):
+        apply(tmp_path / "m.csv", "mission,speaker,start,end\nm,bo,8,9\nother,bo,10,11")
