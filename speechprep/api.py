@@ -14,6 +14,7 @@ from speechprep.config import Settings
 from speechprep.core.errors import SpeechprepError, known, say
 from speechprep.core.study import MISSION_FACTS
 from speechprep.core.tables import OVERRIDES, make_table
+from speechprep.pipeline.design import with_design
 from speechprep.pipeline.execution.jobs import run_jobs
 from speechprep.pipeline.missions import corrections_folder, given_missions, recorded_missions
 from speechprep.pipeline.output.catalogue import catalogue
@@ -89,9 +90,10 @@ def run(
         say(f"{path}: skipped, as {reason}.")
     if len(skipped) > MAX_SKIPPED_SHOWN:
         say(f"{len(skipped) - MAX_SKIPPED_SHOWN} more files are skipped. skipped.csv and `status` list them all.")
+    designed = with_design(missions, chosen.study)
     with folder.locked("run", _path(input)):
         corrections_folder(folder.path, chosen.corrections).mkdir(exist_ok=True)
-        plan = Plan(missions, stages, chosen, hashes, forced)
+        plan = Plan(designed, stages, chosen, hashes, forced)
         return run_into_folder("run", _path(input), folder, plan, workers, drop_missions, skipped)
 
 
@@ -127,7 +129,8 @@ def status(
     missions, recordings, skipped = recorded_missions(_path(input), _path(out), chosen, hashes)
     if save_manifest:
         save_as_manifest(recordings, _path(save_manifest))
-    return status_table(Plan(missions, stages_for("recordings", chosen), chosen, hashes), skipped)
+    plan = Plan(with_design(missions, chosen.study), stages_for("recordings", chosen), chosen, hashes)
+    return status_table(plan, skipped)
 
 
 @_plain_errors()
@@ -442,7 +445,8 @@ def _run_on_tables(
     drop_missions: bool,
 ) -> Results:
     def plan(store: Store) -> Plan:
-        return Plan(given_missions(tables, facts, store), stages_for(route, settings), settings, FileHashes(store))
+        missions = with_design(given_missions(tables, facts, store), settings.study)
+        return Plan(missions, stages_for(route, settings), settings, FileHashes(store))
 
     if (file := source if isinstance(source, Path) else None) is None and out is None:
         return run_in_memory(command, plan(MemoryStore()))

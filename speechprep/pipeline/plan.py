@@ -98,7 +98,7 @@ class Plan:
                 others = zscore_pool(mission, self.missions, self.settings.zscore) if POOL in stage.inputs else []
                 pool = [job for name in others for job in utterances[name]]
                 inputs = {name: pool if name == POOL else latest[name] for name in stage.inputs}
-                facts = {name: mission.facts[name] for name in stage.facts}
+                facts = {name: mission.facts.get(name) for name in stage.facts}
                 # A track that is only listened to for cross-talk goes no further than the first stage.
                 heard = mission.tracks if stage.inputs else mission.tracks | mission.listeners
                 tracks = sorted(heard.items()) if stage.per_track else [(None, None)]

@@ -45,6 +45,8 @@ class StudyTable(NamedTuple):
 
     function: str
     written: Callable[[set[str]], object] = lambda stages: True  # given the names of a run's stages
+    when: Callable[[Settings], object] = lambda settings: True
+    by_mission: bool = True  # whether its rows name a mission
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ RECOGNISER = "recogniser"  # stands for the libraries of the one that the settin
 ENCODER = ("onnxruntime", "scipy", "tokenizers")
 # A stage that reads `clocks` gets its tracks in step, and one that reads `bleed` gets them without cross-talk.
 CLEANED = ("clocks", "bleed")
+PHASED = ("phases", "stretches", "utterances", "mission")
 TRANSCRIPT = ("transcript", "dropped", "notes")
 
 # fmt: off
@@ -133,6 +136,18 @@ STAGES = (
           ("pair_entrainment",), "entrainment", ("numba", "scipy")),
     Stage("fit", "coordination.posterior:fit_mission", ("utterances", "links", "mission"),
           ("coordination", "summary", "notes"), "fit", ("numba", "scipy")),
+    # Phases come last, so that changing one reruns nothing else.
+    Stage("phase", "evaluation.phases:assign_phases", ("utterances", "mission"),
+          ("utterances", "stretches", "phases", "notes"), light=True, facts=("typed_phases",),
+          when=lambda s: s.study.phases),
+    Stage("phase_measures", "evaluation.phases:measure_coded_phases",
+          (*PHASED, "links", "pairs", "loops", "classes", "foreign"), ("phases",), "labels", light=True,
+          borrows=("links",), when=lambda s: s.study.phases and s.dialogue.enabled),
+    Stage("phase_measures", "evaluation.phases:measure_uncoded_phases", (*PHASED, "links", "overrides"), ("phases",),
+          "labels", light=True, borrows=("links", "transcribe"),
+          when=lambda s: s.study.phases and not s.dialogue.enabled),
+    Stage("phase_influence", "evaluation.phases:measure_phase_influence", PHASED, ("phases",),
+          libraries=("numba", "scipy"), when=lambda s: s.study.phases),
     Stage("audio", "report.audio:encode_track", ("levels", "clocks"), ("audio",), libraries=AUDIO, per_track=True,
           when=lambda s: s.export.audio),
 )
@@ -169,6 +184,12 @@ ROUTES = {
     "utterances": ("order", "fit"),
     "dataset": ("series", "fit"),
 }
+# The later stages that a shorter route takes too.
+CLOSING = {
+    "transcript": ("phase", "phase_measures"),
+    "utterances": ("phase", "phase_influence"),
+    "dataset": ("phase", "phase_influence"),
+}
 # A run never ends between the two stages of a pair, so that no table is shown without its corrections and its clock.
 UNBROKEN = (("merge", "clock"), ("label", "relabel"), ("dialogue", "recode"))
 # The last stages before people's corrections and after them.
@@ -197,7 +218,8 @@ def stages_for(route: str, settings: Settings, until: str | None = None) -> tupl
     for opening, closing in UNBROKEN:
         if NAMES.index(opening) <= last:
             last = max(last, NAMES.index(closing))
-    return tuple(stage for stage in STAGES if stage.name in NAMES[first : last + 1] and stage.when(settings))
+    names = [*NAMES[first : last + 1], *CLOSING.get(route, ())]
+    return tuple(stage for stage in STAGES if stage.name in names and stage.when(settings))
 
 
 def on_mission_clock(stage: Stage) -> bool:
