@@ -10,7 +10,9 @@ from pathlib import Path
 UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]$|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)).', re.IGNORECASE)
 MAX_BYTES = 200
 # A value may hold hyphens and underscores, so only a known key ends it.
-ASIST_KEY = re.compile(r"(?:^|_)(Trial|Team|Member|CondBtwn|CondWin|Vers|Part|ID)-", re.IGNORECASE)
+ASIST_KEY = re.compile(r"(?:^|_)(Trial|Team|Member|CondBtwn|CondWin|Vers|ID)-", re.IGNORECASE)
+# A later part of a track is marked after the data type (`ClientAudio-Part2`), or like a key.
+ASIST_PART = re.compile(r"(?:^|[-_ ])Part(?:[-_ ]?0*(\d+)|-([^_]+))(?=_|$)", re.IGNORECASE)
 
 
 def folded(name: str) -> str:
@@ -37,8 +39,9 @@ def asist_fields(path: Path) -> dict[str, str]:
     The keys are in lower case, and one that the name lacks gives "". `prefix` is the text before the first key.
     `vers` is also split into its number, `version`, and the text that follows, `after_version`.
     """
-    prefix, *rest = ASIST_KEY.split(path.stem)
+    prefix, *rest = ASIST_KEY.split(ASIST_PART.sub("", path.stem))
     fields = defaultdict(str, zip(map(str.lower, rest[::2]), rest[1::2], strict=True), prefix=prefix)
+    fields["part"] = "".join(part.groups("")) if (part := ASIST_PART.search(path.stem)) else ""
     _, fields["version"], fields["after_version"] = re.split(r"^(\d*)", fields["vers"])
     return fields
 

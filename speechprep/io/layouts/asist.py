@@ -23,6 +23,8 @@ MARKS = ("Missing", "Terminated")
 # The order in which teams play the maps. It is used if only one of a team's logs is there.
 USUAL_ORDER = {"Saturn_A": 1, "Saturn_B": 2}
 TRAINING = re.compile("training|competency", re.IGNORECASE)
+# ToMCAT's id for an experimenter who sat in for a participant.
+EXPERIMENTER = "99999"
 
 ByTrial = dict[str, list[Path]]
 
@@ -66,11 +68,38 @@ def read_trials(files: list[Path], recall: Recall) -> Study:
                 _apply_log(recording.log, log, recording)
         except DataError as problem:
             recording.problem = recording.problem or problem
+        recording.notes += [
+            f"{member} is an experimenter who sat in, so their speech is left out."
+            for member, player in recording.players.items()
+            if player.excluded
+        ]
         study.recordings.append(recording)
     for recording in study.recordings:
         if recording.name in logs and (order := _mission_order(logs[recording.name], logs.values())):
             recording.facts["mission_order"] = order
+    _mark_reruns(study.recordings, logs, tracks)
     return study
+
+
+def _mark_reruns(recordings: list[Recording], logs: dict[str, MissionLog], tracks: ByTrial) -> None:
+    """Keep a run out of pooled results if the team played its map again.
+
+    A run of under half the longest's length was aborted. Of the others, ToMCAT's authors keep only the last.
+    """
+    runs = defaultdict(list)
+    for recording in (recording for recording in recordings if recording.name in logs):
+        log, path = logs[recording.name], tracks[recording.name][0]
+        # ToMCAT has a folder for each visit of a team, which holds the stations' folders.
+        visit = next((folder.parent for folder in path.parents[:3] if folder.name in STATIONS), None)
+        if log["map"] and (team := visit or recording.facts.get("team")):
+            runs[team, log["map"]].append(recording)
+    for (team, name), own in runs.items():
+        seconds = {run.name: run.end - run.start if run.end is not None else 0 for run in own}
+        whole = [run for run in own if 2 * seconds[run.name] >= max(seconds.values())]
+        last = max(whole, key=lambda run: logs[run.name]["began"])
+        for run in own:
+            if run is not last and (isinstance(team, Path) or run not in whole):
+                run.faults.append(f"its team played {name} more than once, and the run that counts is {last.name}")
 
 
 def _why_no_track(path: Path) -> str:
@@ -101,7 +130,7 @@ def _recording(trial: str, paths: list[Path], skipped: list[Skipped], recall: Re
             members[asist_fields(path)["member"]].append(path)
     for member, own in members.items():
         parts = _latest(own, skipped)
-        recording.players[member] = Player(Source(tuple(map(Part, parts))))
+        recording.players[member] = Player(Source(tuple(map(Part, parts))), excluded=member == EXPERIMENTER)
         station = [path for path in paths if _station(path) == _station(parts[0]) != "" and path not in own]
         if others := parts[1:] or station or [path for path in parts if asist_fields(path)["part"] not in ("", "1")]:
             recording.problem = DataError(
@@ -183,7 +212,11 @@ def _give_roles(recording: Recording, log: MissionLog) -> None:
     for logged in log["players"]:
         names = {logged["id"].casefold(), logged["name"].casefold()}
         if member := next((member for member in unmatched if member.casefold() in names), None):
-            unmatched.pop(member).facts = {"role": logged["role"], "callsign": logged["callsign"]}
+            player = unmatched.pop(member)
+            player.facts = {"role": logged["role"], "callsign": logged["callsign"]}
+            player.excluded |= logged["id"] == EXPERIMENTER
+        elif logged["id"] == EXPERIMENTER:
+            recording.notes.append("an experimenter sat in, and has no track.")
         elif logged["role"]:
             trackless.append(logged["id"] or logged["name"])
     recording.notes += [f"its log does not name {member}, whose role is unknown." for member in unmatched]
