@@ -7,10 +7,10 @@ from speechprep.core.errors import DataError
 from speechprep.core.study import MAX_HOURS, MAX_SECONDS, Recall, Recording, Skipped, Study
 from speechprep.io.files import TABLE_SUFFIXES
 from speechprep.io.layouts.asist import belongs_to_trial, read_trials
-from speechprep.io.layouts.folders import lies_among_tracks, read_folders
-from speechprep.io.layouts.listing import MEDIA_SUFFIXES, finished_path, is_media, walk
+from speechprep.io.layouts.folders import Folders
+from speechprep.io.layouts.listing import MEDIA_SUFFIXES, file_seconds, finished_path, is_media, walk
+from speechprep.io.layouts.pattern import Pattern
 from speechprep.io.names import asist_fields, readable
-from speechprep.io.wav import wav_seconds
 
 MAX_TRACKS = 32
 # In seconds. A recorder that is switched off may not write its last buffer.
@@ -22,10 +22,12 @@ def find_study(
 ) -> Study:
     """Return a study's missions and their players, sorted by name, and the files that were skipped.
 
-    `source` is a folder, a manifest, or one file with a channel per player. No audio is decoded.
+    `source` is a folder, a manifest, or one mission's only file. A manifest is the whole description of a study, so
+    `settings.pattern` does not apply to it.
     """
+    pattern = Pattern(settings.pattern) if settings and settings.pattern else None
     if source.is_dir():
-        study = _read_folder(source, out, recall)
+        study = _read_folder(source, out, recall, pattern)
     elif not source.exists():
         raise DataError("does not exist. Give a mission's folder, a folder of missions or a manifest.", source)
     elif source.suffix.lower() in TABLE_SUFFIXES:
@@ -33,7 +35,7 @@ def find_study(
 
         study = read_manifest(source, recall)
     elif source.suffix.lower() in MEDIA_SUFFIXES:
-        study = read_folders(source, [source], recall)
+        study = Folders(source, [source], recall, pattern).read()
     else:
         raise DataError("is neither a folder, a manifest (CSV or xlsx) nor a recording.", source)
     if not study.recordings:
@@ -43,17 +45,18 @@ def find_study(
     return Study(sorted(recordings, key=lambda recording: recording.name), sorted(study.skipped))
 
 
-def _read_folder(folder: Path, out: Path, recall: Recall) -> Study:
+def _read_folder(folder: Path, out: Path, recall: Recall, pattern: Pattern | None) -> Study:
     """Read a folder in its layout. A file that is still being copied keeps its mission out of pooled results."""
     listed = list(walk(folder, out))
     unfinished = {path: final for path in listed if (final := finished_path(path))}
     files = [path for path in listed if path not in unfinished]
     in_trials = any(fields["trial"] and fields["member"] for fields in map(asist_fields, filter(is_media, files)))
-    study = read_trials(files, recall) if in_trials else read_folders(folder, files, recall)
+    folders = Folders(folder, files, recall, pattern) if pattern or not in_trials else None
+    study = folders.read() if folders else read_trials(files, recall)
     for path, final in unfinished.items():
         study.skipped.append(Skipped(path, "it is still being copied or downloaded"))
         for recording in study.recordings:
-            if belongs_to_trial(final, recording.name) if in_trials else lies_among_tracks(final, recording):
+            if folders.may_belong(final, recording) if folders else belongs_to_trial(final, recording.name):
                 fix = "Let that finish, or delete the file if it is left over"
                 recording.faults.append(f"{readable(path.name)} is still being copied or downloaded. {fix}")
     return study
@@ -78,7 +81,7 @@ def _checked(recording: Recording, recall: Recall) -> Recording:
 def _check_lengths(recording: Recording, recall: Recall) -> None:
     """Give the recording a fault for each file that lacks the mission's end, or a problem if one is too long."""
     for player, part in ((own, part) for own in recording.players.values() for part in own.track.parts):
-        held, promised = recall(_seconds, part.path) if part.path.is_file() else (0, 0)
+        held, promised = recall(file_seconds, part.path) if part.path.is_file() else (0, 0)
         if held > MAX_SECONDS:
             recording.problem = DataError(f"is longer than the limit of {MAX_HOURS} hours", part.path)
         needed = promised if recording.end is None else min(promised, recording.end - part.offset)
@@ -88,15 +91,3 @@ def _check_lengths(recording: Recording, recall: Recall) -> None:
         )
         if needed - held > USUAL_SHORTFALL and not player.excluded and fault not in recording.faults:
             recording.faults.append(fault)
-
-
-def _seconds(path: Path) -> tuple[float, float]:
-    """Return the seconds that a file holds and that its header promises. An unreadable file is refused later."""
-    try:
-        if seconds := wav_seconds(path):
-            return seconds
-        from speechprep.io.audio import stated_seconds
-
-        return (stated_seconds(path),) * 2
-    except (DataError, OSError):
-        return 0, 0

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from speechprep.core.errors import DataError
+from speechprep.io.wav import wav_seconds
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus", ".aif", ".aiff", ".aac", ".wma", ".caf", ".w64")
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".mka", ".mov", ".webm", ".avi")
@@ -64,3 +65,15 @@ def list_streams(path: Path) -> list[tuple[str, int]]:
         return list_streams(path)
     except (DataError, OSError):
         return []
+
+
+def file_seconds(path: Path) -> tuple[float, float]:
+    """Return the seconds that a file holds and that its header promises. An unreadable file is refused later."""
+    try:
+        if seconds := wav_seconds(path):
+            return seconds
+        from speechprep.io.audio import stated_seconds
+
+        return (stated_seconds(path),) * 2
+    except (DataError, OSError):
+        return 0, 0
