@@ -12,7 +12,8 @@ from speechprep.core.tables import CONTOURS, DROPPED, NOTES, OVERRIDES, make_tab
 from speechprep.corrections.edits import Edited, apply_edits
 from speechprep.corrections.old_ids import old_boundaries
 from speechprep.corrections.reading import read_corrections
-from speechprep.speech.merging import MERGED, ORDER, merge_pieces, require_within, with_text_flags
+from speechprep.speech.merging import MERGED, ORDER, merge_pieces, pieces_within, require_within, with_text_flags
+from speechprep.speech.overlap import OTHERS, corrected_others, under_changed_speech, with_overlap_flag
 
 
 class Corrected(NamedTuple):
@@ -22,6 +23,7 @@ class Corrected(NamedTuple):
     reviewed: pd.DataFrame  # the ids that a person's tier or row stands for
     dropped: pd.DataFrame
     notes: pd.DataFrame
+    others: pd.DataFrame
 
 
 def correct_mission(
@@ -37,12 +39,15 @@ def correct_mission(
     settings: MergeSettings,
     vocalics_settings: VocalicsSettings,
     transcribe_settings: TranscribeSettings,
+    others: pd.DataFrame | None = None,
 ) -> Corrected:
     """Return the utterances as corrected, with what the corrections removed and what they say of labels.
 
     Only intervals with new boundaries are measured again, and only those without text are transcribed. This stage
-    follows merging, so a boundary that a person set stays, and no other utterance changes.
+    follows merging, so a boundary that a person set stays, and no other utterance changes. The exception is
+    one recording of everyone, where an utterance is also measured again if the speech of `others` under it changes.
     """
+    others = make_table(OTHERS) if others is None else others
     overlay, contours, notes = Edited([], [], [], [], []), [make_table(CONTOURS)], []
     if corrections:
         owners = dict(zip(utterances["utterance_id"], utterances["speaker"], strict=True))
@@ -60,18 +65,26 @@ def correct_mission(
         ]
         rows = pd.DataFrame(overlay.utterances, columns=[*MERGED, "moved"]).sort_values("start", ignore_index=True)
         require_within(rows, recording["seconds"].item(), tracks, corrections)
-        for speaker, moved in rows[rows["moved"].astype(bool)].groupby("speaker"):
+        stale = rows["moved"].astype(bool)
+        if len(others):
+            # The pauses within an utterance are nobody's speech.
+            spoken = [pieces_within(rows[rows["speaker"] == name], own) for name, own in transcript.items()]
+            before, others = others, corrected_others(others, pd.concat(transcript.values()), pd.concat(spoken), tracks)
+            stale |= under_changed_speech(rows, before, others)
+        for speaker, moved in rows[stale].groupby("speaker"):
             from speechprep.speech.features.vocalics import measure_spans
             from speechprep.speech.transcription.transcribe import transcribe_spans
 
-            masked, level = (table[table["speaker"] == speaker] for table in (dominated, levels))
+            masked, level, heard_too = (table[table["speaker"] == speaker] for table in (dominated, levels, others))
             track, found = tracks[speaker], transcript[speaker]
-            anew = measure_spans(track, moved, found, masked, level, vocalics_settings, voice[speaker])
+            anew = measure_spans(track, moved, found, masked, level, vocalics_settings, voice[speaker], heard_too)
             rows.loc[anew.vocalics.index, anew.vocalics.columns] = anew.vocalics
             contours.append(anew.contours)
             if len(wordless := rows.loc[moved.index[moved["text"].isna()]]):
-                heard = with_text_flags(transcribe_spans(track, wordless, transcribe_settings))
+                heard = with_text_flags(transcribe_spans(track, wordless, transcribe_settings, heard_too))
                 rows = pd.concat([rows.drop(index=wordless.index), heard])
+            if len(heard_too):
+                rows = pd.concat([rows.drop(index=moved.index), with_overlap_flag(rows.loc[moved.index], heard_too)])
         utterances = make_table(MERGED, rows.sort_values(ORDER))
     removed = [row | {"detail": row["utterance_id"]} for row in overlay.removed]
     return Corrected(
@@ -81,4 +94,5 @@ def correct_mission(
         make_table({"utterance_id": "str"}, overlay.reviewed),
         make_table(DROPPED, removed),
         make_table(NOTES, notes),
+        others,
     )

@@ -54,15 +54,21 @@ def mark_features(
 ) -> Marked:
     """Return `quality` with each player's unreliable features and their causes, and a note for each cause.
 
-    `heard` holds the synchronised tracks. `frames` and `signal` are still on each recorder's own clock.
+    `heard` holds the synchronised tracks. `frames` and `signal` are still on each recorder's own clock. One
+    recording of everyone is judged once, by all of its speech.
     """
     causes, notes = dict[str, dict[str, str]](), []
-    for name, own in pieces.groupby("speaker"):
+    sharing = quality.loc[quality["kind"] == "diarised", "speaker"].tolist()
+    for name, own in [(next(iter(frames)), pieces.sort_values("start"))] if sharing else pieces.groupby("speaker"):
         activity = activity_in_step(frames[name], signal[name], heard[name].stretches)
-        found = causes[name] = unreliable_features(heard[name], *activity, own)
+        found = unreliable_features(heard[name], *activity, own)
+        causes |= dict.fromkeys(sharing or [name], found)
         for cause in dict.fromkeys(found.values()):
             features = " and ".join(feature for feature in found if found[feature] == cause)
-            notes.append(f"the track of {name} cannot carry {features}: {cause}.")
+            if sharing:
+                notes.append(f"the recording cannot carry {features}: {cause}.")
+            else:
+                notes.append(f"the track of {name} cannot carry {features}: {cause}.")
     marks = [causes.get(name, {}) for name in quality["speaker"]]
     reasons = [[f"{feature}: {cause}" for feature, cause in own.items()] for own in marks]
     marked = quality.assign(**{UNRELIABLE: [list(own) for own in marks]}, unreliable_because=reasons)

@@ -42,12 +42,16 @@ def measure_functionals(
     levels: pd.DataFrame,
     settings: FunctionalSettings,
     vocalics_settings: VocalicsSettings,
+    others: pd.DataFrame | None = None,
 ) -> Functionals:
-    """Return one row for each of this track's utterances, whose times are the recording's. `none` gives no rows."""
+    """Return one row for each of this track's utterances, whose times are the recording's. `none` gives no rows.
+
+    In one recording of everyone, the stretches in which `others` speak are cut out of each utterance.
+    """
     ids = utterances[["utterance_id"]].reset_index(drop=True)
     if settings.set == "none":
         return Functionals(ids[:0])
-    sound = open_sound(track, vocalics_settings)
+    sound = open_sound(track, vocalics_settings, others)
     rate, gain = sound.rate, speech_level(sound, utterances, levels, vocalics_settings).gain
     spans = np.round(utterances[["start", "end"]].to_numpy(float).clip(0) * rate).astype(int)
     order = spans[:, 0].argsort()
@@ -57,7 +61,8 @@ def measure_functionals(
         names, _ = run_smile(config, options, {"extsource": np.empty(0)})
         values = np.full((len(ids), len(names)), np.nan, "float32")
         for index, samples in zip(order, sound.read(spans[order]), strict=True):
-            _, rows = run_smile(config, options, {"extsource": samples * gain})
+            own = samples[~sound.is_foreign(spans[index, 0], len(samples))]
+            _, rows = run_smile(config, options, {"extsource": own * gain})
             if len(rows):
                 values[index] = rows[0]
     return Functionals(ids.join(pd.DataFrame(values, columns=names)))

@@ -53,7 +53,8 @@ def split_ipus(
 ) -> Ipus:
     """Return the inter-pausal units of the utterances, with their features. All three inputs share one clock.
 
-    Frames of `remeasured` replace those of `contours`, and frames that neither holds are silent.
+    Frames of `remeasured` replace those of `contours`, and frames that neither holds are silent. A frame without a
+    power lies under another speaker, and is no pause.
     """
     rows = []
     for speaker, own in utterances.groupby("speaker"):
@@ -61,15 +62,18 @@ def split_ipus(
         frames = _overlaid(found, remeasured[remeasured["speaker"] == speaker])
         time, power, values = frames["time"].to_numpy(), frames["power"].to_numpy(float), frames[list(FEATURES)].values
         # The noise ignores corrections, so that one cannot change the units of another utterance.
+        found = found[found["power"].notna()]
         found_time, found_peaks = found["time"].to_numpy(), _peaks(found["power"].to_numpy(float))
         for name, start, end in own[["utterance_id", "start", "end"]].values:
             first, stop = _frames_of(time, start, end)
             if not power[first:stop].any():
                 continue
+            hidden, clear = np.isnan(power[first:stop]), power[first:stop][~np.isnan(power[first:stop])]
             place = found_time.searchsorted(start)
             near = found_peaks[max(place - NOISE_REACH, 0) : place + NOISE_REACH]
-            sounding = power[first:stop] > _threshold(power[first:stop], near)
-            units = _units(time[first:stop], power[first:stop], sounding, settings.min_pause) + first
+            sounding = hidden | (power[first:stop] > _threshold(clear, near)) if clear.any() else hidden
+            filled = np.where(hidden, clear.max(initial=0) or 1, power[first:stop])
+            units = _units(time[first:stop], filled, sounding, settings.min_pause) + first
             edges = np.column_stack([time[units[:, 0]], time[units[:, 1] - 1] + FRAME]).round(6).clip(start, end)
             for (begin, finish), means in zip(edges, span_means(values, units)[0], strict=True):
                 rows.append((f"ipu_{utterance_id(speaker, begin)}", name, speaker, begin, finish, *means))

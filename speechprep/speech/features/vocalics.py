@@ -13,8 +13,10 @@ from speechprep.core.audio import Audio
 from speechprep.core.tables import CONTOURS, FEATURES, SPANS, make_table
 from speechprep.io.audio import native_rate, read_spans
 from speechprep.speech.features.octaves import octave_errors
+from speechprep.speech.frames import mask_of
 from speechprep.speech.hum import Hum, find_hum, remove_hum
 from speechprep.speech.merging import joined_vocalics, pieces_within
+from speechprep.speech.overlap import GUARD
 
 SPEECH_RMS = 0.05
 # With this many frames on each side, the pitch tracker gives what it gives on the whole track.
@@ -37,6 +39,7 @@ VOICE = {"speaker": "str", "pitch_floor": "float64", "pitch_ceiling": "float64"}
 SETTLING = 20
 # The columns of pitch, jitter and shimmer.
 OF_VOICE = np.array([0, 2, 3])
+NOWHERE = np.empty((0, 2), int)
 
 
 class Sound(NamedTuple):
@@ -45,18 +48,27 @@ class Sound(NamedTuple):
     track: Audio
     rate: int
     hum: Hum
+    foreign: np.ndarray = NOWHERE  # the spans of samples in which another speaker shares the track. They read as 0
 
     def read(self, spans: Iterable[tuple[int, int]]) -> Iterator[np.ndarray]:
         """Yield the samples of each (first, stop) span, in order of start. They do not depend on the other spans."""
         spans, to_read = tee(spans)
         for (first, _), samples in zip(spans, read_spans(self.track, self.rate, to_read), strict=True):
-            yield remove_hum(self.hum, samples, first, self.rate)
+            samples = remove_hum(self.hum, samples, first, self.rate)
+            samples[self.is_foreign(first, len(samples))] = 0
+            yield samples
+
+    def is_foreign(self, first: int, length: int) -> np.ndarray:
+        """Return whether another speaker is heard in each of `length` samples, from the track's sample `first` on."""
+        spans = self.foreign - first
+        return mask_of(spans[(spans[:, 1] > 0) & (spans[:, 0] < length)], length)
 
 
-def open_sound(track: Audio, settings: VocalicsSettings) -> Sound:
-    """Choose the track's rate and find its hum, as the settings ask."""
+def open_sound(track: Audio, settings: VocalicsSettings, others: pd.DataFrame | None = None) -> Sound:
+    """Choose the track's rate and find its hum, as the settings ask. The speech of `others` on it is silenced."""
     rate = native_rate(track) if settings.native_rate else RATE
-    return Sound(track, rate, find_hum(track) if settings.remove_hum else [])
+    foreign = NOWHERE if others is None else np.round(others[["start", "end"]].to_numpy(float) * rate).astype(int)
+    return Sound(track, rate, find_hum(track) if settings.remove_hum else [], foreign)
 
 
 class Clip(NamedTuple):
@@ -166,18 +178,21 @@ def measure_vocalics(
     settings: VocalicsSettings,
     voice: pd.DataFrame | None = None,
     fit_to: pd.DataFrame | None = None,
+    others: pd.DataFrame | None = None,
 ) -> Vocalics:
     """Measure one track's pieces: each feature's mean, or NaN if no frame has it, and its count of frames.
 
     The tables hold this track's rows only. Praat's pitch range is the `voice` of an earlier call if one is given.
-    Otherwise it is fitted to the pieces `fit_to`, or else to `pieces`.
+    Otherwise it is fitted to the pieces `fit_to`, or else to `pieces`. In one recording of everyone, the frames in
+    which `others` speak have no features and no power, under any settings.
     """
     voice = make_table(VOICE) if voice is None else voice
     if pieces.empty:
         return Vocalics(make_table(VOCALICS), make_table(CONTOURS), voice)
-    sound = open_sound(track, settings)
+    sound = open_sound(track, settings, others)
     speaker, rate, level = pieces["speaker"].iloc[0], sound.rate, speech_level(sound, pieces, levels, settings)
-    masked = frame_spans(dominated if settings.skip_crosstalk else dominated[:0], rate)
+    shared = NOWHERE if others is None else frame_spans(others, rate) + np.array([-GUARD, GUARD])
+    masked = np.r_[frame_spans(dominated if settings.skip_crosstalk else dominated[:0], rate), shared]
     if settings.backend == "praat" and voice.empty:
         voice = _fit_voice(sound, pieces if fit_to is None or fit_to.empty else fit_to, level, masked)
     backend = _backend(settings, voice, level)
@@ -188,7 +203,7 @@ def measure_vocalics(
         # The tracker also writes 0 where it has a pitch but too few periods to compare.
         for column in (jitter, shimmer, pitch):
             column[(column == 0) | (pitch == 0)] = np.nan
-    intensity[within(frames, masked)] = np.nan
+    intensity[within(frames, masked)] = power[within(frames, shared)] = np.nan
     for column in (pitch, jitter, shimmer):
         column[_reaches(frames, masked, backend.reach)] = np.nan
 
@@ -207,6 +222,7 @@ def measure_spans(
     levels: pd.DataFrame,
     settings: VocalicsSettings,
     voice: pd.DataFrame | None = None,
+    others: pd.DataFrame | None = None,
 ) -> Vocalics:
     """Measure any spans of one track as utterances are measured: without the pauses between the `found` pieces.
 
@@ -214,7 +230,7 @@ def measure_spans(
     which spans are given, as it is fitted to all that was found.
     """
     pieces = pieces_within(spans, found)
-    measured = measure_vocalics(track, pieces, dominated, levels, settings, voice, fit_to=found)
+    measured = measure_vocalics(track, pieces, dominated, levels, settings, voice, found, others)
     return measured._replace(vocalics=joined_vocalics(measured.vocalics, pieces["row"]))
 
 

@@ -77,6 +77,10 @@ LOUD_RMS, MOST_GAIN = 0.15, 4
 # A stereo channel has a voice of its own if it is this many times louder than the other for this share of the speech.
 LEADS = ((10 ** (8 / 10), 0.05), (10 ** (15 / 10), 0))
 MIN_SPEECH = to_frames(1.5)
+ONE_RECORDING = (
+    "If it is one recording of everyone, put who spoke when beside it, in a file of the same name: "
+    "RTTM from pyannote, JSON from `whisperx --diarize`, or the WebVTT of Zoom or Teams."
+)
 
 
 class Activity(NamedTuple):
@@ -86,10 +90,11 @@ class Activity(NamedTuple):
     signal: pd.DataFrame  # `rms`, `peak`, `flat` (clipping) and `recorded`
 
 
-def measure_activity(track: Audio) -> Activity:
+def measure_activity(track: Audio, shared: bool = False) -> Activity:
     """Return the band powers, probability of speech, level and clipping of each 10 ms frame of a track.
 
-    Raises `DataError` if the track is a stereo file with a different voice on each channel.
+    Raises `DataError` if the track is a stereo file with a different voice on each channel, unless it is `shared` by
+    all speakers.
     """
     meter = LevelMeter(native_rate(track))
     power = band_power(_metered_blocks(track, meter))
@@ -99,7 +104,8 @@ def measure_activity(track: Audio) -> Activity:
         heard = Track(power, speech)
         # Most of a headset's track is only noise, which the VAD need not hear.
         speech = speech_probability(track, heard.level, heard.own_frames(np.zeros_like(power), 0))
-        _require_one_voice(track, speech)
+        if not shared:
+            _require_one_voice(track, speech)
     return Activity(frames.assign(speech=speech).astype("float16"), meter.table(len(power)))
 
 
@@ -165,6 +171,6 @@ def _require_one_voice(track: Audio, speech: np.ndarray) -> None:
             if alone.min() > max(MIN_SPEECH, share * loud.any(axis=0).sum()):
                 raise DataError(
                     "holds different voices on its left and right. "
-                    "Give each player's side in a manifest's column channel, as 1 and 2",
+                    f"Give each player's side in a manifest's column channel, as 1 and 2. {ONE_RECORDING}",
                     part.path,
                 )

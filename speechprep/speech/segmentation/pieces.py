@@ -105,14 +105,14 @@ def segment_track(
     track, margin = tracks[name], margin_of(settings)
     speech, nowhere = track.speech, np.zeros(len(track.speech), bool)
     _, located, other_voice = turns or (nowhere, nowhere, nowhere)
-    voice = _hysteresis(speech, settings.vad_threshold)
+    voice = hysteresis(speech, settings.vad_threshold)
     copy, arriving = arriving_copies(tracks, leaks, name)
     own = track.own_frames(copy, margin) & maximum_filter1d(voice, 2 * VAD_SLACK + 1) & (located | ~other_voice)
     # The VAD also fires on cross-talk, so it is run again with that filtered out. What is left may be keys or music.
     contested = ~located & (maximum_filter1d(copy.sum(axis=1), 4 * VAD_SLACK + 1) > track.noise.sum() / 2)
     left = np.sqrt((1 - margin * copy / (uniform_filter1d(track.power, 3, axis=0) + track.noise)).clip(0))
-    speech = np.where(contested, speech_probability(audio, track.level, _without_blips(own) & contested, left), speech)
-    spoken = _hysteresis(speech, settings.vad_threshold)
+    speech = np.where(contested, speech_probability(audio, track.level, without_blips(own) & contested, left), speech)
+    spoken = hysteresis(speech, settings.vad_threshold)
     own &= maximum_filter1d(spoken, 2 * VAD_SLACK + 1)
     found = _pieces(track, own, spoken, speech, to_frames(settings.min_pause))
     spans = [span for span in found if not _is_copy(span, track, tracks, copy, margin)]
@@ -126,13 +126,13 @@ def margin_of(settings: SegmentSettings) -> float:
     return 10 ** (settings.crosstalk_margin / 10)
 
 
-def _hysteresis(speech: np.ndarray, threshold: float) -> np.ndarray:
+def hysteresis(speech: np.ndarray, threshold: float) -> np.ndarray:
     """Return a mask of the stretches that reach the threshold, out to where the probability falls to half of it."""
     spans = [span for span in runs(speech > threshold / 2) if speech[slice(*span)].max() > threshold]
     return mask_of(spans, len(speech))
 
 
-def _without_blips(own: np.ndarray) -> np.ndarray:
+def without_blips(own: np.ndarray) -> np.ndarray:
     """Return the mask without its stray frames, which would stretch a piece beside them."""
     return mask_of(runs(own, 3, min_length=4), len(own))
 
@@ -141,7 +141,7 @@ def _pieces(
     track: Track, own: np.ndarray, voice: np.ndarray, speech: np.ndarray, min_pause: int
 ) -> Iterator[tuple[int, int]]:
     """Yield the spans of the player's own sound that hold speech and are loud enough."""
-    solid = _without_blips(own)
+    solid = without_blips(own)
     for first, stop in runs(solid, min_pause):
         if np.count_nonzero(solid[first:stop] & voice[first:stop]) < MIN_SPEECH:
             continue

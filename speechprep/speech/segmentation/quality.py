@@ -24,8 +24,9 @@ QUALITY = Table(
     Column(
         "kind",
         "track",
-        "What the track is: a player's, a listener that only explains cross-talk, a mix, a copy, or dead",
-        terms=("player", "listener", "mix", "copy", "dead"),
+        "What the track is: a player's, a listener that only explains cross-talk, a mix, a copy, or dead. "
+        "`diarised` is a speaker in one recording of everyone",
+        terms=("player", "listener", "mix", "copy", "dead", "diarised"),
     ),
     Column("seconds", "number", "The track's length"),
     Column("speech_seconds", "number", "Seconds of its own player's speech"),

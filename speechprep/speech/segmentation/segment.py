@@ -1,6 +1,7 @@
 """Find each player's own speech in a mission, by comparing all of its tracks."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,11 @@ from speechprep.core.audio import Source
 from speechprep.core.errors import DataError
 from speechprep.core.tables import DROPPED, FAULTS, GAPS, NOTES, PIECES, SPANS, make_table, outputs
 from speechprep.speech.frames import FRAME_RATE
-from speechprep.speech.segmentation.activity import SILENT_FRAME
+from speechprep.speech.overlap import OTHERS
+from speechprep.speech.segmentation.activity import ONE_RECORDING, SILENT_FRAME
 from speechprep.speech.segmentation.gaps import Gaps, dead_gap, drop_crosstalk_in_gaps, find_gaps, gap_mask
 from speechprep.speech.segmentation.mission import MissionTracks
+from speechprep.speech.segmentation.mix import segment_mix
 from speechprep.speech.segmentation.pieces import MASKING, overlapped_speech
 from speechprep.speech.segmentation.quality import QUALITY, decibels, mission_faults, mission_notes, track_quality
 from speechprep.speech.subtraction import cleaned_track
@@ -36,6 +39,7 @@ class Segments(NamedTuple):
     gaps: pd.DataFrame
     leaks: pd.DataFrame
     faults: pd.DataFrame
+    others: pd.DataFrame  # the others' speech, for each speaker in one recording of everyone
 
 
 @outputs(QUALITY)
@@ -46,21 +50,27 @@ def segment_mission(
     delays: pd.DataFrame,
     listeners: Sequence[str],
     settings: SegmentSettings,
+    diarisation: Path | None = None,
 ) -> Segments:
     """Return each player's pieces of speech without cross-talk, what was dropped, and the quality of each track.
 
     `heard` holds the synchronised tracks. `frames` and `signal` are from `measure_activity` for each track, and
     `delays` is from `synchronise`. The tracks of `listeners` get no pieces, and only serve to recognise cross-talk.
+    With a `diarisation`, all share one recording, and that file says who spoke when.
 
     Raises `DataError` if fewer than two players have speech.
     """
+    if diarisation:
+        name = next(iter(frames))
+        tables = segment_mix(heard, frames[name], signal[name], diarisation, listeners, settings)
+        return Segments(**tables, dominated=make_table(SPANS), leaks=make_table(LEAKS))
     activity = {name: activity_in_step(frames[name], signal[name], heard[name].stretches) for name in frames}
     frames = {name: own.frames for name, own in activity.items()}
     signal = {name: own.signal for name, own in activity.items()}
     mission = MissionTracks(heard, frames, delays, listeners, settings)
     if len(mission.players) < 2:
         found = f"only {mission.players[0]} has" if mission.players else "no player has"
-        raise DataError(f"{found} a track. A mission needs one audio file per player, and two or more.")
+        raise DataError(f"{found} a track. A mission needs one audio file per player, and two or more. {ONE_RECORDING}")
     mission.classify()
     recorded = {name: table["recorded"].to_numpy()[: mission.length] for name, table in signal.items()}
     gaps = {name: find_gaps(seg, recorded[name], mission.segmented) for name, seg in mission.segmented.items()}
@@ -70,7 +80,8 @@ def segment_mission(
     segmented = {name: mission.segmented[name] for name in mission.players if name in mission.segmented}
     if len(segmented) < 2:
         causes = [f"the track of {name} {gaps[name][0].cause}" for name in mission.players if name in mission.dead]
-        raise DataError(f"fewer than two players have speech: {', and '.join(causes) or 'the others are mixes'}.")
+        why, hint = ", and ".join(causes) or "the others are mixes", f" {ONE_RECORDING}" if mission.copies else ""
+        raise DataError(f"fewer than two players have speech: {why}.{hint}")
 
     dropped = list(drop_crosstalk_in_gaps(mission, gaps))
     pieces, dominated = [], []
@@ -91,6 +102,7 @@ def segment_mission(
         make_table(GAPS, missing),
         make_table(LEAKS, _leaks(mission)),
         make_table(FAULTS, dict.fromkeys(mission_faults(mission, segmented, gaps))),
+        make_table(OTHERS),
     )
 
 

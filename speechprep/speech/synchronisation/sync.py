@@ -80,6 +80,7 @@ def synchronise(
 
     `frames` holds each track's table from `measure_activity`. A track that shares no sound with another keeps its own
     clock. The clock of one of the `listeners` is the shared one only among tracks that include no player's.
+    A recording that all share is in `frames` only once, so all of its speakers keep its clock.
     """
     voiced = {name: own for name, own in sorted(frames.items()) if (own["speech"] > VOICED).sum() >= to_frames(0.3)}
     synchroniser, clocks, delays = _Synchroniser(heard, voiced), dict[str, Clock](), [make_table(DELAYS)]
@@ -88,7 +89,11 @@ def synchronise(
             tree, found = synchroniser.on_best_clock(name, voiced.keys() - clocks.keys(), listeners)
             clocks |= {name: node.clock for name, node in tree.items()}
             delays.append(found)
-    rows = [(name, *stretch) for name in frames for stretch in clocks.get(name, IN_STEP)]
+    rows = [
+        (name, *stretch)
+        for name in (*frames, *sorted(heard.keys() - frames.keys()))
+        for stretch in clocks.get(name, IN_STEP)
+    ]
     return Synchronised(make_table(CLOCKS, rows), pd.concat(delays, ignore_index=True))
 
 

@@ -17,6 +17,7 @@ CLEAR_SPEECH, LIKELY_SPEECH = 0.7, 0.5
 VERY_LOW_CONFIDENCE, HIGH_CONFIDENCE = 0.2, 0.8
 BLIP_SECONDS, PHRASE_SECONDS = 0.5, 0.75
 SAME_BREATH = 1.0  # seconds
+ONLY_TEXT = "only the text is left out"
 
 # Python's \w leaves out vowel signs and accents, at which a word of Hindi or Tamil would fall apart.
 MARKS = "".join(sign for sign in map(chr, range(0x300, 0x1E00)) if unicodedata.category(sign).startswith("M"))
@@ -110,7 +111,7 @@ def filter_hallucinations(pieces: pd.DataFrame, foreign: list[int]) -> tuple[pd.
         confidence=pieces["confidence"].mask(untrusted | wordless),
         flags=[[why.replace(" ", "_")] if why else [] for why in reason.where(flagged, "")],
     )
-    dropped = pieces.assign(reason=reason, detail=np.where(untrusted, "only the text is left out", ""))
+    dropped = pieces.assign(reason=reason, detail=np.where(untrusted, ONLY_TEXT, ""))
     return kept[untrusted | (reason == "")], dropped[reason != ""]
 
 

@@ -13,10 +13,12 @@ from speechprep.core.audio import Audio
 from speechprep.core.errors import DataError
 from speechprep.core.tables import DROPPED, LOW_CONFIDENCE, NOTES, PIECES, make_table
 from speechprep.speech.frames import FRAME_RATE, runs, to_frames
+from speechprep.speech.overlap import overlapped, with_overlap_flag, with_own_words
 from speechprep.speech.segmentation.activity import as_track, measure_activity
 from speechprep.speech.segmentation.pieces import cut_at_lulls
 from speechprep.speech.transcription.guards import (
     CLEAR_SPEECH,
+    ONLY_TEXT,
     filter_hallucinations,
     find_voiced,
     has_repeat,
@@ -72,8 +74,14 @@ def transcribe_track(
     settings: TranscribeSettings,
     progress: Progress = no_progress,
     max_foreign_share: float = MAX_FOREIGN_SHARE,
+    others: pd.DataFrame | None = None,
 ) -> Transcript:
-    """Add `text`, `confidence` and `flags` to one track's pieces, which are in order. Noises go to `dropped`."""
+    """Add `text`, `confidence` and `flags` to one track's pieces, which are in order. Noises go to `dropped`.
+
+    In one recording of everyone, a piece gets no words from where one of the `others` holds the floor.
+    """
+    if others is not None and len(others):
+        return _transcribe_shared(track, pieces.reset_index(drop=True), settings, progress, others)
     if pieces.empty:
         return Transcript(make_table(TRANSCRIBED), make_table(DROPPED), make_table(NOTES))
     pieces, foreign = _recognise(track, pieces.reset_index(drop=True), settings, max_foreign_share, progress)
@@ -84,10 +92,32 @@ def transcribe_track(
     return Transcript(make_table(TRANSCRIBED, kept), make_table(DROPPED, dropped), make_table(NOTES, notes))
 
 
-def transcribe_spans(track: Audio, spans: pd.DataFrame, settings: TranscribeSettings) -> pd.DataFrame:
-    """Add `text`, `confidence` and `flags` to spans that a person set. One with no trusted words gets empty text."""
+def _transcribe_shared(
+    track: Audio, pieces: pd.DataFrame, settings: TranscribeSettings, progress: Progress, others: pd.DataFrame
+) -> Transcript:
+    """Transcribe the parts of the pieces whose words are their speaker's. A piece with an overlap is always kept."""
+    parts = with_own_words(pieces, others)
+    result = transcribe_track(track, parts, settings, progress)
+    heard = result.transcript.set_axis(pd.Series(parts.index, parts["start"])[result.transcript["start"]])
+    rows = pieces.join(heard[list(HEARD)]).fillna({"text": ""})
+    rows = with_overlap_flag(rows.assign(flags=[heard["flags"].get(piece, []) for piece in rows.index]), others)
+    kept = rows.index.isin(heard.index) | ~rows.index.isin(parts.index) | overlapped(rows, others)
+    stays = result.dropped["start"].isin(parts.loc[rows[kept].index.intersection(parts.index), "start"])
+    dropped = result.dropped.assign(detail=result.dropped["detail"].mask(stays, ONLY_TEXT))
+    return Transcript(make_table(TRANSCRIBED, rows[kept]), dropped, result.notes)
+
+
+def transcribe_spans(
+    track: Audio, spans: pd.DataFrame, settings: TranscribeSettings, others: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """Add `text`, `confidence` and `flags` to spans that a person set. One with no trusted words gets empty text.
+
+    `others` is as for `transcribe_track`.
+    """
     rows: list[tuple[str, float, list[str]]] = [("", np.nan, []) for _ in range(len(spans))]
-    if len(spans) and len(pieces := _voice_within(track, spans)):
+    shared, parts = others is not None and len(others) > 0, spans.reset_index(drop=True)
+    parts = with_own_words(parts, others) if shared else parts
+    if len(parts) and len(pieces := _voice_within(track, parts, shared)):
         # A few intervals do not tell what language a track is in, so none is refused.
         pieces, foreign = _recognise(track, pieces, settings, np.inf, no_progress)
         for span, own in filter_hallucinations(pieces, list(foreign))[0].groupby("span"):
@@ -212,13 +242,16 @@ def _foreign(track: Audio, pieces: pd.DataFrame, detector: Recogniser) -> dict[i
     return found
 
 
-def _voice_within(track: Audio, spans: pd.DataFrame) -> pd.DataFrame:
-    """Return the pieces of the speaker's own voice within the spans, in order of start. A span may have none."""
-    heard = as_track(measure_activity(track).frames)
+def _voice_within(track: Audio, spans: pd.DataFrame, shared: bool) -> pd.DataFrame:
+    """Return the pieces of the speaker's own voice within the spans, in order of start. A span may have none.
+
+    On a track that all have `shared`, a faint voice is no cross-talk.
+    """
+    heard = as_track(measure_activity(track, shared).frames)
     speech, power = heard.speech, uniform_filter1d(heard.total, SYLLABLE)
-    own = (speech > VOICE) & (power > CROSSTALK * heard.level)
+    own = (speech > VOICE) & (shared | (power > CROSSTALK * heard.level))
     rows = []
-    for span, (start, end) in enumerate(spans[["start", "end"]].to_numpy("float64").clip(0)):
+    for span, (start, end) in zip(spans.index, spans[["start", "end"]].to_numpy("float64").clip(0), strict=True):
         within = slice(to_frames(start), to_frames(end))
         for first, stop in _voiced_stretches(own[within], power[within]):
             bounds = np.clip((within.start + np.array([first, stop])) / FRAME_RATE, start, end)
