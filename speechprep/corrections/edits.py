@@ -72,8 +72,8 @@ def _as_segments(corrections: Corrections, machine: dict[str, Row]) -> tuple[Cor
     """Return the corrections and the ids that they cut differently, if a sheet holds a person's own segments.
 
     Such a sheet has none of our ids and deletes nothing, and some of its rows cannot stand beside the machine's utterances.
-    A speaker's rows then count as a tier, if they touch at least half of that speaker's utterances, and not only one
-    of two. Fewer rows replace only the utterances that they mostly lie in.
+    A speaker's rows then count as a tier if they touch all of that speaker's utterances, or several and at least half.
+    Fewer rows replace only the utterances that they mostly lie in.
     """
     edits: list[Any] = corrections.edits
     if corrections.tiers or any(edit.parsed_id or edit.utterance_id in machine or edit.delete for edit in edits):
