@@ -71,7 +71,7 @@ def apply_edits(utterances: pd.DataFrame, corrections: Corrections) -> Edited:
 def _as_segments(corrections: Corrections, machine: dict[str, Row]) -> tuple[Corrections, set[str]]:
     """Return the corrections and the ids that they cut differently, if a sheet holds a person's own segments.
 
-    Such a sheet has none of our ids and deletes nothing, and some of its rows cannot stand beside the machine's utterances.
+    Such a sheet has none of our ids and deletes nothing, and some rows cannot stand beside the machine's.
     A speaker's rows then count as a tier if they touch all of that speaker's utterances, or several and at least half.
     Fewer rows replace only the utterances that they mostly lie in.
     """

@@ -65,6 +65,8 @@ def read_corrections(path: Path, tracks: Mapping[str, Source], owners: Mapping[s
     if path.suffix.lower() in TIER_SUFFIXES:
         return _read_tiers(path, tracks)
     cells = read_table(path, (), SHEET_COLUMNS, others=True)
+    # R writes NA into every empty cell. Only as a text or a speaker could it mean something else.
+    cells = cells.replace({column: {"NA": ""} for column in cells if column != "text" and "NA" not in tracks})
     others = [column for column in cells if column not in SHEET_COLUMNS and not column.startswith("machine_")]
     _check_columns(cells, others)
     times = read_seconds(cells.reindex(columns=["start", "end"], fill_value=""), optional=True)

@@ -19,6 +19,8 @@ from speechprep.io.names import folded
 YES = ("yes", "y", "x", "1", "1.0", "1,0", "true", "t", "ja", "wahr", "oui", "vrai", "sí", "verdadero")
 FALSE = ("false", "f", "falsch", "faux", "falso", "0", "0.0", "0,0")
 NO = ("", "no", "n", "nein", "non", "-", "na", "n/a", "none", *FALSE)
+BOOLEANS = dict.fromkeys(("true", "wahr", "vrai", "verdadero"), True)
+BOOLEANS |= dict.fromkeys(("false", "falsch", "faux", "falso"), False)
 NO_LABEL = ("-", "none")
 # What people, R, SPSS and spreadsheets write for a number that is not known.
 UNKNOWN = ("", "na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "null", "#null!", "none", "--", *".?-\N{EN DASH}")
@@ -62,8 +64,8 @@ def typed_column(texts: pd.Series) -> pd.Series:
             return values.astype("float64").astype("Int64")
         if known.str.fullmatch(f"(?:{NUMBER})").all():
             return values.astype("float64")
-        if known.str.upper().isin(["TRUE", "FALSE"]).all():
-            return (values.str.upper() == "TRUE").astype("boolean").mask(values.isna())
+        if known.str.lower().isin(list(BOOLEANS)).all():
+            return values.str.lower().map(BOOLEANS).astype("boolean")
     return texts.mask(texts == "")
 
 

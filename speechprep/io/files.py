@@ -1,6 +1,7 @@
 """The files that users name: which kinds are read, their size limit, their encoding, and errors that name the file."""
 
 import codecs
+import re
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -57,8 +58,8 @@ def decoded(content: bytes) -> str:
         return ""
     found = UnicodeDammit(content, user_encodings=ENCODINGS)
     text = found.unicode_markup or ""
-    # Any other encoding would be a guess.
-    if found.original_encoding not in (*ENCODINGS, "utf-16le", "utf-16be") or "\0" in text:
+    # Any other encoding would be a guess. UTF-16 without its mark passes for UTF-8 that is full of zeros.
+    if found.original_encoding not in (*ENCODINGS, "utf-16le", "utf-16be") or re.match(r".\0|\0.", text):
         raise DataError(
             'is cut off, or no text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 ("CSV UTF-8" in Excel).'
         )

@@ -118,8 +118,12 @@ def _decimal_mark(mark: str, column: _Column, shown: set[str], separator: str) -
         return None if other in own else mark
     if any(mark in cell and set(found) == {other} for cell, found in column.numbers.items()):
         return other
-    if not separator:  # a workbook's own numbers have a point, and show nothing about what was typed as text
-        return mark if mark == "." else None
+    # Beside whole numbers such as 998, 1,002 is likely to be 1002.
+    hundreds = any(map(HUNDREDS.fullmatch, column.numbers))
+    if not separator:
+        # A workbook's own numbers have a point and no closing zero. They show nothing about what was typed as text.
+        as_text = any("." in cell and cell.endswith("0") for cell in column.numbers)
+        return None if mark == "," or (hundreds and as_text) else mark
     if (evidence := own or shown) == {mark}:
         return mark
     if evidence == {other}:
@@ -128,8 +132,6 @@ def _decimal_mark(mark: str, column: _Column, shown: set[str], separator: str) -
         return None
     if separator == ",":
         return "."
-    # Beside whole numbers such as 998, 1,002 is likely to be 1002.
-    hundreds = any(map(HUNDREDS.fullmatch, column.numbers))
     if mark == (usual or "."):
         return None if hundreds else mark
     return other if hundreds and usual else None

@@ -1,5 +1,6 @@
 """Read YAML: any file entry by entry, so that each error names its line, and the settings with their overrides."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,6 +76,8 @@ class Entry:
 def read_yaml(path: Path) -> Entry | None:
     """Return the file's top value, or None if it holds only comments."""
     text = read_text(path, max_megabytes=MAX_MEGABYTES)
+    # Text that was copied from a web page has no-break spaces.
+    text = re.sub(r"(?m)(?:^|(?<=[:,-]))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
     try:
         node = yaml.compose(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:

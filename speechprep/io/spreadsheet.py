@@ -18,7 +18,7 @@ from speechprep.core.errors import DataError, did_you_mean
 from speechprep.io.files import read_text, reads_file
 from speechprep.io.footers import without_footer
 from speechprep.io.numbers import with_plain_numbers
-from speechprep.io.workbook import read_sheet
+from speechprep.io.workbook import Sheet, read_sheets
 
 MAX_MEGABYTES = 250
 MAX_TITLE_LINES = 50
@@ -54,15 +54,15 @@ def read_table(
     if path.suffix.lower() in OTHER_WORKBOOKS:
         raise DataError('is a kind of workbook that is not supported. Save it as .xlsx or as "CSV UTF-8".')
     if path.suffix.lower() == ".xlsx":
-        rows, faults = read_sheet(path)
-        header = _best_header([_Header(*row) for row in islice(rows.items(), MAX_TITLE_LINES + 1)], required, optional)
-        rows = without_footer({line: cells for line, cells in rows.items() if line > header.line}, header.names)
+        rows, faults = _table_sheet(read_sheets(path), required, optional)
+        header = _best_header(_first_rows(rows), required, optional)
+        rows = _data({line: cells for line, cells in rows.items() if line > header.line}, header)
     else:
         faults = []
         lines = io.StringIO(read_text(path, max_megabytes=MAX_MEGABYTES), newline="").readlines()
         csv.field_size_limit(MAX_MEGABYTES * 1_000_000)
         header = _best_header(list(_possible_headers(lines)), required, optional)
-        rows = without_footer(dict(islice(_rows(lines, header.line, header.delimiter), 1, None)), header.names)
+        rows = _data(dict(islice(_rows(lines, header.line, header.delimiter), 1, None)), header)
         _check_widths(rows, header, required)
 
     columns: dict[str, list[str]] = {}
@@ -99,6 +99,32 @@ def _as_typed(value: Any, is_time: bool) -> str:
         value = value / timedelta(seconds=1)
     # With a decimal point in every time, none can be mistaken for one with a thousands separator.
     return str(value + 0.0 if is_time and type(value) in (int, float) else value)
+
+
+def _table_sheet(sheets: dict[str, Sheet], required: Collection[str], optional: Collection[str]) -> Sheet:
+    """Return the sheet that holds the table. Half of the required columns count, so that a typo loses no sheet."""
+    wanted, enough = set(required or optional), max(1, len(required) / 2)
+    titles = [
+        title
+        for title, sheet in sheets.items()
+        if any(len(wanted.intersection(header.names)) >= enough for header in _first_rows(sheet.rows))
+    ] or list(sheets)[:1]
+    if len(titles) > 1:
+        shown = ", ".join(map(repr, titles))
+        raise DataError(f"has several sheets with such a table: {shown}. Keep only one, or save each as a file.")
+    return sheets[titles[0]] if titles else Sheet({}, [])
+
+
+def _first_rows(rows: dict[int, list[str]]) -> list[_Header]:
+    return [_Header(*row) for row in islice(rows.items(), MAX_TITLE_LINES + 1)]
+
+
+def _data(rows: dict[int, list[str]], header: _Header) -> dict[int, list[str]]:
+    """Return those of the rows below the header that are data."""
+    # Qualtrics has two more header rows: the questions, and their ids.
+    if any(cells[0].startswith('{"ImportId"') for cells in islice(rows.values(), 1, 2)):
+        rows = dict(islice(rows.items(), 2, None))
+    return without_footer(rows, header.names)
 
 
 def _possible_headers(lines: list[str]) -> Iterator[_Header]:

@@ -24,29 +24,36 @@ class CellFault(NamedTuple):
     legible: bool  # good enough for a column that is only passed on
 
 
-def read_sheet(path: Path) -> tuple[dict[int, list[str]], list[CellFault]]:
-    """Return the rows of a workbook's one sheet with content, by their number, and the cells that are suspect."""
+class Sheet(NamedTuple):
+    """A sheet's rows that have content, by their number, and its cells that are suspect."""
+
+    rows: dict[int, list[str]]
+    faults: list[CellFault]
+
+
+def read_sheets(path: Path) -> dict[str, Sheet]:
+    """Return a workbook's sheets that have content, by their title."""
     typed, saved, computed = _load(path)
-    if len(titles := [title for title in typed if typed[title]]) > 1:
-        shown = ", ".join(map(repr, titles))
-        raise DataError(f"has several sheets with content: {shown}. Keep only one, or save each as a file.")
+    return {title: _sheet(cells, saved[title], computed) for title, cells in typed.items() if cells}
+
+
+def _sheet(typed: list[Any], saved: Any, computed: bool) -> Sheet:
     rows: dict[int, list[str]] = defaultdict(list)
     faults = []
-    for title in titles:
-        cells = [saved[title].cell(entry.row, entry.column) for entry in typed[title]]
-        with_seconds = {cell.number_format for cell in cells if _has_seconds(cell.value)}
-        for entry, cell in zip(typed[title], cells, strict=True):
-            text, cause = _text(cell, with_seconds)
-            # A formula whose result is empty text has a type, but no value.
-            if entry.data_type == "f" and not (computed and (cell.value is not None or cell.data_type == "str")):
-                text, cause = "=", f"is a formula with no saved result. Save the file in Excel. Is it text? {AS_TEXT}"
-            if cause:
-                faults.append(CellFault(cell.row, cell.column - 1, cause, cell.value is not None and cell.is_date))
-            rows[cell.row] += [""] * (cell.column - 1 - len(rows[cell.row])) + [text]
-        for block in (block for block in saved[title].merged_cells.ranges if block.max_row > block.min_row):
-            cause = f"lies in the merged cells {block}. Unmerge them, and fill in every row."
-            faults.append(CellFault(block.min_row, block.min_col - 1, cause, False))
-    return {line: cells for line, cells in rows.items() if any(map(str.strip, cells))}, faults
+    cells = [saved.cell(entry.row, entry.column) for entry in typed]
+    with_seconds = {cell.number_format for cell in cells if _has_seconds(cell.value)}
+    for entry, cell in zip(typed, cells, strict=True):
+        text, cause = _text(cell, with_seconds)
+        # A formula whose result is empty text has a type, but no value.
+        if entry.data_type == "f" and not (computed and (cell.value is not None or cell.data_type == "str")):
+            text, cause = "=", f"is a formula with no saved result. Save the file in Excel. Is it text? {AS_TEXT}"
+        if cause:
+            faults.append(CellFault(cell.row, cell.column - 1, cause, cell.value is not None and cell.is_date))
+        rows[cell.row] += [""] * (cell.column - 1 - len(rows[cell.row])) + [text]
+    for block in (block for block in saved.merged_cells.ranges if block.max_row > block.min_row):
+        cause = f"lies in the merged cells {block}. Unmerge them, and fill in every row."
+        faults.append(CellFault(block.min_row, block.min_col - 1, cause, False))
+    return Sheet({line: cells for line, cells in rows.items() if any(map(str.strip, cells))}, faults)
 
 
 def _load(path: Path) -> tuple[dict[str, list[Any]], Any, bool]:

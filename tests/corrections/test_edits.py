@@ -79,6 +79,9 @@ SHEET = (
         "Mission 1\n\n" + SHEET.replace("\n", "\n,,,,,,\n"),
         SHEET.replace("62.5", "1:02.5").replace("64.25", "1:04.25"),
         SHEET.replace(",007,", ",7,"),
+        SHEET + "Total,,62.5,64.25,,,\n",
+        "utterance_id,speaker,start,end,text,corrected_text,delete,labels\n"
+        "007_00062500,007,62.5,64.25,'=NA,NA,NA,Plan\nbo_00002500,NA,NA,NA,NA,NA,yes,NA\n",
         "speaker,start,end,asr,corrected_text,labels\n007,62.5,64.25,three,'=NA,Plan\nbo,2,3,two,-,\n",
     ],
 )

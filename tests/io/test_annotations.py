@@ -154,7 +154,7 @@ def test_no_cut_off_file_is_misread(save, form):
         (".TextGrid", "xmin = 1.5", "xmin = 2.5", "from 2.5 to 2 seconds"),
         (".TextGrid", "xmin = 2.0", "xmin = 1.7", "overlap at 1.7"),
         (".TextGrid", "size = 2", "size = 1", "more tiers or intervals than it announces"),
-        (".TextGrid", "hello", "h\0", "no text in UTF-8"),
+        (".TextGrid", "hello", "\x81\x40\x81\x41", "no text in UTF-8"),
         (".eaf", 'TIER_ID="b"', 'TIER_ID="a"', "two tiers named 'a'"),
         (".eaf", "ANNOTATION_DOCUMENT", "html", "no ELAN annotation file"),
         (".eaf", ' TIME_VALUE="1500"', "", "annotations without times"),

@@ -41,6 +41,7 @@ def test_each_option_allows_no_more_than_it_says(cells, options, cause):
         (["1.5", "2", "1e-05", "-.5", "1.2E+3", "n/a"], [1.5, 2, 1e-5, -0.5, 1200, None], "float64"),
         (["0.30000000000000004"], [0.1 + 0.2], "float64"),
         (["TRUE", "False", "", "NA"], [True, False, None, None], "boolean"),
+        (["WAHR", "FALSCH"], [True, False], "boolean"),
         (["001", "12", ""], ["001", "12", None], "str"),
         (["9007199254740993", "1"], ["9007199254740993", "1"], "str"),
         (["1E5", "2E3"], ["1E5", "2E3"], "str"),

@@ -75,3 +75,10 @@ def test_the_paper_config_follows_the_authors():
         "correct_level": False,
     }
     assert settings.merge.whole_turns
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("line", ["  vocabulary: [Zoë, B2]", "\xa0 vocabulary:\xa0[Zoë,\xa0B2]"])
+def test_encoding_and_kind_of_space_make_no_difference(tmp_path, line, encoding):
+    (tmp_path / "settings.yaml").write_bytes(f"transcribe:\r\n{line}\r\n".encode(encoding))
+    assert load_settings(tmp_path / "settings.yaml").transcribe.vocabulary == ("Zoë", "B2")

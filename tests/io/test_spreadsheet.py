@@ -194,3 +194,8 @@ def test_speakers_and_utterances_are_never_taken_for_a_footer(read, rows):
 def test_a_last_utterance_without_separators_is_refused(read, row):
     with pytest.raises(DataError, match="has 1 cells"):
         read(TRANSCRIPT + row, ["speaker", "text"])
+
+
+def test_the_further_header_rows_of_qualtrics_are_no_data(read):
+    content = 'speaker,final_score\nYour id,Your score\n"{""ImportId"":""QID1""}","{""ImportId"":""QID2""}"\na,1\n'
+    assert read(content).to_dict("index") == {4: {"speaker": "a", "final_score": "1"}}

@@ -98,13 +98,15 @@ def test_cells_merged_across_rows_are_refused(path):
         read(made, path)
 
 
-def test_only_one_sheet_may_have_content(path):
+def test_only_one_sheet_may_hold_the_table(path):
     made = book("x")
     made.active["XFD1048576"].number_format = "0.0"
     other = made.create_sheet("Team 2", 0)
     assert read(made, path) == ["x"]
-    other["A1"] = "speaker"
-    with pytest.raises(DataError, match="several sheets with content: 'Team 2', 'Sheet'"):
+    other["A1"] = "Read me"
+    assert read(made, path) == ["x"]
+    other["A2"] = "value"
+    with pytest.raises(DataError, match="several sheets with such a table: 'Team 2', 'Sheet'"):
         read(made, path)
 
 
