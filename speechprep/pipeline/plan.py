@@ -102,6 +102,8 @@ class Plan:
                 # A track that is only listened to for cross-talk goes no further than the first stage.
                 heard = mission.tracks if stage.inputs else mission.tracks | mission.listeners
                 tracks = sorted(heard.items()) if stage.per_track else [(None, None)]
+                if stage.per_recording and mission.facts.get("diarisation"):
+                    tracks, facts = tracks[:1], facts | {"shared": True}
                 jobs = [Job(stage, mission.name, speaker, track, facts, inputs) for speaker, track in tracks]
                 jobs_of[mission.name] += jobs
                 latest |= dict.fromkeys(stage.outputs, jobs)

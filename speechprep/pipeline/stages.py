@@ -29,6 +29,7 @@ class Stage:
     settings: str | None = None
     libraries: tuple[str, ...] = ()  # those that can change the result, besides NumPy and pandas
     per_track: bool = False
+    per_recording: bool = False  # with `per_track`: where all speakers share one recording, it runs once, as `shared`
     light: bool = False  # quicker to run than to hand to a worker
     models: str | None = None  # a module with `fetch_models` and `model_revisions`, for what comes from the hub
     borrows: tuple[str, ...] = ()
@@ -75,32 +76,35 @@ TRANSCRIPT = ("transcript", "dropped", "notes")
 # fmt: off
 STAGES = (
     Stage("ingest", "speech.segmentation.activity:measure_activity", (), ("frames", "signal"),
-          libraries=(*VAD, "librosa"), per_track=True),
+          libraries=(*VAD, "librosa"), per_track=True, per_recording=True),
     Stage("sync", "speech.synchronisation.sync:synchronise", ("frames",), ("clocks", "delays"),
           libraries=(*AUDIO, "scipy"), facts=("heard", "listeners")),
     Stage("segment", "speech.segmentation.segment:segment_mission", ("frames", "signal", "clocks", "delays"),
-          ("pieces", "dominated", "levels", "recording", "dropped", "notes", "quality", "gaps", "leaks", "faults"),
-          "segment", (*VAD, "librosa"), facts=("heard", "listeners")),
+          ("pieces", "dominated", "levels", "recording", "dropped", "notes", "quality", "gaps", "leaks", "faults",
+           "others"), "segment", (*VAD, "librosa"), facts=("heard", "listeners", "diarisation")),
     Stage("mark", "speech.reliability:mark_features", ("frames", "signal", "clocks", "pieces", "quality"),
           ("quality", "notes"), libraries=(*AUDIO, "scipy"), facts=("heard",)),
     Stage("subtract", "speech.subtraction:predict_bleed", ("clocks", "pieces", "leaks"), ("bleed",), "segment",
           (*AUDIO, "scipy"), facts=("heard",)),
-    Stage("transcribe", "speech.transcription.transcribe:transcribe_track", ("pieces", *CLEANED), TRANSCRIPT,
+    Stage("transcribe", "speech.transcription.transcribe:transcribe_track", ("pieces", "others", *CLEANED), TRANSCRIPT,
           "transcribe", (*AUDIO, "scipy", RECOGNISER), per_track=True, models="speech.transcription.recognisers",
           when=lambda s: not s.align.transcript),
     Stage("transcribe", "speech.alignment.forced:align_track", ("pieces", *CLEANED), TRANSCRIPT, "align", AUDIO,
           per_track=True, models="speech.alignment.forced", facts=("mission_name",), when=lambda s: s.align.transcript),
-    Stage("check", "speech.separation_check:check_separation", ("transcript",), ("faults",), libraries=("scipy",)),
-    Stage("vocalics", "speech.features.vocalics:measure_vocalics", ("pieces", "dominated", "levels", *CLEANED),
+    Stage("check", "speech.separation_check:check_separation", ("transcript",), ("faults",), libraries=("scipy",),
+          facts=("diarisation",)),
+    Stage("vocalics", "speech.features.vocalics:measure_vocalics",
+          ("pieces", "dominated", "others", "levels", *CLEANED),
           ("vocalics", "contours", "voice"), "vocalics", (*AUDIO, "opensmile", "scipy"), per_track=True),
     Stage("merge", "speech.merging:merge_pieces", ("transcript", "vocalics"), ("utterances",), "merge", light=True),
     Stage("correct", "corrections.apply:correct_mission",
-          ("utterances", "recording", "transcript", "vocalics", "dominated", "levels", "voice", *CLEANED),
-          ("utterances", "remeasured", "overrides", "reviewed", "dropped", "notes"), "merge",
+          ("utterances", "recording", "transcript", "vocalics", "dominated", "others", "levels", "voice", *CLEANED),
+          ("utterances", "remeasured", "overrides", "reviewed", "dropped", "notes", "others"), "merge",
           (*VAD, RECOGNISER, "opensmile"), borrows=("vocalics", "transcribe"), facts=("tracks", "corrections")),
     Stage("ipus", "speech.features.ipus:split_ipus", ("utterances", "contours", "remeasured"), ("ipus",),
           "ipus", ("scipy",)),
-    Stage("functionals", "speech.features.functionals:measure_functionals", ("utterances", "levels", *CLEANED),
+    Stage("functionals", "speech.features.functionals:measure_functionals",
+          ("utterances", "others", "levels", *CLEANED),
           ("functionals",), "functionals", (*AUDIO, "opensmile", "scipy"), per_track=True, borrows=("vocalics",),
           when=lambda s: s.functionals.set != "none"),
     Stage("words", "speech.alignment.forced:time_words", ("utterances", *CLEANED), ("words",), "align", AUDIO,
@@ -149,7 +153,7 @@ STAGES = (
     Stage("phase_influence", "evaluation.phases:measure_phase_influence", PHASED, ("phases",),
           libraries=("numba", "scipy"), when=lambda s: s.study.phases),
     Stage("audio", "report.audio:encode_track", ("levels", "clocks"), ("audio",), libraries=AUDIO, per_track=True,
-          when=lambda s: s.export.audio),
+          per_recording=True, when=lambda s: s.export.audio),
 )
 
 STUDY_TABLES = {

@@ -73,7 +73,9 @@ def _mission_page(run: Gathered, mission: Mission) -> Iterator[Product]:
         yield report_script(name), run.report.script(name, audio, mission.start, contours)
 
     for speaker, table in plan.stored(name, "audio"):
-        file = audio[str(speaker)] = report_audio(name, str(speaker))
+        shared = mission.facts.get("diarisation")
+        file = report_audio(name, "everyone" if shared else str(speaker))
+        audio |= dict.fromkeys(mission.tracks if shared else [str(speaker)], file)
         yield Product(file, table, partial(sound, file, table))
     facts = [mission.facts.get("setup"), mission.about, list(plan.settings.window)]  # on which pooling depends too
     key = digest([[(job.name, job.tables) for job in plan.jobs_of[name]], facts, package_hash()])
