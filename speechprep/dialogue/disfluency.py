@@ -24,6 +24,11 @@ def without_fillers(text: str) -> str:
     return text
 
 
+def count_fillers(text: str) -> int:
+    """Count the fillers, such as "um" and "uh". A hum of assent, such as "uh-huh", is none."""
+    return len(FILLER.findall(ASSENT.sub("mhm", text)))
+
+
 def without_restarts(words: Iterable[Item], form: Callable[[Item], str] = str) -> list[Item]:
     """Drop immediate repeats, so that `can you can you come` becomes `can you come`. Words compare by `form`."""
     kept: list[Item] = []
