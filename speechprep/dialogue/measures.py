@@ -9,17 +9,27 @@ import pandas as pd
 
 from speechprep.config import LabelSettings, LinkSettings, TranscribeSettings
 from speechprep.core.tables import DIALOGUE_COLUMNS, NOTES, Column, make_table, more_columns, outputs
+from speechprep.dialogue.alignment import ALIGNMENT
 from speechprep.dialogue.coding.text import foreign_rows
 from speechprep.dialogue.events.rules import label_names, load_rules
+from speechprep.dialogue.turns import PLAYERS, follow_floor
 
-BALANCE = "The entropy of the speakers' shares of {}, over its maximum. 1 is equal shares"
+BALANCE = "The entropy of the players' shares of {}, over its maximum. 1 is equal shares"
 TEAM_MEASURES = more_columns(
     "summary",
     Column("speech_share", "number", "The share of the mission in which someone speaks"),
     Column("overlap_share", "number", "The share of that time in which two or more do"),
-    Column("turn_balance", "number", BALANCE.format("utterances")),
+    Column("turn_balance", "number", BALANCE.format("turns")),
     Column("time_balance", "number", BALANCE.format("speaking time")),
-    Column("turn_gap_seconds", "number", "The median gap where the speaker changes. An overlap is negative"),
+    Column("turn_gap_seconds", "number", "The median floor-transfer offset of the turns. An overlap is negative"),
+    Column("turn_seconds", "number", "The median length of a turn"),
+    Column("interruption_share", "number", "The share of floor transfers that are interruptions"),
+    Column("turns_per_minute", "number", "The turns in a minute of the mission"),
+    Column("backchannels_per_minute", "number", "The backchannels in a minute of the mission"),
+    Column("lexical_alignment", "number", "The mean lexical alignment of the turns that have a chance level"),
+    Column("lexical_chance", "number", "The mean chance level of that lexical alignment"),
+    Column("semantic_alignment", "number", "The mean semantic alignment of the turns that have a chance level"),
+    Column("semantic_chance", "number", "The mean chance level of that semantic alignment"),
     Column("utterances_per_minute", "number", "The utterances in a minute of the mission"),
     Column("links_per_minute", "number", "The links in a minute of the mission"),
     Column("link_response_seconds", "number", "The median gap from a link's source to its target"),
@@ -64,10 +74,15 @@ def measure_coded_team(
     foreign: pd.DataFrame,
     settings: LabelSettings,
     links_settings: LinkSettings,
+    turns: pd.DataFrame | None = None,
 ) -> Measured:
-    """Return the mission's row of team measures: of timing, event labels, links and dialogue codes."""
-    rows, seconds = utterances.set_index("utterance_id"), float(mission["length"].item())
-    measures, notes = _without_codes(rows, links, seconds, len(foreign), settings, links_settings)
+    """Return the mission's row of team measures: of timing, alignment, event labels, links and dialogue codes.
+
+    The utterances may be a part of the mission. Of `turns`, those count that one of them begins. Without `turns`,
+    they are found among these utterances alone, and alignment is missing.
+    """
+    rows = utterances.set_index("utterance_id")
+    measures, notes = _without_codes(rows, turns, links, mission, len(foreign), settings, links_settings)
     coded = _count_coded(rows, loops)
     measures["coded_share"] = _ratio(coded, len(rows))
     measures |= _codes(rows, classes) | _exchanges(rows, pairs, loops, coded)
@@ -83,21 +98,33 @@ def measure_uncoded_team(
     settings: LabelSettings,
     links_settings: LinkSettings,
     transcribe_settings: TranscribeSettings,
+    turns: pd.DataFrame | None = None,
 ) -> Measured:
-    """Return the mission's row of team measures when the stage `dialogue` is off: of timing, labels and links."""
+    """Return the measures of `measure_coded_team` that need no dialogue codes, for when the stage `dialogue` is off."""
     foreign = foreign_rows(utterances, transcribe_settings)[0].sum()
-    rows, seconds = utterances.set_index("utterance_id"), float(mission["length"].item())
-    measures, notes = _without_codes(rows, links, seconds, foreign, settings, links_settings)
+    rows = utterances.set_index("utterance_id")
+    measures, notes = _without_codes(rows, turns, links, mission, foreign, settings, links_settings)
     if overrides["column"].isin(DIALOGUE_COLUMNS).any():
         notes.append(NOT_CODED)
     return Measured(pd.DataFrame([measures], dtype="float64"), make_table(NOTES, notes))
 
 
 def _without_codes(
-    rows: pd.DataFrame, links: pd.DataFrame, seconds: float, foreign: int, labels: LabelSettings, linking: LinkSettings
+    rows: pd.DataFrame,
+    turns: pd.DataFrame | None,
+    links: pd.DataFrame,
+    mission: pd.DataFrame,
+    foreign: int,
+    labels: LabelSettings,
+    linking: LinkSettings,
 ) -> tuple[Measures, list[str]]:
     """Return the measures of timing, labels and links, and a note if most utterances are not English."""
-    measures = _timing(rows.sort_values(["start", "end", "speaker"]), seconds) | _events(rows, links, seconds, labels)
+    seconds = float(mission["length"].item())
+    players = len({*rows["speaker"], *(mission[PLAYERS].item() if PLAYERS in mission else ())})
+    rows = rows.assign(backchannel=rows.get("backchannel", False))
+    turns = follow_floor(rows)[1] if turns is None else turns[turns["utterance_id"].isin(rows.index)]
+    measures = _timing(rows, seconds, players) | _turn_taking(turns, rows, seconds, players) | _alignment(turns)
+    measures |= _events(rows, links, seconds, labels)
     if 2 * foreign <= len(rows):
         return measures, []
     return measures | dict.fromkeys(_english_only(labels, linking), np.nan), [NOT_ENGLISH]
@@ -112,7 +139,7 @@ def _english_only(labels: LabelSettings, linking: LinkSettings) -> list[str]:
     return [*of_links, *(f"{name}_per_minute" for name in built_in)]
 
 
-def _timing(rows: pd.DataFrame, seconds: float) -> Measures:
+def _timing(rows: pd.DataFrame, seconds: float, players: int) -> Measures:
     edges = np.union1d(rows["start"], rows["end"])
     # Who is speaking from each edge to the next. A speaker's own rows may overlap in a transcript.
     passed = partial(np.searchsorted, v=edges[:-1], side="right")
@@ -120,15 +147,30 @@ def _timing(rows: pd.DataFrame, seconds: float) -> Measures:
     speaking = np.array([passed(np.sort(own["start"])) > passed(np.sort(own["end"])) for own in speakers], ndmin=2)
     lengths, voices = np.diff(edges), speaking.sum(axis=0)
     speech = lengths[voices > 0].sum()
-    changes = rows["speaker"] != rows["speaker"].shift()
     return {
         "utterances_per_minute": _ratio(60 * len(rows), seconds),
         "speech_share": _ratio(speech, seconds),
         "overlap_share": _ratio(lengths[voices > 1].sum(), speech),
-        "turn_balance": _balance(rows["speaker"].value_counts().to_numpy()),
-        "time_balance": _balance(speaking @ lengths),
-        "turn_gap_seconds": _median((rows["start"] - rows["end"].shift())[changes]),
+        "time_balance": _balance(speaking @ lengths, players),
     }
+
+
+def _turn_taking(turns: pd.DataFrame, rows: pd.DataFrame, seconds: float, players: int) -> Measures:
+    return {
+        "turn_balance": _balance(turns["speaker"].value_counts().to_numpy(), players),
+        "turn_gap_seconds": _median(turns["offset"]),
+        "turn_seconds": _median(turns["end"] - turns["start"]),
+        "interruption_share": _ratio(turns["interruption"].sum(), turns["offset"].count()),
+        "turns_per_minute": _ratio(60 * len(turns), seconds),
+        "backchannels_per_minute": _ratio(60 * rows["backchannel"].sum(), seconds),
+    }
+
+
+def _alignment(turns: pd.DataFrame) -> Measures:
+    """Return the means of each kind of alignment and of its chance level, over the same turns."""
+    values = turns.reindex(columns=list(ALIGNMENT))
+    kinds = (values.filter(like=kind).dropna() for kind in ("lexical", "semantic"))
+    return {name: kind[name].mean() for kind in kinds for name in kind}
 
 
 def _events(rows: pd.DataFrame, links: pd.DataFrame, seconds: float, settings: LabelSettings) -> Measures:
@@ -188,12 +230,12 @@ def _median(values: pd.Series) -> float:
     return values.median() if values.notna().any() else np.nan
 
 
-def _balance(amounts: np.ndarray) -> float:
-    """Return the entropy of the speakers' shares over its maximum: 1 if they are equal, and 0 if one has all."""
-    if len(amounts) < 2 or not amounts.any():
+def _balance(amounts: np.ndarray, players: int) -> float:
+    """Return the entropy of the players' shares over its maximum: 1 if they are equal, and 0 if one has all."""
+    if players < 2 or not amounts.any():
         return np.nan
     shares = amounts[amounts > 0] / amounts.sum()
-    return shares @ np.log(1 / shares) / np.log(len(amounts))
+    return shares @ np.log(1 / shares) / np.log(players)
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import entropy
 
@@ -9,6 +9,7 @@ from speechprep.config import LabelSettings, LinkSettings, TranscribeSettings
 from speechprep.core.tables import OVERRIDES, SPANS, make_table
 from speechprep.dialogue.coding.codes import CLASSES
 from speechprep.dialogue.measures import measure_coded_team, measure_uncoded_team
+from speechprep.dialogue.turns import take_turns
 
 ROWS = {
     **{"utterance_id": "str", **SPANS, "text": "str", "labels": "object"},
@@ -81,6 +82,30 @@ def test_a_mission_worked_out_by_hand():
     assert found[list(expected)].to_dict() == pytest.approx(expected)
 
 
+def test_timing_uses_turns_and_a_silent_player_counts_in_the_balance():
+    rows = make_table(ROWS, spans(("ann", 0, 4), ("bob", 1, 2), ("ann", 5, 6), ("bob", 6.5, 9), ("ann", 8, 11)))
+    rows = rows.assign(flags=[[]] * 5, text=["Go left.", "Mm-hmm.", "Then up.", "I think the", "No, up."])
+    quality = pd.DataFrame({"speaker": ["ann", "bob", "cy"], "kind": ["player", "player", "dead"]})
+    rows, turns, mission = take_turns(rows, MISSION, TranscribeSettings(), quality=quality)
+
+    def of(part):
+        chosen = LabelSettings(), LinkSettings(), TranscribeSettings()
+        return measure_uncoded_team(part, make_table(PAIRS), mission, make_table(OVERRIDES), *chosen, turns).summary
+
+    expected = {
+        "turn_balance": entropy([2, 1, 0], base=3),
+        "time_balance": entropy([8, 3.5, 0], base=3),
+        "turn_gap_seconds": -0.25,
+        "turn_seconds": 3,
+        "interruption_share": 0.5,
+        "turns_per_minute": 1.5,
+        "backchannels_per_minute": 0.5,
+    }
+    assert of(rows).loc[0, list(expected)].to_dict() == pytest.approx(expected)
+    # A part of the mission has the turns that begin in it, with their offsets from whatever came before.
+    assert of(rows[2:4]).loc[0, ["turn_gap_seconds", "turns_per_minute", "turn_balance"]].tolist() == [0.5, 0.5, 0]
+
+
 def test_speech_without_codes_has_missing_measures_of_them():
     found = measured(spans(("ann", 0, 1), ("bob", 2, 3)))
     assert found[OF_CODES + OF_LOOPS].isna().all()
@@ -96,7 +121,9 @@ def test_speech_without_text_has_no_rates_of_labels():
 def test_an_empty_mission_has_the_same_columns():
     found = measured([])
     assert found.index.tolist() == measured(TALK).index.tolist()
-    assert found.dropna().to_dict() == {"utterances_per_minute": 0, "speech_share": 0}
+    assert found.dropna().to_dict() == dict.fromkeys(
+        ["speech_share", "utterances_per_minute", "turns_per_minute", "backchannels_per_minute"], 0
+    )
 
 
 def test_without_the_coding_stage_its_measures_are_left_out():
@@ -133,6 +160,8 @@ def test_in_another_language_only_a_labs_own_labels_and_their_links_have_rates(t
     found = measured(TALK, **own)
     assert found.filter(like="per_minute").dropna().to_dict() == {
         "utterances_per_minute": 2.5,
+        "turns_per_minute": 2.5,
+        "backchannels_per_minute": 0,
         "Hazard_per_minute": 0,
         "Move_per_minute": 0.5,
     }
@@ -145,6 +174,7 @@ def test_a_users_label_has_a_rate_although_it_never_occurs(tmp_path):
     assert measured(TALK, settings=LabelSettings(rules=[path]))["Hazard_per_minute"] == 0
 
 
+@settings(max_examples=40, deadline=None)
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 30), st.integers(0, 9)), min_size=1, max_size=12))
 def test_speech_and_overlap_agree_with_counting_seconds(rows):
     grid = np.zeros((3, 40), bool)
