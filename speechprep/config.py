@@ -151,6 +151,8 @@ class OrderSettings(Section):
     """Which of the utterances that end in the same second stays in the series: the `longer`, or one by a `draw`."""
     seed: int = Field(default=0, ge=0)
     """Seeds that draw."""
+    backchannels: bool = True
+    """Keep backchannels, such as "mm-hmm", in the series, as the paper does."""
 
 
 class ZscoreSettings(Section):
@@ -200,7 +202,7 @@ class FitSettings(Section):
 
 class ExportSettings(Section):
     formats: tuple[Literal["eaf", "sheet", "clips", "tracks"], ...] = ()
-    """What to write besides TextGrids: `eaf` for ELAN, a correction `sheet`, audio `clips`, cleaned `tracks`."""
+    """What to write besides TextGrids and transcripts: `eaf` for ELAN, a `sheet` to correct, `clips`, `tracks`."""
     audio: bool = True
     """Put a compressed copy of each track beside the report, to listen to."""
 

@@ -97,7 +97,8 @@ class Plan:
                 latest = makers[mission.name]
                 others = zscore_pool(mission, self.missions, self.settings.zscore) if POOL in stage.inputs else []
                 pool = [job for name in others for job in utterances[name]]
-                inputs = {name: pool if name == POOL else latest[name] for name in stage.inputs}
+                offered = latest | {POOL: pool}
+                inputs = {name: offered[name] for name in stage.inputs if name in offered}
                 facts = {name: mission.facts.get(name) for name in stage.facts}
                 # A track that is only listened to for cross-talk goes no further than the first stage.
                 heard = mission.tracks if stage.inputs else mission.tracks | mission.listeners

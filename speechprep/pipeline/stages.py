@@ -19,7 +19,8 @@ class Stage:
 
     An input comes from the latest earlier stage that gives a table of that name. A stage that runs per track gets
     `track` and only its speaker's rows. A stage that reads per-track tables gets them by speaker. Its own section of
-    the settings comes as `settings`, and one that it `borrows` as `<section>_settings`.
+    the settings comes as `settings`, and one that it `borrows` as `<section>_settings`. An input that a run lacks,
+    as a transcript lacks `ipus`, is not passed, so its parameter needs a default.
     """
 
     name: str
@@ -58,6 +59,7 @@ class Export:
     inputs: Mapping[str, str]  # each parameter's table. `table@stage` is the table as it stood after that stage
     facts: tuple[str, ...] = ("mission_name", "tracks", "setup")
     settings: str | None = None
+    always: bool = False  # whatever export.formats says
 
 
 # `pool` is the mission's utterances or, when speakers are z-scored across missions, those of its team's missions.
@@ -114,21 +116,25 @@ STAGES = (
     Stage("label", "dialogue.events.labels:label_events", ("utterances",), ("utterances",), "labels", light=True),
     Stage("relabel", "corrections.labels:override_labels", ("utterances", "overrides"), ("utterances",), "labels",
           light=True),
+    Stage("turns", "dialogue.turns:take_turns", ("utterances", "mission", "ipus", "quality"),
+          ("utterances", "turns", "mission"), "transcribe", light=True),
     Stage("dialogue", "dialogue.coding.codes:code_dialogue", ("utterances",),
-          ("utterances", "acts", "pairs", "loops", "classes", "foreign", "notes"), "dialogue", ENCODER,
+          ("utterances", "acts", "pairs", "loops", "classes", "foreign", "embeddings", "notes"), "dialogue", ENCODER,
           models="dialogue.coding.pretrained", borrows=("transcribe",), when=lambda s: s.dialogue.enabled),
     Stage("recode", "corrections.codes:override_codes", ("utterances", "overrides", "acts", "loops", "foreign"),
           ("utterances", "acts", "loops", "notes"), "dialogue", ENCODER, when=lambda s: s.dialogue.enabled),
+    Stage("alignment", "dialogue.alignment:measure_alignment", ("turns", "utterances", "embeddings"), ("turns",),
+          light=True),
     Stage("link", "dialogue.links:find_links", ("utterances",), ("links",), "links", light=True,
           when=lambda s: set(s.links.kinds) == {"labels"}),
     Stage("link", "dialogue.links:link_by_kinds", ("utterances", "pairs", "loops"), ("links",), "links",
           light=True, when=lambda s: set(s.links.kinds) != {"labels"}),
     Stage("measures", "dialogue.measures:measure_coded_team",
-          ("utterances", "links", "mission", "pairs", "loops", "classes", "foreign"), ("summary", "notes"), "labels",
-          light=True, borrows=("links",), when=lambda s: s.dialogue.enabled),
-    Stage("measures", "dialogue.measures:measure_uncoded_team", ("utterances", "links", "mission", "overrides"),
-          ("summary", "notes"), "labels", light=True, borrows=("links", "transcribe"),
-          when=lambda s: not s.dialogue.enabled),
+          ("utterances", "links", "mission", "pairs", "loops", "classes", "foreign", "turns"), ("summary", "notes"),
+          "labels", light=True, borrows=("links",), when=lambda s: s.dialogue.enabled),
+    Stage("measures", "dialogue.measures:measure_uncoded_team",
+          ("utterances", "links", "mission", "overrides", "turns"), ("summary", "notes"), "labels", light=True,
+          borrows=("links", "transcribe"), when=lambda s: not s.dialogue.enabled),
     Stage("order", "coordination.series:order_series", ("utterances", "links", "mission"),
           ("utterances", "links", "dropped"), "order", light=True, borrows=("zscore",)),
     Stage("series", "coordination.series:zscore_series", ("utterances", POOL), ("utterances",), "zscore", light=True),
@@ -145,13 +151,15 @@ STAGES = (
           ("utterances", "stretches", "phases", "notes"), light=True, facts=("typed_phases",),
           when=lambda s: s.study.phases),
     Stage("phase_measures", "evaluation.phases:measure_coded_phases",
-          (*PHASED, "links", "pairs", "loops", "classes", "foreign"), ("phases",), "labels", light=True,
+          (*PHASED, "turns", "links", "pairs", "loops", "classes", "foreign"), ("phases",), "labels", light=True,
           borrows=("links",), when=lambda s: s.study.phases and s.dialogue.enabled),
-    Stage("phase_measures", "evaluation.phases:measure_uncoded_phases", (*PHASED, "links", "overrides"), ("phases",),
-          "labels", light=True, borrows=("links", "transcribe"),
+    Stage("phase_measures", "evaluation.phases:measure_uncoded_phases", (*PHASED, "turns", "links", "overrides"),
+          ("phases",), "labels", light=True, borrows=("links", "transcribe"),
           when=lambda s: s.study.phases and not s.dialogue.enabled),
     Stage("phase_influence", "evaluation.phases:measure_phase_influence", PHASED, ("phases",),
           libraries=("numba", "scipy"), when=lambda s: s.study.phases),
+    Stage("speakers", "dialogue.speakers:describe_speakers", ("utterances", "turns", "mission", "stretches"),
+          ("speakers", "turns"), light=True),
     Stage("audio", "report.audio:encode_track", ("levels", "clocks"), ("audio",), libraries=AUDIO, per_track=True,
           per_recording=True, when=lambda s: s.export.audio),
 )
@@ -167,9 +175,11 @@ STUDY_TABLES = {
 
 CORRECTED = {"utterances": "utterances@correct", "dropped": "dropped@correct", "clocks": "clocks",
              "overrides": "overrides"}
-# By their names in the setting export.formats. TextGrids are always written.
+# By their names in the setting export.formats.
 EXPORTS = {
-    "textgrid": Export("corrections.export:textgrid_file", {**CORRECTED, "recording": "recording"}),
+    "textgrid": Export("corrections.export:textgrid_file", {**CORRECTED, "recording": "recording"}, always=True),
+    "transcripts": Export("report.transcripts:transcript_files", {"utterances": "utterances@turns", "turns": "turns"},
+                          facts=("mission_name", "setup"), always=True),
     "eaf": Export("corrections.export:eaf_file", CORRECTED, facts=("mission_name", "tracks", "setup", "media")),
     "sheet": Export("corrections.export:sheet_file",
                     {**CORRECTED, "labelled": "utterances@label", "coded": "utterances@dialogue"}),
@@ -190,7 +200,7 @@ ROUTES = {
 }
 # The later stages that a shorter route takes too.
 CLOSING = {
-    "transcript": ("phase", "phase_measures"),
+    "transcript": ("phase", "phase_measures", "speakers"),
     "utterances": ("phase", "phase_influence"),
     "dataset": ("phase", "phase_influence"),
 }

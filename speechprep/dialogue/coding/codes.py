@@ -102,6 +102,7 @@ class Coded(NamedTuple):
     classes: pd.DataFrame
     foreign: pd.DataFrame  # the ids of utterances that are not English
     notes: pd.DataFrame
+    embeddings: pd.DataFrame  # so that no later stage has to load the encoder again
 
 
 @outputs(CODES, ACTS, PAIRS, LOOPS)
@@ -134,6 +135,9 @@ def code_dialogue(
         make_table(CLASSES, [(column, value) for column, task in TASKS.items() for value in model[task].classes]),
         utterances.loc[foreign, ["utterance_id"]].reset_index(drop=True),
         make_table(NOTES, notes),
+        make_table(
+            {"utterance_id": "str", "embedding": "object"}, zip(ids, dialogue.sentences[: len(ids)], strict=True)
+        ),
     )
 
 

@@ -33,9 +33,10 @@ def products(run: Gathered) -> Iterator[Product]:
     yield Product("report", digest([key, library_version("jinja2")]), partial(_page, run))
     for mission in plan.missions:
         yield from _mission_page(run, mission)
-        for kind in dict.fromkeys(("textgrid", *plan.settings.export.formats)):
-            if all(plan.makers(mission.name, table) for table in EXPORTS[kind].inputs.values()):
-                yield _export(plan, mission, f"{kind}/{mission.name}", EXPORTS[kind])
+        for kind, export in EXPORTS.items():
+            wanted = export.always or kind in plan.settings.export.formats
+            if wanted and all(plan.makers(mission.name, table) for table in export.inputs.values()):
+                yield _export(plan, mission, f"{kind}/{mission.name}", export)
 
 
 def _tables(run: Gathered) -> Files:
@@ -84,7 +85,8 @@ def _mission_page(run: Gathered, mission: Mission) -> Iterator[Product]:
 
 def _export(plan: Plan, mission: Mission, name: str, export: Export) -> Product:
     inputs = {key: plan.stored(mission.name, table) for key, table in export.inputs.items()}
-    facts = {fact: mission.facts[fact] for fact in export.facts}
+    known = {"mission_name": mission.name} | mission.facts
+    facts = {fact: known.get(fact) for fact in export.facts}
     settings = {"settings": getattr(plan.settings, export.settings)} if export.settings else {}
     key = digest([inputs, by_content(facts, plan.hashes), repr(settings), package_hash()])
     return Product(name, key, partial(call, export.function, plan.store, inputs, facts | settings))
