@@ -134,10 +134,11 @@ def measure_coded_phases(
     foreign: pd.DataFrame,
     settings: LabelSettings,
     links_settings: LinkSettings,
+    turns: pd.DataFrame | None = None,
 ) -> PhaseRows:
     """Add each phase's team measures: of timing, event labels, links and dialogue codes."""
     measure = partial(measure_coded_team, classes=classes, settings=settings, links_settings=links_settings)
-    related = {"links": links, "pairs": pairs, "loops": loops, "foreign": foreign}
+    related = {"links": links, "pairs": pairs, "loops": loops, "foreign": foreign, "turns": turns}
     return _with_measures(phases, stretches, utterances, mission, related, measure)
 
 
@@ -152,12 +153,14 @@ def measure_uncoded_phases(
     settings: LabelSettings,
     links_settings: LinkSettings,
     transcribe_settings: TranscribeSettings,
+    turns: pd.DataFrame | None = None,
 ) -> PhaseRows:
     """Add each phase's team measures when the stage `dialogue` is off: of timing, labels and links."""
     measure = partial(
         measure_uncoded_team, settings=settings, links_settings=links_settings, transcribe_settings=transcribe_settings
     )
-    return _with_measures(phases, stretches, utterances, mission, {"links": links, "overrides": overrides}, measure)
+    related = {"links": links, "overrides": overrides, "turns": turns}
+    return _with_measures(phases, stretches, utterances, mission, related, measure)
 
 
 def _with_measures(
@@ -169,7 +172,7 @@ def _with_measures(
     measure: Callable[..., Measured],
 ) -> PhaseRows:
     def measures(rows: pd.DataFrame, seconds: float) -> dict[str, float]:
-        own = {name: _begun_in(table, rows["utterance_id"]) for name, table in related.items()}
+        own = {name: _begun_in(table, rows["utterance_id"]) for name, table in related.items() if table is not None}
         return measure(rows, mission=mission.assign(length=seconds), **own).summary.iloc[0].to_dict()
 
     found = {}
@@ -181,7 +184,7 @@ def _with_measures(
 
 
 def _begun_in(table: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
-    """Keep the links, pairs or loops that these utterances begin. An answer from outside counts, but is not timed."""
+    """Keep the turns, links or loops that these utterances begin. An answer from outside counts, but is not timed."""
     opening = next(name for name in ("source_id", "callout_id", "utterance_id") if name in table)
     own = table[table[opening].isin(ids)]
     answers = own.columns.intersection(["target_id", "checkback_id"])
