@@ -1,6 +1,8 @@
 """The report's figures in Matplotlib, for a notebook or a paper. They read in black and white."""
 
 import io
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,6 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 
 from speechprep.core.errors import SpeechprepError, known
+from speechprep.report.contrasts import comparisons
+from speechprep.report.findings import MAIN
 from speechprep.report.speech import Tables, speech_rows, table_of
 
 INK, GREY, BAND = "#1b4f8a", "#c4c4c4", "#cfdff0"
@@ -26,7 +30,7 @@ class ShownFigure(Figure):
 
 def mission_figure(tables: Tables, mission: str, start: float | None, end: float | None) -> Figure:
     known(mission, tables["summary"]["mission"].tolist(), "mission")
-    own = {name: table[table["mission"] == mission] for name, table in tables.items()}
+    own = {name: table[table["mission"] == mission] for name, table in tables.items() if "mission" in table}
     speech, curve = speech_rows(own), table_of(own, "coordination")
     if speech.empty:
         raise SpeechprepError(f"{mission} has no speech to draw.")
@@ -84,6 +88,38 @@ def score_figure(tables: Tables) -> Figure:
         if name not in ("utterances", "links"):
             axes.axvline(0, color="black", linestyle="--", linewidth=1)
     panels[0].set_ylabel("score")
+    return figure
+
+
+def contrast_figure(tables: Tables, measures: Sequence[str], factor: str | None) -> Figure:
+    """Each difference with its interval: a panel for each measure, and in it a row for each pair of levels."""
+    if "contrasts" not in tables:
+        raise SpeechprepError("this run has no contrasts. Name the columns to compare in study.compare.")
+    table = tables["contrasts"]
+    table = table[table["factor"] == known(factor, set(table["factor"]), "compared factor")] if factor else table
+    if (tested := table.dropna(subset="p")).empty:
+        raise SpeechprepError("no contrast has an interval to draw. The column reason of contrasts.csv says why.")
+    names = [known(name, set(table["measure"]), "compared measure") for name in measures]
+    names = names or list(tested.loc[tested["measure"].isin(MAIN), "measure"].unique())
+    pairs = {title: rows.set_index("measure") for title, rows in comparisons({"contrasts": table})}
+    columns = min(len(names), 3)
+    lines = math.ceil(len(names) / columns)
+    size = (0.075 * max(map(len, pairs)) + 2.2 * columns, 0.3 + lines * (0.7 + 0.24 * len(pairs)))
+    figure = ShownFigure(figsize=size, layout="constrained")
+    panels = figure.subplots(lines, columns, sharey=True, squeeze=False).ravel()
+    for axes, name in zip(panels, names, strict=False):
+        rows = pd.concat(own.reindex([name]) for own in pairs.values())
+        axes.axvline(0, color="black", linestyle="--", linewidth=1)
+        axes.hlines(range(len(pairs)), rows["lower"], rows["upper"], INK, linewidth=1.4)
+        axes.plot(rows["difference"].where(rows["p"].notna()), range(len(pairs)), "o", color=INK, markersize=4.5)
+        axes.set_title(name, parse_math=False, fontsize="medium")
+        axes.set_yticks(range(len(pairs)), list(pairs), parse_math=False)
+        axes.locator_params(axis="x", nbins=4)
+        axes.tick_params(labelsize="small")
+    panels[0].set_ylim(len(pairs) - 0.4, -0.6)
+    for axes in panels[len(names) :]:
+        axes.remove()
+    figure.supxlabel("difference, with its 95 % interval", fontsize="medium")
     return figure
 
 

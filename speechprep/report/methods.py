@@ -10,7 +10,7 @@ from jinja2 import Environment, StrictUndefined
 
 from speechprep.core.tables import UNRELIABLE
 from speechprep.report.speech import STILL_KEPT, Tables, table_of
-from speechprep.report.study import moved_tracks
+from speechprep.report.study import count_teamless, moved_tracks
 
 TEMPLATE = Path(__file__).with_name("methods.jinja")
 # fmt: off
@@ -60,6 +60,9 @@ def _counts(tables: Tables, features: Collection[str]) -> dict[str, Any]:
     summary, reasons = tables["summary"], table_of(tables, "dropped", "reason")["reason"]
     utterances = table_of(tables, "utterances", "pieces", "corrected", "callout_probability", "addressee_probability")
     tracks = table_of(tables, "quality", "kind", "crosstalk_db")
+    mixes, tracks = tracks[tracks["kind"] == "diarised"], tracks[tracks["kind"] != "diarised"]
+    phases = table_of(tables, "phases", "phase", "influence")
+    contrasts = tables.get("contrasts", pd.DataFrame(columns=["factor", "phase", "design", "p"])).dropna(subset="p")
     marked = table_of(tables, "summary", UNRELIABLE)[UNRELIABLE].explode()
     fits = table_of(tables, "summary", "mean_coordination", "ess_min", "rhat_max")
     fitted = fits["mean_coordination"].notna()
@@ -72,6 +75,7 @@ def _counts(tables: Tables, features: Collection[str]) -> dict[str, Any]:
         "tracks": (tracks["kind"] == "player").sum(),
         "other_tracks": _tally(tracks.loc[tracks["kind"] != "player", "kind"]),
         "several_tracks": tracks["mission"].duplicated().any(),
+        "mixes": mixes["mission"].nunique(),
         "moved": len(moved_tracks(tables)),
         "crosstalk": tracks["crosstalk_db"].notna().any(),
         "marked": marked[marked.isin(features)].value_counts().to_dict(),
@@ -89,6 +93,13 @@ def _counts(tables: Tables, features: Collection[str]) -> dict[str, Any]:
         "steps": len(table_of(tables, "series")),
         "fitted": fitted.sum(),
         "too_little": (ok & ~fitted).sum(),
+        "phases": list(phases["phase"].unique()),
+        "phased": phases["mission"].nunique(),
+        "phase_influence": phases["influence"].notna().any(),
+        "factors": list(contrasts["factor"].unique()),
+        "designs": set(contrasts["design"]),
+        "by_phase": (contrasts["phase"] != "").any(),
+        "teamless": count_teamless(summary[pooled]),
         "sampled": fits["ess_min"].lt(math.inf).any(),
         "ess": fits["ess_min"].min(),
         "rhat": fits["rhat_max"].max(),

@@ -12,12 +12,13 @@ import pandas as pd
 from jinja2 import Environment, StrictUndefined
 
 from speechprep.io.names import report_script
+from speechprep.report.findings import findings
 from speechprep.report.review_list import LISTED, with_review_weights
 from speechprep.report.speech import Tables, is_timed, speech_rows, table_of
 from speechprep.report.study import mission_rows, pooled_influence
 
 WEB = Path(__file__).parent / "web"
-SCRIPTS = ("common", "lines", "legend", "timeline", "listen", "mission", "table", "study")
+SCRIPTS = ("common", "lines", "legend", "timeline", "listen", "mission", "table", "findings", "study")
 SPEECH = (
     *("utterance_id", "speaker", "role", "start", "end", "text", "reason", "detail", "doubt", "why"),
     *("labels", "flags", "confidence", "corrected", "step", "link", "pitch", "label_evidence"),
@@ -47,6 +48,7 @@ class Report:
                 for row in mission_rows(self.tables, self.speech)
             ],
             "pooled": pooled_influence(self.tables),
+            "findings": findings(self.tables),
             "review": _records(review, ("mission", "row", "speaker", "start", "text", "why")),
             "listed": LISTED,
             "timed": is_timed(self.tables),

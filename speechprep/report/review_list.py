@@ -15,6 +15,7 @@ FLAGS = {
     "loop": (0.9, "Whisper repeated itself"),
     "other_language": (0.9, "part is not English"),
     "unmeasured": (0.3, "a feature could not be measured"),
+    "overlap": (0.3, "another speaker is heard in it"),
 }
 UNSURE_REASONS = ("invented text", "no words", "too faint or short")
 ODD_PITCH = 3.5  # standard deviations

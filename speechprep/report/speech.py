@@ -8,7 +8,10 @@ from speechprep.coordination.series import REASONS
 from speechprep.core.tables import SPANS
 
 Tables = Mapping[str, pd.DataFrame]
-DRAWN = ("summary", "utterances", "pieces", "series", "dropped", "links", "quality", "coordination", "influence")
+DRAWN = (
+    *("summary", "utterances", "pieces", "series", "dropped", "links", "quality"),
+    *("coordination", "influence", "phases", "contrasts"),
+)
 
 # What is dropped for these reasons is a kept utterance's text, or its place in the series.
 STILL_KEPT = (*REASONS.values(), "link with no later step", "loop", "other language")

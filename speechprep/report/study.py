@@ -46,13 +46,22 @@ def pooled_influence(tables: Tables) -> dict[str, float] | None:
     summary = tables["summary"].query("pooled")
     rows = table_of(tables, "influence", "feature", "speaker", "influence", "drift", "utterances")
     rows = rows[(rows["feature"] == "") & (rows["speaker"] == "")].merge(summary[["mission", "team"]])
-    team = rows["team"].astype("str").fillna("")
-    rows["team"] = ("team " + team).where(team != "", "mission " + rows["mission"])
+    teamless, rows["team"] = count_teamless(rows), teams_of(rows)
     if rows["team"].nunique() < 2:
         return None
     from speechprep.coordination.influence import pool_influence
 
-    return pool_influence(rows) | {"teamless": int((team == "").sum())}
+    return pool_influence(rows) | {"teamless": teamless}
+
+
+def teams_of(missions: pd.DataFrame) -> pd.Series:
+    """Return a key for each mission's team. A mission with no team is a team of its own."""
+    team = missions["team"].astype("str").fillna("")
+    return ("team " + team).where(team != "", "mission " + missions["mission"])
+
+
+def count_teamless(missions: pd.DataFrame) -> int:
+    return int((missions["team"].astype("str").fillna("") == "").sum())
 
 
 def _mission_flags(summary: pd.DataFrame) -> Iterator[tuple[str, int, str, str]]:
@@ -70,7 +79,7 @@ def _mission_flags(summary: pd.DataFrame) -> Iterator[tuple[str, int, str, str]]
 
 
 def _track_flags(tables: Tables) -> Iterator[tuple[str, int, str, str]]:
-    for track in table_of(tables, "quality", *QUALITY).query("kind == 'player'").itertuples():
+    for track in table_of(tables, "quality", *QUALITY).query("kind in ('player', 'diarised')").itertuples():
         margin = track.level_db - track.noise_db
         for name, applies, why in (
             ("clipping", track.clipped_pct >= CLIPPED_PCT, f"{track.clipped_pct:.1f} % of its speech is clipped"),

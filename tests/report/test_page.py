@@ -5,9 +5,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import speechprep
+from speechprep.io.names import report_script
 from speechprep.report.page import Report
 from speechprep.report.speech import DRAWN
 from tests.report.names import FIRST, MARKUP, SECOND, SPEAKERS, START
+from tests.report.studies import made_up_study
 
 PLAYING = "[...document.querySelectorAll('audio')].find((audio) => !audio.paused)"
 
@@ -210,3 +212,21 @@ def test_the_shared_report_has_its_timelines(browser, lab, tmp_path):
         page.locator("#transcript li").first.click()
         expect(page.locator("#who")).to_contain_text("speaker_")
         expect(page.locator("#timeline .arc")).to_have_count(len(lab.results.links.query("mission == @SECOND")))
+
+
+@pytest.mark.parametrize(("count", "scored"), [(1, True), (49, False), (200, True)])
+def test_a_study_of_any_size_shows_its_findings(browser, tmp_path, count, scored):
+    report = Report(tables := made_up_study(count, scored=scored))
+    (tmp_path / "report.html").write_bytes(report.page({"versions": {"speechprep": "1"}}, "Methods.", ""))
+    (script := tmp_path / report_script("m000")).parent.mkdir(parents=True)
+    script.write_bytes(report.script("m000"))
+    with opened(browser, tmp_path) as page:
+        assert page.locator("#chance circle").count() == count
+        assert page.locator("#scores").is_visible() == (scored and count > 1)
+        expect(page.locator("#contrasts h3")).to_have_text("condition: <b>coached \N{MINUS SIGN} alone")
+        if count > 1:
+            found = tables["contrasts"].set_index("measure").at["speech_share", "difference"]
+            expect(page.locator("#contrasts tr.clear").filter(has_text="speech_share")).to_contain_text(f"{found:+.3f}")
+            expect(hidden := page.locator("#contrasts tr").filter(has_text="Plan_per_minute")).to_be_hidden()
+            page.locator("#contrasts button").click()
+            expect(hidden).to_be_visible()

@@ -1,61 +1,8 @@
-// The study as a whole: the score against each measure, and what to review first.
+// The study as a whole: its overview, and what to review first.
 
 function visit(summary, row) {
   openMission(summary, row);
   $("#mission").node().scrollIntoView();
-}
-
-function drawScores() {
-  const scored = missions.filter((row) => known(row.score)),
-    pooled = scored.filter((row) => row.pooled);
-  $("#scored").text(
-    `Each dot is one of ${counted(pooled.length, "mission")}.` +
-      (scored.length > pooled.length ? ` Left out, as failed or not pooled: ${scored.length - pooled.length}.` : "") +
-      " A team's missions are not independent, so no line is fitted.",
-  );
-  const leastShare = (row) => (row.players.length ? (100 * d3.min(row.players, spoken)) / speech(row) : null);
-  for (const [title, value, hasZero] of [
-    study.timed ? ["Minutes of speech", (row) => speech(row) && speech(row) / 60] : ["Utterances", speech],
-    ["Quietest player's share, %", leastShare],
-    ["Links", (row) => row.links],
-    ["Share of loops closed", (row) => row.loops_closed_share],
-    ["Coordination above chance", aboveChance, true],
-    ["Influence", (row) => row.influence, true],
-  ]) {
-    const rows = pooled.filter((row) => known(value(row)));
-    if (rows.length < 2) continue;
-    const x = d3.scaleLinear(d3.extent([...rows.map(value), ...(hasZero ? [0] : [])]), [50, 240]).nice(4);
-    const y = d3
-      .scaleLinear(
-        d3.extent(pooled, (row) => row.score),
-        [175, 24],
-      )
-      .nice(4);
-    const svg = add($("#scatters"), "svg", {
-      width: 260,
-      height: 225,
-      role: "img",
-      "aria-label": `Score against ${title}`,
-    });
-    add(svg, "g", { transform: "translate(0,181)" }).call(d3.axisBottom(x).ticks(3));
-    add(svg, "g", { transform: "translate(44)" }).call(d3.axisLeft(y).ticks(4));
-    add(svg, "text", { x: 145, y: 217, "text-anchor": "middle" }).text(title);
-    add(svg, "text", { x: 6, y: 12 }).text("Score");
-    if (hasZero) add(svg, "line", { class: "chance", x1: x(0), x2: x(0), y1: 20, y2: 181 });
-    const dots = svg
-      .selectAll("circle")
-      .data(rows)
-      .join("circle")
-      .attr("class", "dot")
-      .attr("r", 3.5)
-      .attr("opacity", 0.75);
-    dots
-      .attr("cx", (row) => x(value(row)))
-      .attr("cy", (row) => y(row.score))
-      .on("click", (_, row) => visit(row));
-    dots.append("title").text((row) => row.mission);
-  }
-  if ($("#scatters svg").empty()) hide("scores");
 }
 
 function drawReview() {
@@ -96,6 +43,8 @@ function drawOverview() {
 
 drawOverview();
 drawTable();
+drawContrasts();
+drawChance();
 drawScores();
 drawReview();
 openMission($("#missions tbody tr").datum());
