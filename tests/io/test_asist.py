@@ -105,3 +105,41 @@ def test_tomcat_names_players_and_finds_its_log_by_content(tmp_path):
         assert (found[UUID].start, list(skipped)) == (10, ["room.wav"])
     touch(day, f"lion/audio/Trial-{UUID}_Team-4_Member-{players[0]['name']}_1.wav")
     assert "several parts" in str(find(day)[0][UUID].problem)
+
+
+@pytest.mark.parametrize(("part", "stops"), [(1, False), (2, True)])
+def test_a_lone_later_part_is_not_taken_to_start_with_the_trial(tmp_path, part, stops):
+    trial(tmp_path)
+    name = asist_name(MEMBERS[0])
+    (tmp_path / name).rename(tmp_path / name.replace("ClientAudio", f"ClientAudio-Part{part}"))
+    assert ("offset in a manifest" in str(find(tmp_path)[0]["T000001"].problem)) == stops
+
+
+def tomcat_trial(day, name, players=PLAYERS, **log):
+    for station, player in zip(("lion", "tiger", "leopard"), players, strict=True):
+        touch(day, f"{station}/audio/Trial-{name}_Team-4_Member-{player['name']}.wav")
+    write_log(day / f"minecraft/{name}.metadata", players=players, trial=name, trial_id=name, **log)
+
+
+@pytest.mark.parametrize(("lengths", "counts"), [((90, 1020), 1), ((1020, 1020), 1), ((1020, 90), 0)])
+def test_of_a_tomcat_teams_runs_of_one_map_the_last_whole_one_is_pooled(tmp_path, lengths, counts):
+    for number, seconds in enumerate(lengths):
+        tomcat_trial(tmp_path / "exp_1", f"run{number}", end=10 + seconds, began=BEGAN + 2000 * number)
+    tomcat_trial(tmp_path / "exp_1", "other-map", map="Saturn_B", began=BEGAN + 5000)
+    tomcat_trial(tmp_path / "exp_2", "other-day", began=BEGAN + 90_000)
+    assert {name: own.faults for name, own in find(tmp_path)[0].items() if own.faults} == {
+        f"run{1 - counts}": [f"its team played Saturn_A more than once, and the run that counts is run{counts}"]
+    }
+
+
+def test_elsewhere_a_team_may_play_a_map_twice(tmp_path):
+    for number, end in enumerate((100, 1030, 1030)):
+        trial(tmp_path, f"T{number}", end=end, began=BEGAN + 2000 * number)
+    assert [bool(recording.faults) for recording in find(tmp_path)[0].values()] == [True, False, False]
+
+
+def test_an_experimenter_who_sat_in_is_no_participant(tmp_path):
+    tomcat_trial(tmp_path, "run", [*PLAYERS[:2], PLAYERS[2] | {"id": "99999"}])
+    recording = find(tmp_path)[0]["run"]
+    assert [name for name, player in recording.players.items() if player.excluded] == ["WoodenHorse"]
+    assert (recording.faults, "WoodenHorse is an experimenter" in recording.notes[0]) == ([], True)

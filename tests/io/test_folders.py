@@ -33,6 +33,7 @@ def test_what_might_be_a_player_or_a_mission_is_never_passed_over_in_silence(tmp
     assert players(study) == {"m1": ["a", "b"]}
     assert [path.name for path, _ in study.skipped] == ["c.mp4", "a.wav"]
     assert "too deep" in study.skipped[1].reason
+    assert "study.pattern=m2/audio/{speaker}" in study.skipped[1].reason
 
 
 def test_zoom_keeps_its_players_below_their_mix(tmp_path):

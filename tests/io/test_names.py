@@ -24,6 +24,13 @@ def test_an_asist_name_is_split_at_its_keys(name, expected):
     assert [fields[key] for key in keys] == expected
 
 
+@pytest.mark.parametrize("form", ["ClientAudio{}_Trial-T1_Member-E1_Vers-1", "Trial-T1_Member-E1{}_Vers-1"])
+@pytest.mark.parametrize("mark", ["-Part2", "-Part 2", "-part-02", "_Part-2"])
+def test_a_part_is_found_wherever_it_is_marked(form, mark):
+    fields = asist_fields(Path(f"{form.format(mark)}.wav"))
+    assert [fields[key] for key in ("part", "trial", "member", "version")] == ["2", "T1", "E1", "1"]
+
+
 def test_finding_a_study_does_not_load_pandas():
     code = "import sys, speechprep.io.layouts.discovery; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -12,7 +12,7 @@ from speechprep.core.study import MISSION_FACTS, Player, Recall, Recording, Skip
 from speechprep.io.layouts.listing import LOG_SUFFIX, VIDEO_SUFFIXES, file_seconds, is_media, list_streams
 from speechprep.io.layouts.mixes import are_mixes, files_beside, read_as_mix
 from speechprep.io.layouts.pattern import PLAYER_FIELDS, Fields, Pattern
-from speechprep.io.layouts.proposal import propose, several_sessions
+from speechprep.io.layouts.proposal import propose, same_length, several_sessions
 from speechprep.io.layouts.zoom import ZOOM_TRACKS, ZoomTrack, add_participants, meeting_folder, zoom_mixes, zoom_tracks
 from speechprep.io.names import folded, readable
 
@@ -65,7 +65,7 @@ class Folders:
             if folded(recording.name) not in (folded(self._mission_name(fields)) for fields in readings):
                 return False
             tracks = [own.track.path for own in recording.players.values()]
-        elif recording.diarisation:
+        elif recording.diarisation or (self.pattern and self.pattern.speaker and is_media(path)):
             return False
         if path.suffix.lower() in VIDEO_SUFFIXES:
             return len(tracks) == 1 or any(track.suffix.lower() in VIDEO_SUFFIXES for track in tracks)
@@ -166,6 +166,14 @@ class Folders:
         own = self._seconds(path for path in paths if path not in self.zoom)
         return len(own) > 1 and several_sessions({path.stem: seconds for path, seconds in own.items()})
 
+    def _are_player_folders(self, paths: Collection[Path]) -> bool:
+        """Tell whether files that each have a folder are players, whose folders lie together in their mission's."""
+        lengths = defaultdict(list)
+        for path, seconds in self._seconds(paths).items():
+            lengths[path.parent.parent].append(seconds)
+        tracks = all(self._channels(path) == 1 and not self.beside[path] for path in paths)
+        return tracks and all(own[1:] and same_length(own) for own in lengths.values())
+
     def _refuse_sessions(self, crowded: dict[Path, Recording], tracks: list[Path], *, everything: bool) -> None:
         """Give a problem to each mission, by its folder, that holds several sessions. If all do, raise it."""
         advice = self._advice(tracks) if crowded else ""
@@ -186,10 +194,9 @@ class Folders:
         for path in paths:
             folders[meeting_folder(path)].append(path)
         seconds = {self.names[path]: length for path, length in self._seconds(paths).items()}
-        if all(self._channels(path) == 1 and not self.beside[path] for path in paths) and len(folders) == len(paths):
-            # A folder for each player, whose file's name says nothing more.
-            by_folder = {name.rpartition("/")[0]: length for name, length in seconds.items() if name.count("/") > 1}
-            text = (text := propose(by_folder)) and f"{text}/*" if by_folder else propose(seconds)
+        if len(folders) == len(paths) and self._are_player_folders(paths):
+            text = propose({name.rpartition("/")[0]: length for name, length in seconds.items()})
+            text = text and f"{text}/*"
         else:
             alone = any(map(self._are_mixes, folders.values())) or all(self._channels(path) > 2 for path in paths)
             text = propose(seconds, alone=alone)

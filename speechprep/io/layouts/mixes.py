@@ -39,13 +39,19 @@ def _diarisation(files: list[Path], recall: Recall) -> tuple[Path, list[str]] | 
     """Return the first of these files that names several speakers, with their names. Or else why the first does not."""
     faults = []
     for file in filter(Path.is_file, files):
-        try:
-            if len(names := recall(speaker_names, file)) > 1:
-                return file, names
-            faults.append(DataError(f"names one speaker, {names[0]}, and a mission needs two or more.", file))
-        except DataError as fault:
-            faults.append(fault)
+        if isinstance(found := recall(_speakers, file), list):
+            return file, found
+        faults.append(DataError(found, file))
     return next(iter(faults), None)
+
+
+def _speakers(file: Path) -> list[str] | str:
+    """Return a file's speakers, or why it has too few. An error would not be cached, and reading loads pandas."""
+    try:
+        names = speaker_names(file)
+    except DataError as error:
+        return error.cause
+    return names if names[1:] else f"names one speaker, {names[0]}, and a mission needs two or more."
 
 
 def read_as_mix(recording: Recording, path: Path, beside: list[Path], recall: Recall) -> None:

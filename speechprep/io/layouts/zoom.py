@@ -37,15 +37,17 @@ def zoom_tracks(paths: Sequence[Path]) -> dict[Path, ZoomTrack]:
     """Return those of a meeting's files that are named as Zoom names a participant's track."""
     numbers = {path: mix[1] for path in paths if path.parent.name != ZOOM_TRACKS and (mix := MIX.fullmatch(path.stem))}
     named = {path: match for path in paths if path not in numbers and (match := TRACK.fullmatch(path.stem))}
+    # Without the mix, the tracks show a longer number by all ending in it.
+    longer = len(named) > 1 and len({match[2][-NUMBER_DIGITS - 1 :] for match in named.values()}) == 1
     tracks = {}
     for path, match in named.items():
-        number = max(filter(match[2].endswith, numbers.values()), key=len, default=match[2][-NUMBER_DIGITS:])
+        number = max(filter(match[2].endswith, numbers.values()), key=len, default=match[2][-NUMBER_DIGITS - longer :])
         # A name may end in digits itself, as P1 does.
         digits = match[2].removesuffix(number)
         place = digits[-2:] if 10 <= int(digits[-2:] or 0) <= len(named) else digits[-1:]
         name = (match[1] + digits.removesuffix(place)).strip()
-        # Another recorder's `audio_20240301.wav` is no track of Zoom's.
-        if name.strip("-_") and (path.parent.name == ZOOM_TRACKS or (path.suffix == ".m4a" and place)):
+        # Another recorder's `audio_20240301.m4a` is no track of Zoom's.
+        if name and (path.parent.name == ZOOM_TRACKS or (name[0].isalpha() and name[-1] not in "-_")):
             tracks[path] = ZoomTrack(name, int(place or 0), number)
     return tracks
 
