@@ -235,7 +235,7 @@ class Folders:
         zoom = {path: self.zoom[path]._replace(name=speakers[path]) for path in paths if path in self.zoom}
         try:
             if zoom:
-                add_participants(recording, zoom, self._seconds(paths), self.meeting_seconds[min(zoom)])
+                add_participants(recording, zoom, self._seconds(paths), self.meeting_seconds[min(zoom)], self.recall)
             if paths[1:] or zoom:
                 self._add_tracks(recording, {path: speakers[path] for path in paths if path not in zoom})
             else:

@@ -7,9 +7,9 @@ from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-from speechprep.core.audio import Part, Source
+from speechprep.core.audio import MODEL_RATE, Part, Source
 from speechprep.core.errors import DataError
-from speechprep.core.study import Player, Recording
+from speechprep.core.study import Player, Recall, Recording
 from speechprep.io.names import folded, readable
 
 # Zoom saves each participant in this folder, and the mix of them all beside it.
@@ -60,21 +60,25 @@ def zoom_mixes(paths: Sequence[Path]) -> list[Path]:
 
 
 def add_participants(
-    recording: Recording, tracks: Mapping[Path, ZoomTrack], seconds: Mapping[Path, float], mix_seconds: float
+    recording: Recording,
+    tracks: Mapping[Path, ZoomTrack],
+    seconds: Mapping[Path, float],
+    meeting: float,
+    recall: Recall,
 ) -> None:
-    """Give the mission one player for each name. `seconds` has each track's length, and an unknown length is 0.
+    """Give the mission one player for each name. `seconds` has the tracks' lengths and `meeting` the mix's, or 0.
 
     Zoom does not record when a later file of a participant starts. If their files together are as long as the
     meeting, each starts where the one before ends. Otherwise the mission gets a problem.
     """
-    meeting = mix_seconds or max(seconds.values())
+    meeting = meeting or max(seconds.values())
     files: dict[str, list[Path]] = {}
     for path in sorted(tracks, key=lambda path: (tracks[path].recording, tracks[path].place)):
         files.setdefault(folded(tracks[path].name), []).append(path)
     for paths in files.values():
         name, lengths = tracks[paths[0]].name, [seconds[path] for path in paths]
         fills = min(lengths) > SLACK and abs(sum(lengths) - meeting) <= SLACK
-        offsets = accumulate(lengths[:-1] if fills else [0.0] * len(paths[1:]), initial=0.0)
+        offsets = accumulate((recall(_decoded_seconds, path) if fills else 0 for path in paths[:-1]), initial=0.0)
         parts = tuple(Part(path, None, round(offset, 6)) for path, offset in zip(paths, offsets, strict=True))
         recording.players[name] = Player(Source(parts))
         if paths[1:] and fills:
@@ -103,3 +107,10 @@ def add_participants(
             "`speechprep status INPUT --save-manifest FILE` writes one to edit.",
             min(tracks).parent,
         )
+
+
+def _decoded_seconds(path: Path) -> float:
+    """Return a file's length as it is read. AAC fills up its last frame, which the header does not count."""
+    from speechprep.io.audio import read_blocks  # here, so that a cached run does not load the decoder
+
+    return sum(map(len, read_blocks(path, MODEL_RATE))) / MODEL_RATE
