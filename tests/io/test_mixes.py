@@ -38,6 +38,13 @@ def test_of_several_files_the_most_exact_that_reads_is_used(tmp_path):
     assert find(tmp_path).recordings[0].diarisation.name == "room.vtt"
 
 
+def test_zooms_cloud_recording_is_a_mix_with_its_transcript(tmp_path):
+    transcript = pair(tmp_path, "GMT1_Recording", ".vtt").with_suffix(".vtt")
+    transcript.rename(transcript.with_suffix(".transcript.vtt"))
+    write(tmp_path / "GMT1_Recording_gallery_640x360.mp4", NOISE[0], format="WAV")
+    assert players(find(tmp_path)) == {tmp_path.name: ["Ana", "Bo"]}
+
+
 def test_a_lone_recording_is_told_what_it_lacks(tmp_path):
     write(tmp_path / "a/room.wav", NOISE[0])
     pair(tmp_path, "b/room", speakers=["Ana"])

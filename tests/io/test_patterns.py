@@ -186,6 +186,10 @@ def test_a_crowded_folder_stops_only_its_mission(tmp_path):
     assert ("several sessions" in str(crowded.problem), plain.problem) == (True, None)
 
 
+def test_a_pattern_without_a_speaker_does_not_join_sessions(tmp_path):
+    assert proposed(tmp_path, FLAT, "team{team}_sess*") == USUAL
+
+
 def test_a_pattern_that_fits_nothing_is_answered_with_one_that_does(tmp_path):
     assert proposed(tmp_path, FLAT, "{team}/{session}/{speaker}") == USUAL
 

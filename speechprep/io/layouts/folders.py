@@ -100,7 +100,7 @@ class Folders:
                 )
             self._skip(held.pop(self.root), "it is a video outside the missions' folders")
 
-        recordings, crowded, tracks = [], {}, []
+        recordings, crowded, tracks = [], [], []
         for folder, paths in held.items():
             name = self.title if folder == self.root else folder.name
             tracks += (paths := self._tracks_among(paths))
@@ -109,7 +109,8 @@ class Folders:
                 recordings += [self._mission(prefix + path.stem, [path]) for path in paths]
             else:
                 recordings.append(self._mission(name, paths))
-                crowded |= {folder: recordings[-1]} if self._are_sessions(paths) else {}
+                if self._are_sessions(paths):
+                    crowded.append((folder, recordings[-1]))
         self._refuse_sessions(crowded, tracks, everything=len(crowded) == len(recordings))
         return recordings
 
@@ -132,14 +133,14 @@ class Folders:
         for path, name in ((path, name) for path, name in names.items() if name in found):
             groups[pattern.mission(found[name][0])][path] = found[name][0]
 
-        recordings, crowded, tracks = {}, {}, []
+        recordings, crowded, tracks = {}, [], []
         for key, own in groups.items():
             tracks += (paths := self._tracks_among(list(own)))
             speakers = {path: own[path][pattern.speaker] for path in paths} if pattern.speaker else None
             recording = recordings[key] = self._mission(self._mission_name(own[paths[0]]), paths, speakers)
             _add_fields(recording, own)
             if not speakers and (self._are_mixes(paths) or self._are_sessions(paths)):
-                crowded[paths[0].parent] = recording
+                crowded.append((paths[0].parent, recording))
         self._refuse_sessions(crowded, tracks, everything=len(crowded) == len(recordings))
         for path in tracks:
             first, *others = found[names[path]]
@@ -174,10 +175,10 @@ class Folders:
         tracks = all(self._channels(path) == 1 and not self.beside[path] for path in paths)
         return tracks and all(own[1:] and same_length(own) for own in lengths.values())
 
-    def _refuse_sessions(self, crowded: dict[Path, Recording], tracks: list[Path], *, everything: bool) -> None:
-        """Give a problem to each mission, by its folder, that holds several sessions. If all do, raise it."""
+    def _refuse_sessions(self, crowded: list[tuple[Path, Recording]], tracks: list[Path], *, everything: bool) -> None:
+        """Give a problem to each mission that holds several sessions, and name its folder. If all do, raise it."""
         advice = self._advice(tracks) if crowded else ""
-        for folder, recording in crowded.items():
+        for folder, recording in crowded:
             depth = len(folder.relative_to(self.root).parts)
             as_one = "{mission}/" if depth == 1 else "".join(f"{{field{n + 1}}}/" for n in range(depth))
             recording.problem = DataError(
@@ -218,9 +219,9 @@ class Folders:
         """Return those of a mission's files that are tracks, and skip the others."""
         videos = [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES and path.parent.name != ZOOM_TRACKS]
         tracks = [path for path in paths if path not in videos]
-        # Zoom calls the two files of one recording audio123 and video123.
-        twins = {re.sub(r"^video(?=\d+$)", "audio", path.stem) for path in videos} == {path.stem for path in tracks}
-        if len(tracks) > 1 or twins:
+        # Zoom calls the files of one recording audio123 and video123, or in its cloud x and x_640x360.
+        filmed = {re.sub(r"^video(?=\d+$)", "audio", re.sub(r"(_[a-z]+)?_\d+x\d+$", "", path.stem)) for path in videos}
+        if len(tracks) > 1 or filmed == {path.stem for path in tracks}:
             reason = "it is a video beside the players' audio files. If it is a player's track, list it in a manifest"
         else:
             tracks = [path for path in paths if path not in videos or self._channels(path)] or paths

@@ -54,7 +54,7 @@ def same_length(seconds: Collection[float]) -> bool:
 
 def several_sessions(seconds: Mapping[str, float]) -> bool:
     """Tell whether the files of one folder plainly belong to several sessions, given each stem's length or 0."""
-    numbers = defaultdict(set)
+    numbers: dict[str, set[str]] = defaultdict(set)
     for stem in seconds:
         # An audio editor exports the tracks of `session` as session-1, session-2 and so on.
         if not (MARK.fullmatch(stem) and not stem.isalnum() and same_length(seconds.values())):
