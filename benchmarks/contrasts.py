@@ -1,14 +1,16 @@
 """How often a contrast's 95 % interval covers the truth, in simulated studies.
 
-python benchmarks/contrasts.py [--studies 4000] [--influence 300]
+python benchmarks/contrasts.py [--studies 4000] [--influence 150]
 """
 
 import argparse
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from speechprep.coordination.influence import mission_influence
+from speechprep.core.errors import DataError
 from speechprep.evaluation.contrasts import compare_levels
 
 TRUTH = 0.5
@@ -65,13 +67,25 @@ def report(name, rows, truth):
     print(f"{name:45} covered {covered:.1%}, mean difference {found['difference'].mean():+.3f} for {truth:+.3f}")
 
 
+def report_shrinkage(rng):
+    """Print the mean influence that is found in missions of few utterances."""
+    for utterances, missions in ((15, 500), (25, 500), (50, 300), (150, 150)):
+        for weight in (0, 0.2):
+            found = pd.Series(dtype="float64")
+            for mission in range(missions):
+                with suppress(DataError):
+                    found[mission] = measured_influence(rng, weight, utterances)
+            print(f"{utterances} utterances, weight {weight}: found {found.mean():+.3f}, se {found.sem():.3f}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=4000)
-    parser.add_argument("--influence", type=int, default=300, help="studies in which influence is measured")
+    parser.add_argument("--influence", type=int, default=150, help="studies in which influence is measured")
     options, rng = parser.parse_args(), np.random.default_rng(7)
     for name, teams in DESIGNS.items():
         report(name, simulated_studies(rng, *teams, options.studies), TRUTH)
     for weights, lengths in (((0, 0.15), (100, 100)), ((0.1, 0.1), (25, 150))):
         rows = influence_studies(rng, weights, lengths, options.influence)
         report(f"influence {weights} in {lengths} utterances", rows, weights[1] - weights[0])
+    report_shrinkage(np.random.default_rng(3))

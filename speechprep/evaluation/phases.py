@@ -126,6 +126,7 @@ def measure_coded_phases(
     phases: pd.DataFrame,
     stretches: pd.DataFrame,
     utterances: pd.DataFrame,
+    turns: pd.DataFrame,
     links: pd.DataFrame,
     mission: pd.DataFrame,
     pairs: pd.DataFrame,
@@ -134,7 +135,6 @@ def measure_coded_phases(
     foreign: pd.DataFrame,
     settings: LabelSettings,
     links_settings: LinkSettings,
-    turns: pd.DataFrame | None = None,
 ) -> PhaseRows:
     """Add each phase's team measures: of timing, event labels, links and dialogue codes."""
     measure = partial(measure_coded_team, classes=classes, settings=settings, links_settings=links_settings)
@@ -147,13 +147,13 @@ def measure_uncoded_phases(
     phases: pd.DataFrame,
     stretches: pd.DataFrame,
     utterances: pd.DataFrame,
+    turns: pd.DataFrame,
     links: pd.DataFrame,
     mission: pd.DataFrame,
     overrides: pd.DataFrame,
     settings: LabelSettings,
     links_settings: LinkSettings,
     transcribe_settings: TranscribeSettings,
-    turns: pd.DataFrame | None = None,
 ) -> PhaseRows:
     """Add each phase's team measures when the stage `dialogue` is off: of timing, labels and links."""
     measure = partial(
@@ -172,7 +172,7 @@ def _with_measures(
     measure: Callable[..., Measured],
 ) -> PhaseRows:
     def measures(rows: pd.DataFrame, seconds: float) -> dict[str, float]:
-        own = {name: _begun_in(table, rows["utterance_id"]) for name, table in related.items() if table is not None}
+        own = {name: _begun_in(table, rows["utterance_id"]) for name, table in related.items()}
         return measure(rows, mission=mission.assign(length=seconds), **own).summary.iloc[0].to_dict()
 
     found = {}

@@ -21,8 +21,12 @@ REFERENCES = {
         "5(9/10), 341-345.",
     "Eyben et al., 2010": "Eyben, F., Wöllmer, M., & Schuller, B. (2010). openSMILE: The Munich versatile and fast "
         "open-source audio feature extractor. Proceedings of ACM Multimedia, 1459-1462.",
+    "Heldner & Edlund, 2010": "Heldner, M., & Edlund, J. (2010). Pauses, gaps and overlaps in conversations. Journal "
+        "of Phonetics, 38(4), 555-568.",
     "Knapp & Carter, 1976": "Knapp, C., & Carter, G. (1976). The generalized correlation method for estimation of time "
         "delay. IEEE Transactions on Acoustics, Speech, and Signal Processing, 24(4), 320-327.",
+    "Levinson & Torreira, 2015": "Levinson, S. C., & Torreira, F. (2015). Timing in turn-taking and its implications "
+        "for processing models of language. Frontiers in Psychology, 6, 731.",
     "Levitan & Hirschberg, 2011": "Levitan, R., & Hirschberg, J. (2011). Measuring acoustic-prosodic entrainment with "
         "respect to multiple levels and dimensions. Proceedings of Interspeech, 3081-3084.",
     "Pyarelal et al., 2025": "Pyarelal, A., et al. (2025). MultiCAT: Multimodal communication annotations for teams. "
