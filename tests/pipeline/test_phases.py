@@ -39,7 +39,7 @@ def test_a_worked_example(phased):
     assert phases["utterances_per_minute"].tolist() == [6, 6, 6]
     assert phases["links_per_minute"].tolist() == [3, 3, 0]
     assert phases["speech_share"].tolist() == pytest.approx([11 / 20, 8 / 20, 2 / 10])
-    assert phases["turn_gap_seconds"].tolist()[:2] == [1, 1]
+    assert phases["turn_gap_seconds"].tolist() == [1, (8 + 1) / 2, 13]
 
 
 def test_one_phase_over_all_has_the_missions_measures(phased, sample):
