@@ -1,24 +1,32 @@
 """What is known of a study before any audio is decoded: its missions, their players and the skipped files."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from speechprep.config import ZscoreSettings
 from speechprep.core.audio import Source
 from speechprep.core.errors import DataError, SpeechprepError
-
-if TYPE_CHECKING:
-    import pandas as pd
-
+from speechprep.core.tables import Column, Table, more_columns
 
 # Calls a reader on a file, with a cache: if the file is unchanged, it returns the reader's last result.
 Recall = Callable[[Callable[[Path], Any], Path], Any]
-# What a manifest or a log can say of a mission, and of a player.
-MISSION_FACTS = ("team", "condition", "mission_order", "score")
+# What a manifest, a sheet or a log can say of a mission, and of a player.
+FACT_COLUMNS = (
+    Column("team", "team", "The team that played the mission"),
+    Column("condition", "condition", "The mission's experimental condition"),
+    Column("mission_order", "integer", "The mission's place among its team's missions", "Int64"),
+    Column("score", "number", "The team's final score in the mission"),
+)
+MISSION_FACTS = tuple(column.name for column in FACT_COLUMNS)
+NUMERIC_FACTS = ("mission_order", "score")
 PLAYER_FACTS = ("role", "callsign")
+ROLE = Column("role", "role", "The speaker's role")
+POOLED = Column("pooled", "boolean", "Whether the mission may enter pooled results: it succeeded, with no known fault")
+# It goes in front of a lab's column whose name is taken.
+RENAMED = "manifest_"
 # The limit on a recording's or a mission's length.
 MAX_HOURS = 24
 MAX_SECONDS = MAX_HOURS * 3600
@@ -27,7 +35,7 @@ MAX_SECONDS = MAX_HOURS * 3600
 @dataclass
 class Player:
     track: Source
-    facts: dict[str, str] = field(default_factory=dict)  # `PLAYER_FACTS`, and a manifest's further columns
+    facts: dict[str, str] = field(default_factory=dict)  # `PLAYER_FACTS`, and the lab's further columns
     excluded: bool = False  # its track only serves to recognise its cross-talk on the others
 
 
@@ -72,6 +80,7 @@ class Mission:
     facts: dict[str, Any] = field(default_factory=dict)  # what stages can ask for
     # Facts that only the outputs use, so that a changed score reruns nothing.
     about: dict[str, Any] = field(default_factory=dict)
+    # As text. A mission that has no speakers may have one without a name, who carries its further columns.
     about_speakers: dict[str, dict[str, str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     log: Path | None = None
@@ -108,15 +117,13 @@ def zscore_pool(mission: Mission, missions: Sequence[Mission], settings: ZscoreS
         if names := [name for name in mission.speakers & other.speakers if not PARTICIPANT_ID.fullmatch(name)]:
             raise SpeechprepError(
                 f"zscore.scope=speaker cannot tell whether {min(names)} is the same person in {mission.name} and "
-                f"{other.name}, as {mission.name} has no team. Fill in the column team of the dataset, or of a "
+                f"{other.name}, as {mission.name} has no team. Fill in the column team of the dataset, a sheet or a "
                 "manifest, which `speechprep status INPUT --save-manifest FILE` writes. Or set zscore.scope=mission."
             )
     same_team = [other for other in usable if other.about.get("team") == team]
     return [other.name for other in same_team if not mission.speakers or mission.speakers & other.speakers]
 
 
-def mission_of(name: str, tables: Mapping[str, "pd.DataFrame"], columns: Mapping[str, str]) -> Mission:
-    """Return the mission that a transcript's or a dataset's tables describe. `columns` maps each fact to its column."""
-    row = tables["mission"].dropna(axis=1).to_dict("records") or [{}]
-    about = {fact: row[0][column] for fact, column in columns.items() if row[0].get(column, "") != ""}
-    return Mission(name, about=about, speakers=frozenset(tables["utterances"]["speaker"]))
+def study_columns(table: Table) -> Table:
+    """Declare that an output gets the study's columns: what is known of each row's mission, and of its speaker."""
+    return more_columns(table.name, *[ROLE] * ("speaker" in table), *FACT_COLUMNS, POOLED)

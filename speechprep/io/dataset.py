@@ -1,6 +1,7 @@
 """Read and write the dataset format of Soares et al. (2024): one row per mission, with lists as Python literals."""
 
 import ast
+import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -11,9 +12,10 @@ import pandas as pd
 
 from speechprep.core.errors import DataError, did_you_mean
 from speechprep.core.series import first_second, in_series, link_steps, next_steps, previous_turns, unreliable_features
-from speechprep.core.study import MAX_SECONDS
+from speechprep.core.study import MAX_SECONDS, RENAMED
 from speechprep.core.tables import FEATURES, SPANS, UNRELIABLE, Column, Table, make_table, utterance_id
 from speechprep.io.cells import NO
+from speechprep.io.facts import all_cells, check_scores
 from speechprep.io.files import reads_file
 from speechprep.io.spreadsheet import read_table
 
@@ -121,8 +123,9 @@ def read_dataset(
     if taken := [name for name in features if name in ("speaker", "step", "start", "flags") or name.endswith("_z")]:
         raise DataError(f"a feature cannot be called {min(taken)}. Rename its column.")
     required = [NAME, SECONDS, STEPS, SUBJECTS, *features, *([LINKS] if needs_links else [])]
-    if (table := read_table(path, required, others=True)).empty:
+    if (table := read_table(path, required, [SCORE], others=True)).empty:
         raise DataError("holds no mission.")
+    check_scores(table.map(str.strip), SCORE)
     missions: dict[str, MissionSeries] = {}
     for line, cells in table.iterrows():
         row = {LINKS: "[]"} | {column: cell.strip() for column, cell in cells.items()}
@@ -273,3 +276,42 @@ def read_utterances(table: pd.DataFrame, features: Sequence[str] = FEATURES) -> 
         rows = rows.assign(utterance_id=ids, text="", flags=[[] for _ in ids])
         missions[str(name)] = MissionSeries(rows, links, pd.DataFrame({"seconds": [int(rows["end"].max()) + 1]}))
     return missions
+
+
+def further_cells(
+    missions: Mapping[str, MissionSeries], source: Path | pd.DataFrame, features: Sequence[str] = FEATURES
+) -> dict[str, pd.DataFrame]:
+    """Return each mission's facts and further columns as text, with the column `speaker`.
+
+    A dataset gives a row per speaker. A DataFrame gives one per utterance, in the order of `read_utterances`.
+    """
+    if isinstance(source, pd.DataFrame):
+        rows = source.reset_index(drop=True).sort_values(["end", "start", "speaker"])
+        names = rows["mission"].map(str) if "mission" in rows else pd.Series("mission", rows.index)
+        cells = all_cells(rows.drop(columns=["mission", "start", "end", "text", *features], errors="ignore"))
+        check_scores(cells := cells.map(str.strip).drop(columns="mission", errors="ignore"))
+        return {
+            name: cells[(names == name).to_numpy()].assign(speaker=own.utterances["speaker"].to_numpy())
+            for name, own in missions.items()
+        }
+    rows = pd.concat(own.mission for own in missions.values()).fillna("").set_axis(list(missions))
+    filled = {column: fact for fact, column in AUTHORS_FACTS.items() if column in rows and (rows[column] != "").any()}
+    ours = set(DATASET) - {*filled, "team"} | {"seconds"}
+    taken = {*filled.values(), "mission", "speaker"} - set(filled)
+    rows = rows.drop(columns=list(ours), errors="ignore").rename(
+        columns={name: RENAMED + name for name in taken} | filled
+    )
+    rows = rows.loc[:, ~rows.columns.duplicated()]
+    return {name: _per_speaker(rows.loc[name].to_dict(), own.utterances["speaker"]) for name, own in missions.items()}
+
+
+def _per_speaker(row: dict[str, str], speakers: pd.Series) -> pd.DataFrame:
+    """Give each speaker the row's cells, and of a cell such as `Ana=21;Bo=34` their own value."""
+    listed = {}
+    for column, cell in row.items():
+        _, *parts = re.split(r"(?:^|;(?! ))([^;=]+)=", cell)
+        if set(parts[::2]) & set(speakers):
+            listed[column] = dict(zip(parts[::2], parts[1::2], strict=True))
+    names = sorted({*speakers, *(name for values in listed.values() for name in values)}) or [""]
+    own = {column: [values.get(name, "") for name in names] for column, values in listed.items()}
+    return pd.DataFrame({"speaker": names} | row | own)

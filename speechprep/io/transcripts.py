@@ -10,11 +10,12 @@ from speechprep.core.study import PLAYER_FACTS
 from speechprep.core.tables import DROPPED, OUTSIDE, SPANS, UTTERANCES, make_table, utterance_id
 from speechprep.io.annotations import read_speaker_tiers
 from speechprep.io.cells import read_names, read_seconds
+from speechprep.io.facts import all_cells, check_scores
 from speechprep.io.files import TIER_SUFFIXES, reads_file
 from speechprep.io.layouts.listing import LOG_SUFFIX
 from speechprep.io.logs import MissionLog, logged_facts, read_log_speech
 from speechprep.io.names import asist_fields
-from speechprep.io.spreadsheet import frame_cells, read_table
+from speechprep.io.spreadsheet import read_table
 
 Tables = dict[str, pd.DataFrame]
 
@@ -26,15 +27,21 @@ MIN_ROWS_TO_JUDGE = 5
 
 @reads_file
 def read_transcript(source: Path | pd.DataFrame) -> dict[str, Tables]:
-    """Return the tables `utterances`, `dropped` and `mission` of each mission in a transcript.
+    """Return the tables `utterances`, `dropped`, `mission` and `further` of each mission in a transcript.
 
+    `further` has each utterance's speaker and all columns that are not speech, as text and in the same order.
     If a transcript has no `mission` column, its file name is the mission's name. A DataFrame's is then "mission".
     """
     path = Path("mission") if isinstance(source, pd.DataFrame) else source
     if path.suffix.lower() == LOG_SUFFIX:
         log, rows = _log_rows(path)
         return {log["trial"] or path.stem: _log_tables(log, rows)}
-    rows = _tier_rows(path) if path.suffix.lower() in TIER_SUFFIXES else table_rows(source)
+    rows = (
+        _tier_rows(path)
+        if path.suffix.lower() in TIER_SUFFIXES
+        else table_rows(source, (*PLAYER_FACTS, "score"), others=True)
+    )
+    check_scores(rows)
     # Nothing says when such a mission began, so its length counts from the first utterance.
     missions = rows.groupby("mission")
     return {name or path.stem: _tables(own, make_table(DROPPED), first=own["start"].min()) for name, own in missions}
@@ -67,10 +74,14 @@ def read_texts(path: Path) -> dict[str | None, pd.DataFrame]:
     return texts
 
 
-def table_rows(source: Path | pd.DataFrame, optional: tuple[str, ...] = PLAYER_FACTS) -> pd.DataFrame:
+def table_rows(
+    source: Path | pd.DataFrame, optional: tuple[str, ...] = PLAYER_FACTS, *, others: bool = False
+) -> pd.DataFrame:
     """Return a table's utterances, with checked times in seconds. `mission` is "" if it has no such column."""
-    read = frame_cells if isinstance(source, pd.DataFrame) else read_table
-    cells = _with_names(read(source, SPEECH, ("mission", *optional)))
+    if isinstance(source, pd.DataFrame):
+        cells = _with_names(all_cells(source, SPEECH))
+    else:
+        cells = _with_names(read_table(source, SPEECH, ("mission", *optional), others=others))
     rows = cells.assign(**read_seconds(cells[["start", "end"]]))
 
     def error(line: object, cause: str) -> DataError:
@@ -121,20 +132,24 @@ def _log_tables(log: MissionLog, rows: pd.DataFrame) -> Tables:
     players = pd.DataFrame(log["players"], columns=["id", *PLAYER_FACTS]).drop_duplicates("id").set_index("id")
     kept = rows[reason == ""].join(players, on="speaker").fillna("")
     tables = _tables(kept.assign(**kept[["start", "end"]].clip(0, length)), dropped, length)
-    return tables | {"mission": tables["mission"].assign(**logged_facts(log))}
+    # A mission with no speech has its facts too, on a speaker without a name.
+    further = tables["further"] if len(kept) else pd.DataFrame({"speaker": [""]})
+    return tables | {"further": further.assign(**logged_facts(log))}
 
 
 def _tables(rows: pd.DataFrame, dropped: pd.DataFrame, stop: float | None = None, first: float = 0) -> Tables:
     """Give the rows ids, and return the tables of a mission that runs from `first` to `stop` or its last speech."""
     about = [column for column in PLAYER_FACTS if column in rows]
+    further = list(rows.columns.drop([*SPEECH, "mission"], errors="ignore"))
     # Sorting by every column makes the order and the ids independent of the order of the file's rows.
-    rows = rows.sort_values(["end", "start", "speaker", "text", *about])
+    rows = rows.sort_values(["end", "start", "speaker", "text", *about, *sorted(set(further) - set(about))])
     ids = pd.Series(map(utterance_id, rows["speaker"], rows["start"]), rows.index, "str")
     ids = ids.mask(ids.duplicated(), ids + "_" + (ids.groupby(ids).cumcount() + 1).astype("str"))
     schema = {**UTTERANCES, **dict.fromkeys(about, "str")}
     stop = stop or max(rows["end"], default=0)
     return {
         "utterances": make_table(schema, rows.assign(utterance_id=ids, flags=[[] for _ in ids])),
+        "further": rows[["speaker", *further]].reset_index(drop=True),
         "dropped": dropped,
         "mission": make_table({"seconds": "int64", "length": "float64"}, [(int(stop) + 1, round(stop - first, 6))]),
     }

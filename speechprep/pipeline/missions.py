@@ -3,17 +3,20 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from speechprep.config import CorrectionSettings, Settings
+from speechprep.config import CorrectionSettings, Settings, StudySettings
 from speechprep.core.errors import DataError, SpeechprepError
-from speechprep.core.study import PLAYER_FACTS, Mission, Recording, Skipped, mission_of
+from speechprep.core.study import MISSION_FACTS, PLAYER_FACTS, Mission, Recording, Skipped
+from speechprep.core.tables import FEATURES
 from speechprep.io.files import EDITABLE_SUFFIXES, is_leftover
 from speechprep.io.layouts.discovery import find_study
 from speechprep.io.names import file_name, folded
+from speechprep.io.study_sheets import join_sheets, read_sheet_rows
 from speechprep.pipeline.fingerprints import package_hash
+from speechprep.pipeline.output.catalogue import catalogue
 from speechprep.pipeline.store import FileHashes, Store
 
 if TYPE_CHECKING:
@@ -43,10 +46,19 @@ def recorded_missions(source: Path, out: Path, settings: Settings, hashes: FileH
     def recall(read: Callable[[Path], Any], path: Path) -> Any:
         return hashes.recall(read, path, f"{read.__name__} {package_hash()[:12]}")
 
+    def recall_sheet(path: Path, columns: list[str]) -> Any:
+        return hashes.recall(partial(read_sheet_rows, columns=columns), path, f"{columns} {package_hash()[:12]}")
+
     study = find_study(source.absolute(), out, recall, settings.study)
     names = [recording.name for recording in study.recordings]
     corrections, unused = find_corrections(corrections_folder(out, settings.corrections).absolute(), names)
     missions = [_mission(recording, corrections.get(recording.name, []), out) for recording in study.recordings]
+    join_sheets(missions, settings.study, recall_sheet)
+    for mission in missions:
+        mission.about_speakers = {
+            name: own for name, own in mission.about_speakers.items() if name not in mission.listeners
+        }
+        mission.facts["setup"]["speakers"] = {name: _player_facts(mission, name) for name in mission.tracks}
     return Intake(missions, study.recordings, unused + study.skipped)
 
 
@@ -61,15 +73,7 @@ def _mission(recording: Recording, corrections: list[Path], out: Path) -> Missio
             "that is exported while a TextGrid applies holds all of its corrections.",
             corrections[1],
         )
-    setup = {
-        "start": recording.start,
-        "end": recording.end,
-        "faults": recording.faults,
-        "speakers": {
-            name: {fact: player.facts[fact] for fact in PLAYER_FACTS if player.facts.get(fact)}
-            for name, player in players.items()
-        },
-    }
+    setup = {"start": recording.start, "end": recording.end, "faults": recording.faults}
     facts = {
         "mission_name": recording.name,
         "tracks": tracks,
@@ -85,30 +89,75 @@ def _mission(recording: Recording, corrections: list[Path], out: Path) -> Missio
             for part in track.parts
         },
     }
-    about_speakers = {name: player.facts for name, player in players.items()}
+    about_speakers = {name: dict(player.facts) for name, player in recording.players.items()}
     return Mission(
         recording.name,
         tracks,
         listeners,
         {},
         facts,
-        recording.facts,
+        dict(recording.facts),
         about_speakers,
-        recording.notes,
+        list(recording.notes),
         recording.log,
         problem,
         frozenset(tracks),
     )
 
 
+def _player_facts(mission: Mission, speaker: str) -> dict[str, str]:
+    facts = mission.about_speakers[speaker]
+    return {fact: facts[fact] for fact in PLAYER_FACTS if facts.get(fact)}
+
+
 def given_missions(
-    tables: Mapping[str, Mapping[str, "pd.DataFrame"]], columns: Mapping[str, str], store: Store
+    tables: Mapping[str, Mapping[str, "pd.DataFrame"]], settings: StudySettings, store: Store
 ) -> list[Mission]:
-    """Put each mission's tables into the store. `columns` says where in its table `mission` each fact is."""
-    return [
-        replace(mission_of(name, own, columns), given={kind: store.put_table(table) for kind, table in own.items()})
-        for name, own in tables.items()
+    """Put each mission's tables into the store. Its table `further` and the study's sheets say what is known of it."""
+    from speechprep.io.dataset import EXCLUDE
+    from speechprep.io.facts import OWN_ID, describe_missions
+
+    if not isinstance(settings, StudySettings):
+        from speechprep.io.dataset import MissionSeries, further_cells
+
+        settings = StudySettings()
+        if all("further" not in own for own in tables.values()):
+            found = further_cells({name: MissionSeries(**own) for name, own in tables.items()}, Path())
+            tables = {name: {**own, "further": found[name]} for name, own in tables.items()}
+    missions, rows = describe_missions({name: _without_results(own["further"]) for name, own in tables.items()})
+    join_sheets(missions, settings)
+    for mission in missions:
+        given = {name: table for name, table in tables[mission.name].items() if name != "further"}
+        utterances = given["utterances"] = _with_player_facts(given["utterances"], mission)
+        if len(rows.columns):
+            # No stage reads these, so none can take them for its own.
+            given["further"] = rows.loc[mission.name].assign(**{OWN_ID: utterances["utterance_id"].to_numpy()})
+        if reason := given["mission"].get(EXCLUDE, [""])[0]:
+            mission.about["not_pooled_because"] = reason
+        mission.given = {name: store.put_table(table) for name, table in given.items()}
+        mission.speakers = frozenset(utterances["speaker"])
+    return missions
+
+
+def _without_results(cells: "pd.DataFrame") -> "pd.DataFrame":
+    """Of speechprep's own utterances, keep the study's columns and the features, but no label of the earlier run."""
+    from speechprep.report.dictionary import UNKNOWN, entries
+
+    if not {"utterance_id", "flags"} <= set(cells):
+        return cells
+    kept = ("speaker", "phase", *FEATURES, *MISSION_FACTS, *PLAYER_FACTS)
+    return cells[
+        [name for name, entry in entries(catalogue()["utterances"], cells).items() if name in kept or entry == UNKNOWN]
     ]
+
+
+def _with_player_facts(utterances: "pd.DataFrame", mission: Mission) -> "pd.DataFrame":
+    """Fill in the roles and call signs that the utterances lack."""
+    for fact in PLAYER_FACTS:
+        if known := {name: own[fact] for name, own in mission.about_speakers.items() if own.get(fact)}:
+            filled = utterances["speaker"].map(known).fillna("").astype("str")
+            utterances = utterances.assign(**{fact: utterances.get(fact, filled).replace("", None).fillna(filled)})
+    return utterances
 
 
 def find_corrections(folder: Path, missions: Collection[str]) -> tuple[dict[str, list[Path]], list[Skipped]]:

@@ -8,6 +8,7 @@ import pandas as pd
 from speechprep.core.audio import Source
 from speechprep.core.study import MISSION_FACTS, Mission, Skipped
 from speechprep.io.names import readable
+from speechprep.pipeline.output.study_columns import StudyColumns, free_name
 from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.stages import NAMES
 
@@ -19,7 +20,9 @@ def status_table(plan: Plan, skipped: Sequence[Skipped]) -> pd.DataFrame:
     rows = [row for mission in plan.missions for row in _rows(plan, mission)]
     rows += [{"state": "skipped", "reason": reason, "file": readable(path)} for path, reason in skipped]
     table = pd.DataFrame(rows, columns=[*TEXTS, *FACTS])
-    return table.astype(dict.fromkeys(TEXTS, "str")).fillna(dict.fromkeys(TEXTS, ""))
+    table = table.astype(dict.fromkeys(TEXTS, "str")).fillna(dict.fromkeys(TEXTS, ""))
+    further = StudyColumns(plan).missions.reindex(table["mission"]).set_axis(table.index)
+    return table.join(further.rename(columns=lambda name: free_name(name, table)))
 
 
 def _rows(plan: Plan, mission: Mission) -> Iterator[dict[str, Any]]:

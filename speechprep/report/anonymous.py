@@ -15,15 +15,16 @@ from speechprep.config import LabelSettings, Settings
 from speechprep.core.errors import SpeechprepError, did_you_mean
 from speechprep.core.tables import FEATURES, Table
 from speechprep.dialogue.events.rules import label_names
+from speechprep.report.contrasts import coded_contrasts
 from speechprep.report.dictionary import FURTHER, NUMERIC, Catalogue, entries
 from speechprep.report.page import Report
 from speechprep.report.redaction import WITHHELD, is_own, redact
 
-KEEPABLE = ("mission", "team", "condition", "role", "label", "feature")
+KEEPABLE = ("mission", "team", "condition", "role", "phase", "label", "feature")
 NUMBERS = r"\[(?:[-+.,e\d ]|None)*\]"
 # The summary's columns from which the report takes a mission's flags, and the kinds of value that they may name.
 MESSAGES = ["problem", "not_pooled_because", "notes"]
-NAMED_IN_MESSAGES = ("speaker", "mission", "utterance", "feature")
+NAMED_IN_MESSAGES = ("speaker", "mission", "utterance", "feature", "phase")
 
 # From a kind of value, and a value, to what stands for it.
 Coder = Callable[[str, str], str]
@@ -44,15 +45,18 @@ def anonymise(
     further: Mapping[str, Collection[str]],
     keep: Collection[str] = (),
 ) -> Anonymous:
-    """`further` names each table's columns from a manifest. `keep` names such columns, or kinds, to leave alone."""
-    allowed = [*KEEPABLE, *further.get("utterances", ())]
+    """`further` names each table's columns from the lab. `keep` names such columns, or kinds, to leave alone."""
+    allowed = [*KEEPABLE, *dict.fromkeys(chain.from_iterable(further.values()))]
     for name in (name for name in keep if name not in allowed):
         raise SpeechprepError(f"'{name}' cannot be kept. {did_you_mean(name, allowed)}")
     features = provenance["settings"]["zscore"]["features"]
 
     def copy(code: Coder) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
         copies = {
-            name: _table(catalogue[name], tables[name], features, further.get(name, ()), keep, code) for name in tables
+            name: coded_contrasts(table, code, keep)
+            if name == "contrasts"
+            else _table(catalogue[name], table, features, further.get(name, ()), keep, code)
+            for name, table in tables.items()
         }
         return copies, _provenance(provenance, code)
 
@@ -86,7 +90,7 @@ def anonymous_report(
     messages = tables["summary"].reindex(columns=MESSAGES).fillna("").map(shown)
     report = Report(copy.tables | {"summary": copy.tables["summary"].assign(**messages)})
     # The review list weighs the text, so it is drawn up before the text goes.
-    own = {name: table.drop(columns=further.get(name, []), errors="ignore") for name, table in tables.items()}
+    own = {name: table.drop(columns=list(further.get(name, ())), errors="ignore") for name, table in tables.items()}
     speech, kept = Report(own).speech, next(filter(own.__contains__, ("utterances", "pieces")), "series")
     report.speech = _table(catalogue[kept], speech, features, (), (), copy.code).assign(
         text="",
@@ -155,9 +159,12 @@ def _table(
 ) -> pd.DataFrame:
     columns = {}
     for column, entry in entries(declared, list(table), features, further).items():
-        # Elsewhere, a manifest's values are listed by the speakers' names.
-        if entry == FURTHER and column in keep and declared.name in ("utterances", "series"):
-            columns[column] = table[column].map(lambda cell, kind=column: cell and code(kind, cell), "ignore")
+        # `--keep label` asks for the names of labels, and not for a lab's column of that name.
+        if entry == FURTHER and column in keep and column not in ("label", "feature"):
+            # Text passes the coder, which leaves it alone, so that it is searched for names.
+            for value in table[column].dropna().unique() if table[column].dtype == "str" else ():
+                code(column, value)
+            columns[column] = table[column]
         elif not entry.kind.startswith("text"):
             shown = column
             for kind, value in entry.named_after.items():

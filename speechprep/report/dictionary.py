@@ -11,8 +11,11 @@ from speechprep.core.tables import FEATURES, Table
 # Every output's declaration, by name.
 Catalogue = Mapping[str, Table]
 NUMERIC = ("number", "integer")
-# The tables to which a manifest's further columns travel.
-WITH_FURTHER = ("utterances", "series", "summary", "dataset")
+KINDS = {"f": "number", "i": "integer", "b": "boolean"}  # by the kind of a dtype
+# The meanings of a lab's own columns, by which `share` knows them. Release 0.1.0 wrote only their common beginning.
+OF_THE_LAB = "A further column of the manifest"
+FURTHER_COLUMN = f"{OF_THE_LAB}, a sheet or the input"
+FURTHER_LIST = f"{FURTHER_COLUMN}, for each speaker as name=value"
 
 
 class Entry(NamedTuple):
@@ -21,18 +24,17 @@ class Entry(NamedTuple):
     named_after: Mapping[str, str] = {}  # the feature or the label within the column's name
 
 
-FURTHER = Entry("text", "A further column of the manifest")
+FURTHER = Entry("text", FURTHER_COLUMN)
 UNKNOWN = Entry("text", "")
 
 
 def entries(
     table: Table, columns: Collection[str], features: Collection[str] = (), further: Collection[str] = ()
 ) -> dict[str, Entry]:
-    """Describe each column. `features` are those in use, and `further` the names of a manifest's own columns."""
+    """Describe each column. `features` are those in use, and `further` the lab's own among the columns."""
     feature = "|".join(map(re.escape, (*FEATURES, *features)))
     fields = {"feature": f"(?P<feature>{feature})", "label": "(?P<label>.+)", "name": ".+"}
     declared = sorted(table.columns, key=lambda column: column.name not in table)
-    own = further_in(columns, further) if table.name in WITH_FURTHER else ()
 
     def entry(name: str) -> Entry:
         for column in declared:
@@ -40,27 +42,24 @@ def entries(
                 return Entry(column.kind, column.meaning.format(name=name, **match.groupdict()), match.groupdict())
         return UNKNOWN
 
-    return {name: FURTHER if name in own else entry(name) for name in columns}
-
-
-def further_in(columns: Collection[str], further: Collection[str]) -> list[str]:
-    """What a manifest's own columns are called in a table. One whose name was taken has a prefix."""
-    return [prefixed if (prefixed := f"manifest_{name}") in columns else name for name in further]
+    return {name: FURTHER if name in further else entry(name) for name in columns}
 
 
 def data_dictionary(
-    tables: Mapping[str, pd.DataFrame], catalogue: Catalogue, features: Collection[str], further: Collection[str]
+    tables: Mapping[str, pd.DataFrame],
+    catalogue: Catalogue,
+    features: Collection[str],
+    further: Mapping[str, Mapping[str, str]],
 ) -> pd.DataFrame:
-    """One row for each column of each table."""
-    rows = [
-        (name, column, _type(entry.kind, table[column]), entry.meaning)
-        for name, table in tables.items()
-        for column, entry in entries(catalogue[name], list(table), features, further).items()
-    ]
+    """Return one row for each column of each table. `further` has the meanings of each table's columns from the lab."""
+    rows = []
+    for name, table in tables.items():
+        own = further.get(name, {})
+        for column, entry in entries(catalogue[name], list(table), features, own).items():
+            kind = KINDS.get(table[column].dtype.kind, "text") if column in own else entry.kind
+            rows.append((name, column, _type(kind), own.get(column, entry.meaning)))
     return pd.DataFrame(rows, columns=["table", "column", "type", "meaning"])
 
 
-def _type(kind: str, values: pd.Series) -> str:
-    if kind in NUMERIC and pd.api.types.infer_dtype(values) == "string":
-        return "text"  # as a dataset's own cells are
+def _type(kind: str) -> str:
     return kind if kind in (*NUMERIC, "boolean") else "list" if kind.endswith(" list") else "text"

@@ -10,8 +10,8 @@ import pandas as pd
 from speechprep.io.names import report_script
 from speechprep.io.provenance import json_bytes
 from speechprep.io.spreadsheet import csv_bytes
-from speechprep.report.anonymous import KEEPABLE, anonymise, anonymous_report
-from speechprep.report.dictionary import FURTHER, Catalogue, data_dictionary
+from speechprep.report.anonymous import anonymise, anonymous_report
+from speechprep.report.dictionary import FURTHER_COLUMN, FURTHER_LIST, OF_THE_LAB, Catalogue, data_dictionary
 from speechprep.report.methods import methods_text
 
 NO_AUDIO = "This copy is for sharing. It has no audio, no text and no names."
@@ -25,7 +25,12 @@ def shared_files(
     keep: Collection[str],
 ) -> tuple[dict[str, bytes], bytes]:
     """Returns the copy's files by name, and the key to its codes as CSV."""
-    further = dictionary[dictionary["meaning"] == FURTHER.meaning].groupby("table")["column"].agg(list).to_dict()
+    own = dictionary[dictionary["meaning"].str.startswith(OF_THE_LAB)]
+    # In a table of missions, a speaker's column holds names. Release 0.1.0 did not say which columns those are.
+    unsaid = (own["meaning"] == OF_THE_LAB) & own["table"].isin(["summary", "dataset"])
+    listed = own[(own["meaning"] == FURTHER_LIST) | unsaid].groupby("table")["column"].agg(list)
+    tables = {name: table.drop(columns=listed.get(name, [])) for name, table in tables.items()}
+    further = {name: dict.fromkeys(columns, FURTHER_COLUMN) for name, columns in own.groupby("table")["column"]}
     # Codes are numbered in the order in which their values are met.
     tables = {name: tables[name] for name in sorted(tables, key=lambda name: (name != "summary", name != "quality"))}
     skipped = len(tables.pop("skipped", ()))
@@ -35,11 +40,10 @@ def shared_files(
     for name, table in copy.tables.items():
         for suffix in catalogue[name].formats:
             files[f"{name}.{suffix}"] = csv_bytes(table) if suffix == "csv" else table.to_parquet(index=False)
-    kept = [name for name in keep if name in copy.tables.get("utterances", ()) and name not in KEEPABLE]
     features = copy.provenance["settings"]["zscore"]["features"]
     methods = methods_text(copy.tables, copy.provenance, skipped)
     files |= {
-        "dictionary.csv": csv_bytes(data_dictionary(copy.tables, catalogue, features, kept)),
+        "dictionary.csv": csv_bytes(data_dictionary(copy.tables, catalogue, features, further)),
         "provenance.json": json_bytes(copy.provenance),
         "methods.md": methods.encode(),
         "report.html": report.page(copy.provenance, methods, NO_AUDIO),

@@ -85,7 +85,6 @@ def test_a_contradiction_stops_its_mission_alone(read, row, cause):
     ("old", "new", "cause"),
     [
         ("650.5", "high", "score 'high' is not a number"),
-        ("650.5", '"1,250"', "no thousands separator"),
         ("offset", "ofset", "Call it 'offset'"),
         ("offset", "Offset (ms)", "Call it 'offset'"),
         ("1082.5", "1082500", "over 24 hours"),

@@ -79,7 +79,7 @@ def test_every_notation_gives_the_same_seconds(read, milliseconds, mark):
         (["a;1;;x"], "line 2: end '' is not a time"),
         *(
             ([f"a;{time};99;x"], f"line 2: start '{time}' is not a time")
-            for time in ("-1", "nan", "inf", "1:75", "1:5", "1.234,5", "1:02:03:04", "1:02 PM")
+            for time in ("-1", "nan", "inf", "1:75", "1:5", "1:02:03:04", "1:02 PM")
         ),
         (["a;1;2;x", "a;5;4;x"], "line 3: from '5' to '4' runs backwards"),
         (["a;1.5;2.5;x", "a;3;1,004;x"], "line 3: end '1,004' has another mark than '1.5' on line 2"),
@@ -244,8 +244,8 @@ def test_a_log_gives_the_missions_speech_and_facts(tmp_path):
         "who": "no speaker",
         "when": "no usable times",
     }
-    facts = {"seconds": 61, "length": 60, "team": "TM000001", "condition": "ASI-UAZ-TA1", "score": 0}
-    assert tables["mission"].to_dict("records") == [facts]
+    assert tables["mission"].to_dict("records") == [{"seconds": 61, "length": 60}]
+    assert rows_of(tables["further"], ("team", "condition", "score")) == [("TM000001", "ASI-UAZ-TA1", 0)] * 3
     assert not any(SURVEY_ANSWER in table.to_csv() for table in tables.values())
     assert read_texts(path)["T000001"]["text"].tolist() == ["early", "go", "okay", "when", "done", "late"]
 

@@ -15,7 +15,7 @@ from speechprep.coordination.influence import mission_influence, pool_influence
 from speechprep.coordination.series import zscore_series
 from speechprep.core.errors import DataError, SpeechprepError, TooLittleSpeech, did_you_mean, say
 from speechprep.core.series import join_missions, unreliable_features
-from speechprep.core.study import mission_of, zscore_pool
+from speechprep.core.study import Mission, zscore_pool
 from speechprep.core.tables import UNRELIABLE
 from speechprep.evaluation.coordination.prediction import (
     prediction_errors,
@@ -25,9 +25,12 @@ from speechprep.evaluation.coordination.prediction import (
 )
 from speechprep.evaluation.coordination.recovery import recover_levels, recovery_plot, recovery_table
 from speechprep.evaluation.results import EVERY_GROUP, Evaluation
-from speechprep.io.dataset import EXCLUDE, FACTS, NAME, SCORE, MissionSeries
+from speechprep.io.cells import UNKNOWN
+from speechprep.io.dataset import EXCLUDE, FACTS, NAME, SCORE, MissionSeries, further_cells
+from speechprep.io.facts import describe_missions
 from speechprep.io.provenance import json_bytes, provenance_record
 from speechprep.io.spreadsheet import column_name
+from speechprep.io.study_sheets import as_text, join_sheets
 
 KINDS = ("recovery", "prediction", "score", "influence")
 FILES = ("recovery.csv", "recovery.png", "prediction.csv", "score.csv", "pooled_influence.csv", "evaluation.json")
@@ -43,13 +46,17 @@ class DatasetEvaluator:
         self, missions: Mapping[str, MissionSeries], settings: Settings, by: Sequence[str], team: str | None, path: Path
     ) -> None:
         self.settings, self.path = settings, path
-        given = [mission_of(name, series._asdict(), FACTS) for name, series in missions.items()]
-        for mission in (mission for mission in given if "not_pooled_because" in mission.about):
-            say(f"{mission.name} is left out, as its column {EXCLUDE} says: {mission.about['not_pooled_because']}")
-        if not (given := [mission for mission in given if "not_pooled_because" not in mission.about]):
+        given, _ = describe_missions(further_cells(missions, path))
+        join_sheets(given, settings.study)
+        reasons = {name: series.mission[EXCLUDE].item() for name, series in missions.items()}
+        for name in filter(reasons.get, reasons):
+            say(f"{name} is left out, as its column {EXCLUDE} says: {reasons[name]}")
+        if not (given := [mission for mission in given if not reasons[mission.name]]):
             raise DataError(f"every mission has a reason in the column {EXCLUDE}.", path)
         missions = {mission.name: missions[mission.name] for mission in given}
-        self.facts = pd.concat([series.mission for series in missions.values()]).set_axis(list(missions))
+        for mission in given:
+            mission.speakers = frozenset(missions[mission.name].utterances["speaker"])
+        self.facts = pd.DataFrame([_cells(mission, missions[mission.name]) for mission in given], list(missions))
         self.by = [self._column(name) for name in dict.fromkeys(by)]
         self.team = self._column(team or "team") if team or any("team" in m.about for m in given) else None
         for mission in given if self.team else ():
@@ -99,7 +106,7 @@ class DatasetEvaluator:
             result.tables["pooled_influence"] = self._pooled(influence)
         record = provenance_record(
             "evaluate",
-            {self.path.name: self.path},
+            {path.name: path for path in (*self.settings.study.sheets, self.path)},
             ("numpy", "pandas", "numba", "scipy"),
             missions=list(self.missions),
             failures=result.failures,
@@ -117,6 +124,10 @@ class DatasetEvaluator:
             raise DataError(
                 f"has no column '{typed}' with one value per mission. {did_you_mean(name, self.facts)}", self.path
             )
+        if self.facts[name].map(lambda cell: isinstance(cell, set)).any():
+            raise DataError(
+                f"{name} differs between the speakers of a mission, so it cannot group missions.", self.path
+            )
         if len(blank := self.facts.index[self.facts[name].fillna("") == ""]):
             raise DataError(f"mission {blank[0]} has no {name}.", self.path)
         return name
@@ -124,6 +135,7 @@ class DatasetEvaluator:
     def _scores(self) -> pd.Series:
         """Return the score of each mission that has one."""
         typed = self.facts.get(SCORE, pd.Series("", self.facts.index)).fillna("")
+        typed = typed.mask(typed.str.lower().isin(UNKNOWN), "")
         scores = pd.to_numeric(typed[typed != ""], errors="coerce").astype("float64")
         for name in (name for name, score in scores.items() if not math.isfinite(score)):
             raise DataError(f"mission {name}: {SCORE} must be a number or empty, not {typed[name][:40]!r}.", self.path)
@@ -158,6 +170,15 @@ class DatasetEvaluator:
             labels = {f"by_{name}" if name in table else name: value for name, value in labels.items()}
             tables.append(pd.concat([pd.DataFrame(labels, index=table.index), table], axis=1))
         return pd.concat(tables, ignore_index=True)
+
+
+def _cells(mission: Mission, series: MissionSeries) -> dict[str, Any]:
+    """Return a mission's columns, with each fact under both of its names. Speakers' values that differ give a set."""
+    cells, speakers = series.mission.iloc[0].to_dict(), pd.DataFrame(mission.about_speakers.values())
+    for column, own in speakers.items():
+        values = set(own.dropna()) - {""}
+        cells[column] = values if len(values) > 1 else min(values, default="")
+    return cells | {name: as_text(value) for fact, value in mission.about.items() for name in (fact, FACTS[fact])}
 
 
 def _influence(

@@ -1,7 +1,6 @@
 """Read and write a manifest: a table with a row per track, which can describe a study in any layout."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,23 +9,21 @@ from typing import Any
 import pandas as pd
 
 from speechprep.core.audio import Part, Source
-from speechprep.core.errors import DataError
+from speechprep.core.errors import DataError, did_you_mean
 from speechprep.core.study import MAX_HOURS, MAX_SECONDS, MISSION_FACTS, Player, Recall, Recording, Skipped, Study
-from speechprep.io.cells import NO, YES, read_names, read_seconds, refuse
+from speechprep.io.cells import NO, UNKNOWN, YES, read_names, read_seconds, refuse
+from speechprep.io.diarisation import speaker_names
+from speechprep.io.facts import WHOLE, read_facts, read_numbers
 from speechprep.io.files import reads_file
 from speechprep.io.layouts.listing import list_streams
+from speechprep.io.names import folded
 from speechprep.io.spreadsheet import csv_bytes, read_table
 
 REQUIRED = ("mission", "speaker", "path")
 SPAN = ("mission_start", "mission_end")
-OPTIONAL = ("channel", "offset", *MISSION_FACTS, *SPAN, "exclude", "to_check")
+OPTIONAL = ("channel", "offset", *MISSION_FACTS, *SPAN, "exclude", "to_check", "diarisation")
 # A column such as `offset_ms`, whose name holds one of these, is refused as a misspelling.
 RESERVED = ("channel", "offset", *SPAN, "exclude")
-# 1,250 could be either of two scores.
-NUMBER = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)-?\d{1,10}(?:[.,]\d*)?")
-WHOLE = re.compile(r"\d{1,4}(?:[.,]0+)?")
-# What R and spreadsheets write for a number that is not known.
-UNKNOWN = ("", "na", "n/a", "#n/a", "nan")
 
 
 @reads_file
@@ -60,25 +57,15 @@ def read_manifest(path: Path, recall: Recall) -> Study:
 
 def _typed(path: Path, cells: pd.DataFrame) -> pd.DataFrame:
     """Convert the cells to names, paths and numbers. Channels then count from 0."""
-
-    def numbers(columns: list[str], form: re.Pattern[str] | None = None, kind: str = "") -> pd.DataFrame:
-        typed = cells[columns].map(lambda cell: "" if cell.lower() in UNKNOWN else cell)
-        for (line, column), cell in typed.stack().items():
-            if form and cell and not form.fullmatch(cell):
-                raise DataError(f"line {line}: {column} {cell[:50]!r} is not {kind}.")
-        return read_seconds(typed, signed=True, optional=True)
-
-    rows = cells.assign(
+    times = cells[["offset", *SPAN]].map(lambda cell: "" if cell.lower() in UNKNOWN else cell)
+    rows = read_facts(cells).assign(
         **{column: read_names(cells[column]) for column in ("mission", "speaker")},
-        path=[path.parent / Path(cell.replace("\\", "/")).expanduser() for cell in cells["path"]],
+        path=[_beside(path, cell) for cell in cells["path"]],
         exclude=["" if cell.lower() in NO else "yes" if cell.lower() in YES else cell for cell in cells["exclude"]],
-        **numbers(["channel", "mission_order"], WHOLE, "a whole number"),
-        **numbers(["score"], NUMBER, "a number with no thousands separator, such as 1250 or 1.25"),
-        **numbers(["offset"]).fillna(0),
-        **numbers(list(SPAN)),
+        channel=read_numbers(cells["channel"], *WHOLE),
+        **read_seconds(times[["offset"]], signed=True, optional=True).fillna(0),
+        **read_seconds(times[list(SPAN)], signed=True, optional=True),
     )
-    for column in cells.columns.intersection(["team", "condition", "role"]):
-        rows[column] = read_names(cells[column][cells[column] != ""]).reindex(cells.index, fill_value="")
     refuse((cells["path"] == "") & (rows["exclude"] == ""), "path is empty. Fill it in, or exclude the row.")
     if (far := (rows[["offset", *SPAN]].abs() > MAX_SECONDS).any(axis=1)).any():
         raise DataError(f"line {far.idxmax()} has a time of over {MAX_HOURS} hours. Give times in seconds.")
@@ -109,8 +96,32 @@ def _fill(path: Path, rows: pd.DataFrame, recording: Recording, recall: Recall) 
         details = {column: "; ".join(dict.fromkeys(filter(None, own[column]))) for column in columns}
         track = Source(tuple(_parts(own, lead, path.name)))
         recording.players[str(speaker)] = Player(track, details, bool(own["exclude"].iloc[0]))
-    if (twice := used.duplicated(["path", "channel"])).any():
-        raise DataError(f"line {twice.idxmax()} names the same file and channel as an earlier row.")
+    if diarisation := _agreed(rows, "diarisation"):
+        _share_recording(recording, _beside(path, diarisation), recall)
+    elif (twice := used.duplicated(["path", "channel"])).any():
+        fix = "If it is one recording of everyone, name its file of who spoke when in a column diarisation."
+        raise DataError(f"line {twice.idxmax()} names the same file and channel as an earlier row. {fix}")
+
+
+def _share_recording(recording: Recording, diarisation: Path, recall: Recall) -> None:
+    """Make a mission one recording of everyone. A single row stands for all the speakers of `diarisation`."""
+    names, (first, *others) = recall(speaker_names, diarisation), recording.players.values()
+    if any(player.track != first.track for player in others):
+        raise DataError(f"{recording.name} has a diarisation, so its rows must all name the same recording and offset.")
+    if not others:
+        recording.players = {name: Player(first.track, dict(first.facts)) for name in names}
+    for speaker in recording.players:
+        if folded(speaker) not in map(folded, names):
+            raise DataError(f"has no speaker '{speaker}'. {did_you_mean(speaker, names)}", diarisation)
+    recording.diarisation = diarisation
+
+
+def _beside(manifest: Path, cell: str) -> Path:
+    return manifest.parent / Path(cell.replace("\\", "/")).expanduser()
+
+
+def _relative(file: Path, manifest: Path) -> str:
+    return os.path.relpath(file.parent.resolve() / file.name, manifest.parent.resolve())
 
 
 def _parts(rows: pd.DataFrame, lead: float, manifest: str) -> Iterator[Part]:
@@ -144,7 +155,7 @@ def save_as_manifest(recordings: Iterable[Recording], path: Path) -> None:
             {
                 "mission": recording.name,
                 "speaker": speaker,
-                "path": os.path.relpath(part.path.parent.resolve() / part.path.name, path.parent.resolve()),
+                "path": _relative(part.path, path),
                 "channel": None if part.channel is None else part.channel + 1,
                 "offset": part.offset,
                 **{"role": "", **player.facts},
@@ -153,9 +164,10 @@ def save_as_manifest(recordings: Iterable[Recording], path: Path) -> None:
                 "mission_end": recording.end,
                 "exclude": "yes" if player.excluded else "",
                 "to_check": "; ".join(doubts),
+                **({"diarisation": _relative(recording.diarisation, path)} if recording.diarisation else {}),
             }
             for speaker, player in recording.players.items()
             for part in player.track.parts
         ] or [{"mission": recording.name, "speaker": "unknown", "exclude": "yes", "to_check": "; ".join(doubts)}]
     with path.open("xb") as file:  # never over one that was edited
-        file.write(csv_bytes(pd.DataFrame(rows, dtype="object")))
+        file.write(csv_bytes(pd.DataFrame(rows, dtype="object"), to_edit=True))

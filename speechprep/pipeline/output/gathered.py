@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from speechprep.core.errors import did_you_mean
-from speechprep.core.study import PLAYER_FACTS, Skipped
+from speechprep.core.study import Skipped
 from speechprep.core.tables import make_table
 from speechprep.io.names import readable
 from speechprep.io.provenance import provenance_record
@@ -18,6 +18,7 @@ from speechprep.pipeline.stages import STUDY_TABLES, Stage, libraries_of, load, 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from speechprep.pipeline.output.study_columns import StudyColumns
     from speechprep.report.page import Report
 
 
@@ -26,8 +27,8 @@ class Gathered:
         self.plan, self.command, self.source = plan, command, source
         self.missions, self.failures = list(plan.jobs_of), plan.failures()
         self.skipped = [(readable(f"{path.parent.name}/{path.name}"), why) for path, why in skipped]
-        columns = (name for mission in plan.missions for facts in mission.about_speakers.values() for name in facts)
-        self.further = [name for name in dict.fromkeys(columns) if name not in PLAYER_FACTS]  # a manifest's own
+        # The lab's own columns in each table that has been built, with their meanings.
+        self.further: dict[str, dict[str, str]] = {}
         self._tables: dict[str, pd.DataFrame] = {}
 
     @cached_property
@@ -38,12 +39,19 @@ class Gathered:
         """The output of that name. It is empty if the run did not reach it."""
         if name not in self._tables:
             if name in STUDY_TABLES:
-                self._tables[name] = load(STUDY_TABLES[name].function)(self)
+                table = load(STUDY_TABLES[name].function)(self)
             elif name in catalogue():
-                self._tables[name] = make_table(SKIPPED, self.skipped) if name == SKIPPED.name else self.stacked(name)
+                table = make_table(SKIPPED, self.skipped) if name == SKIPPED.name else self.stacked(name)
             else:
                 raise AttributeError(f"this run has no table '{name}'. {did_you_mean(name, self.names)}")
+            self._tables[name], self.further[name] = self.study.add_to(table, catalogue()[name])
         return self._tables[name]
+
+    @cached_property
+    def study(self) -> "StudyColumns":
+        from speechprep.pipeline.output.study_columns import StudyColumns
+
+        return StudyColumns(self.plan)
 
     def stacked(self, name: str) -> "pd.DataFrame":
         """The missions' tables of that name, end to end and on the mission clock."""
@@ -75,15 +83,12 @@ class Gathered:
 
     @cached_property
     def report(self) -> "Report":
-        from speechprep.report.dictionary import WITH_FURTHER, further_in
         from speechprep.report.page import Report
         from speechprep.report.speech import DRAWN
 
         drawn = {name: self.table(name) for name in self.names if name in DRAWN}
-        # A manifest's own column could pass for one of a stage that did not run.
-        for name in drawn.keys() & WITH_FURTHER:
-            drawn[name] = drawn[name].drop(columns=further_in(list(drawn[name]), self.further), errors="ignore")
-        return Report(drawn)
+        # A lab's own column could pass for one of a stage that did not run.
+        return Report({name: table.drop(columns=list(self.further[name])) for name, table in drawn.items()})
 
     @cached_property
     def methods(self) -> str:
@@ -95,6 +100,9 @@ class Gathered:
     def inputs(self) -> dict[str, str]:
         """The hash of each file that was read."""
         files = {self.source.name: self.source} if self.source and self.source.is_file() else {}
+        study = self.plan.settings.study
+        for number, sheet in enumerate(filter(None, (*study.sheets, study.phases)), 1):
+            files[f"{number}/{sheet.name}" if sheet.name in files else sheet.name] = sheet
         for mission in self.plan.missions:
             if any(job.tables for job in self.plan.jobs_of[mission.name]):
                 files |= {f"{mission.name}/{name}": path for name, path in mission.files().items()}

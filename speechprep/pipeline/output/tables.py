@@ -1,7 +1,5 @@
 """The outputs that join several of the stages' tables, or add what logs and manifests say of a mission."""
 
-from collections.abc import Collection, Sequence
-from contextlib import suppress
 from functools import reduce
 
 import numpy as np
@@ -10,7 +8,7 @@ import pandas as pd
 from speechprep.coordination.series import ZSCORE
 from speechprep.core.errors import SpeechprepError
 from speechprep.core.series import previous_turns, start_times, unreliable_features
-from speechprep.core.study import MISSION_FACTS, Mission
+from speechprep.core.study import FACT_COLUMNS, MISSION_FACTS, POOLED, ROLE
 from speechprep.core.tables import (
     CONFIDENCE,
     DROPPED,
@@ -31,20 +29,12 @@ from speechprep.core.tables import (
     more_columns,
     outputs,
 )
-from speechprep.io.dataset import DATASET, NAME, dataset_row
+from speechprep.io.dataset import DATASET, FACTS, NAME, dataset_row
 from speechprep.pipeline.output.catalogue import catalogue, declared
 from speechprep.pipeline.output.gathered import Gathered
+from speechprep.pipeline.output.study_columns import FACT_TYPES, listed
 from speechprep.pipeline.stages import POOL
-from speechprep.report.dictionary import further_in
 
-ROLE = Column("role", "role", "The speaker's role")
-FACTS = (
-    Column("team", "team", "The team that played the mission"),
-    Column("condition", "condition", "The mission's experimental condition"),
-    Column("mission_order", "integer", "The mission's place among its team's missions", "Int64"),
-    Column("score", "number", "The team's final score in the mission"),
-)
-POOLED = Column("pooled", "boolean", "Whether the mission may enter pooled results: it succeeded, with no known fault")
 GIVEN_FEATURE = Column("{feature}", "number", "The feature {feature}, as it was given")
 PIECES = Table(
     "pieces",
@@ -64,11 +54,12 @@ SERIES = Table(
     ROLE,
     START,
     END,
+    Column("phase", "phase", "The utterance's phase, if the study has phases"),
     Column("partner", "speaker", "The speaker of the latest utterance by another that starts before this one"),
     Column("own_step", "integer", "The step of this speaker's previous utterance"),
     Column("partner_step", "integer", "The step of that utterance of the partner"),
     Column("link", "boolean", "Whether a semantic link falls on this step"),
-    *(*VOICE_FEATURES, GIVEN_FEATURE, ZSCORE, *FACTS, POOLED),
+    *(*VOICE_FEATURES, GIVEN_FEATURE, ZSCORE, *FACT_COLUMNS, POOLED),
     formats=("parquet", "csv"),
 )
 SUMMARY = Table(
@@ -77,7 +68,7 @@ SUMMARY = Table(
     Column(UNRELIABLE, "feature list", "The features that some track cannot carry, which influence leaves out"),
     Column("utterances", "integer", "The number of utterances"),
     Column("links", "integer", "The number of links"),
-    *FACTS,
+    *FACT_COLUMNS,
     Column("roles", "text", "Each speaker's role"),
     Column("mission_start", "number", "The second of the recording at which the mission starts"),
     Column(
@@ -107,13 +98,13 @@ def piece_table(run: Gathered) -> pd.DataFrame:
     return make_table(catalogue()["pieces"]) if any(table.empty for table in tables) else reduce(pd.merge, tables)
 
 
-@outputs(UTTERANCES, more_columns("utterances", ROLE, CALLSIGN, *FACTS, GIVEN_FEATURE))
+@outputs(UTTERANCES, more_columns("utterances", ROLE, CALLSIGN, *FACT_COLUMNS, GIVEN_FEATURE))
 def utterance_table(run: Gathered) -> pd.DataFrame:
     table, summary = run.stacked("utterances"), run.table("summary")
     unpooled = table["mission"].isin(summary.loc[~summary["pooled"], "mission"])
     flags = [[*cell, UNPOOLED] if out else cell for cell, out in zip(table["flags"], unpooled, strict=True)]
     table = table.assign(flags=pd.Series(flags, table.index, "object"))
-    return _with_facts(table[sorted(table, key=lambda name: (name not in FIRST, name in LAST, name == "flags"))], run)
+    return table[sorted(table, key=lambda name: (name not in FIRST, name in LAST, name == "flags"))]
 
 
 @outputs(DROPPED)
@@ -139,7 +130,7 @@ def summary_table(run: Gathered) -> pd.DataFrame:
                 **({UNRELIABLE: unreliable_features(clock[0] if clock else None)} if has_series else {}),
                 **{table: len(own[0]) if clock and (own := plan.read(name, table)) else None for table in COUNTED},
                 **{fact: mission.about.get(fact) for fact in MISSION_FACTS},
-                "roles": _per_speaker(mission, "role"),
+                "roles": listed(mission, "role"),
                 "mission_start": mission.start if mission.tracks and not mission.problem else None,
                 "status": "failed" if name in problems else "ok",
                 "problem": problems.get(name, ""),
@@ -148,7 +139,7 @@ def summary_table(run: Gathered) -> pd.DataFrame:
                 "notes": "\n".join(dict.fromkeys(notes)),
             }
         )
-    return _with_further_columns(pd.DataFrame(rows).astype(dict.fromkeys(COUNTED, "Int64")), plan.missions, run.further)
+    return pd.DataFrame(rows).astype(dict.fromkeys(COUNTED, "Int64") | FACT_TYPES)
 
 
 @outputs(DATASET)
@@ -161,45 +152,8 @@ def dataset_table(run: Gathered) -> pd.DataFrame:
         features = [name for name in dict.fromkeys([*FEATURES, *plan.settings.zscore.features]) if name in utterances]
         facts = mission.about | {"not_pooled_because": plan.not_pooled_because(mission)}
         rows.append(dataset_row(mission.name, number, utterances, links, clock, features, facts))
-    return _with_further_columns(pd.DataFrame(rows), ready, run.further) if rows else pd.DataFrame({NAME: []})
-
-
-def _with_facts(utterances: pd.DataFrame, run: Gathered) -> pd.DataFrame:
-    """What is known of each utterance's mission and speaker, in columns that any mission has a value for."""
-    missions, added = run.plan.missions, {}
-    for fact in (fact for fact in MISSION_FACTS if any(fact in mission.about for mission in missions)):
-        added[fact] = utterances["mission"].map({mission.name: mission.about.get(fact) for mission in missions})
-    cells = {(m.name, speaker): facts for m in missions for speaker, facts in m.about_speakers.items()}
-    for column in run.further:
-        speakers = zip(utterances["mission"], utterances["speaker"], strict=True)
-        added[_free(column, utterances)] = pd.array([cells[key].get(column, "") for key in speakers], dtype="str")
-    return _with_whole_order(pd.concat([utterances, pd.DataFrame(added, utterances.index)], axis=1))
-
-
-def _with_whole_order(table: pd.DataFrame) -> pd.DataFrame:
-    """A dataset's own cells stay the text that they were."""
-    numeric = "mission_order" in table and pd.api.types.is_numeric_dtype(table["mission_order"])
-    return table.astype({"mission_order": "Int64"}) if numeric else table
-
-
-def _with_further_columns(table: pd.DataFrame, missions: Sequence[Mission], further: list[str]) -> pd.DataFrame:
-    table = _with_whole_order(table)
-    for column in further:
-        # A value that stands on only one of a mission's rows is the mission's.
-        values = [set(filter(None, (facts.get(column) for facts in m.about_speakers.values()))) for m in missions]
-        table[_free(column, table)] = [
-            _per_speaker(mission, column) if len(own) > 1 else min(own, default="")
-            for mission, own in zip(missions, values, strict=True)
-        ]
-    return table
-
-
-def _per_speaker(mission: Mission, column: str) -> str:
-    return ";".join(f"{name}={facts[column]}" for name, facts in mission.about_speakers.items() if facts.get(column))
-
-
-def _free(column: str, taken: Collection[str]) -> str:
-    return _free(f"manifest_{column}", taken) if column in taken else column
+    types = {FACTS[fact]: dtype for fact, dtype in FACT_TYPES.items()}
+    return pd.DataFrame(rows).astype(types) if rows else pd.DataFrame({NAME: []})
 
 
 TURNS = {"partner": "str", "own_step": "Int64", "partner_step": "Int64"}
@@ -208,6 +162,7 @@ TURNS = {"partner": "str", "own_step": "Int64", "partner_step": "Int64"}
 @outputs(SERIES)
 def series_table(run: Gathered) -> pd.DataFrame:
     utterances, links, summary, clocks = *map(run.table, ("utterances", "links", "summary")), run.stacked("mission")
+    utterances = utterances.drop(columns=list(run.further["utterances"]))
     features = list(dict.fromkeys([*filter(utterances.__contains__, FEATURES), *run.plan.settings.zscore.features]))
     scores = [f"{name}_z" for name in features if f"{name}_z" in utterances]
     rows = utterances.dropna(subset=scores, how="all").dropna(subset="step") if scores else utterances[:0]
@@ -216,11 +171,7 @@ def series_table(run: Gathered) -> pd.DataFrame:
 
     first = clocks.set_index("mission").reindex(columns=["first_second"])["first_second"]
     linked = pd.MultiIndex.from_frame(links.reindex(columns=["mission", "step"]).dropna())
-    facts = summary.set_index("mission")[[*MISSION_FACTS, "pooled"]].astype({"team": "str", "condition": "str"})
-    for name, kind in (("mission_order", "Int64"), ("score", "float64")):
-        with suppress(ValueError, TypeError):  # A dataset may hold words there.
-            facts[name] = pd.to_numeric(facts[name]).astype(kind)
-    carried = rows[[name for name in further_in(list(rows), run.further) if name in rows]]
+    facts = summary.set_index("mission")[[*MISSION_FACTS, "pooled"]]
     rows = rows.assign(
         second=rows["step"] + rows["mission"].map(first).astype("Int64"),
         role=rows["role"].mask(rows["role"] == ""),
@@ -228,9 +179,8 @@ def series_table(run: Gathered) -> pd.DataFrame:
         link=pd.MultiIndex.from_frame(rows[["mission", "step"]]).isin(linked),
         **facts.reindex(rows["mission"]).set_axis(rows.index),
     )
-    who = ("mission", "step", "second", "utterance_id", "speaker", "role", "start", "end", *TURNS, "link")
-    rows = rows[[name for name in dict.fromkeys([*who, *features, *scores, *facts]) if name in rows]]
-    return rows.join(carried.rename(columns=lambda name: f"manifest_{name}" if name in rows else name))
+    who = ("mission", "step", "second", "utterance_id", "speaker", "role", "start", "end", "phase", *TURNS, "link")
+    return rows[[name for name in dict.fromkeys([*who, *features, *scores, *facts]) if name in rows]]
 
 
 def _turns(series: pd.DataFrame) -> pd.DataFrame:
