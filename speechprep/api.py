@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from speechprep.config import Settings
 from speechprep.core.errors import SpeechprepError, known, say
-from speechprep.core.study import MISSION_FACTS
 from speechprep.core.tables import OVERRIDES, make_table
 from speechprep.pipeline.design import with_design
 from speechprep.pipeline.execution.jobs import run_jobs
@@ -168,8 +167,7 @@ def label(
 
     chosen, source = checked_settings(config, settings), _path_or_table(transcript)
     tables = {name: own | {"overrides": make_table(OVERRIDES)} for name, own in read_transcript(source).items()}
-    facts = {fact: fact for fact in MISSION_FACTS}
-    return _run_on_tables("label", "transcript", source, tables, facts, out, chosen, workers, drop_missions)
+    return _run_on_tables("label", "transcript", source, tables, out, chosen, workers, drop_missions)
 
 
 @_plain_errors()
@@ -210,12 +208,14 @@ def fit(
         >>> bool(summary["influence_lower"][0] < 0 < summary["influence_upper"][0])
         True
     """
-    from speechprep.io.dataset import FACTS
+    from speechprep.io.dataset import further_cells
 
     chosen, source = checked_settings(config, settings, model, seed), _path_or_table(dataset)
-    tables = {name: series._asdict() for name, series in _dataset_missions(source, missions, chosen).items()}
+    found = _dataset_missions(source, missions, chosen)
+    further = further_cells(found, source, chosen.zscore.features)
+    tables = {name: series._asdict() | {"further": further[name]} for name, series in found.items()}
     route = "dataset" if isinstance(source, Path) else "utterances"
-    return _run_on_tables("fit", route, source, tables, FACTS, out, chosen, workers, drop_missions)
+    return _run_on_tables("fit", route, source, tables, out, chosen, workers, drop_missions)
 
 
 @_plain_errors()
@@ -392,8 +392,8 @@ def share(results: AnyPath, out: AnyPath, *, keep: Names = ()) -> None:
     Args:
         results: The folder of a run.
         out: A new or empty folder for the copy.
-        keep: What to leave as it was typed: `mission`, `team`, `condition`, `role`, `label`, `feature`, or a column
-            of the manifest.
+        keep: What to leave as it was typed: `mission`, `team`, `condition`, `role`, `phase`, `label`, `feature`, or
+            one of the study's own columns.
 
     Examples:
         >>> _ = label("sample_audio/transcript.csv", "labelled")
@@ -438,14 +438,13 @@ def _run_on_tables(
     route: str,
     source: "Path | pd.DataFrame",
     tables: "Mapping[str, Mapping[str, pd.DataFrame]]",
-    facts: Mapping[str, str],
     out: AnyPath | None,
     settings: Settings,
     workers: int | None,
     drop_missions: bool,
 ) -> Results:
     def plan(store: Store) -> Plan:
-        missions = with_design(given_missions(tables, facts, store), settings.study)
+        missions = with_design(given_missions(tables, settings.study, store), settings.study)
         return Plan(missions, stages_for(route, settings), settings, FileHashes(store))
 
     if (file := source if isinstance(source, Path) else None) is None and out is None:

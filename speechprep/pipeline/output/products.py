@@ -26,7 +26,7 @@ class Product(NamedTuple):
 
 def products(run: Gathered) -> Iterator[Product]:
     plan = run.plan
-    facts = [[m.name, m.about, m.about_speakers, m.notes, m.facts.get("setup")] for m in plan.missions]
+    facts = [[m.name, m.about, m.about_speakers, m.given, m.notes, m.facts.get("setup")] for m in plan.missions]
     given = [run.inputs, run.skipped, facts, plan.settings.model_dump(mode="json", exclude={"cluster"})]
     key = digest([given, run.failures, [job.tables for job in plan.jobs], plan.fingerprints, package_hash()])
     yield Product("tables", key, partial(_tables, run))
