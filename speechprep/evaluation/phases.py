@@ -14,6 +14,7 @@ from speechprep.coordination.influence import INFLUENCE_SUMMARY, mission_influen
 from speechprep.core.clock import USUAL_GAP_SECONDS
 from speechprep.core.errors import DataError, TooLittleSpeech
 from speechprep.core.series import first_second, in_series
+from speechprep.core.study import study_columns
 from speechprep.core.tables import NOTES, Column, Table, make_table, more_columns, outputs
 from speechprep.dialogue.measures import TEAM_MEASURES, Measured, measure_coded_team, measure_uncoded_team
 
@@ -46,7 +47,7 @@ class PhaseRows(NamedTuple):
     phases: pd.DataFrame
 
 
-@outputs(PHASES, more_columns("utterances", PHASE))
+@outputs(PHASES, study_columns(PHASES), more_columns("utterances", PHASE))
 def assign_phases(
     utterances: pd.DataFrame, mission: pd.DataFrame, typed_phases: Sequence[tuple[str, float, float | None]] | None
 ) -> Phased:

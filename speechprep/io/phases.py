@@ -1,6 +1,6 @@
 """Read a study's table of phases: `phase`, `start` and `end`, beside the columns that name a mission."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from speechprep.io.files import reads_file
 from speechprep.io.spreadsheet import read_table
 
 OWN = ["phase", "start", "end"]
+# These say nothing of which mission is meant, also if a sheet has a column of the same name.
+REMARKS = ("speaker", "score", "note", "notes", "comment", "comments")
 
 
 @reads_file
@@ -30,6 +32,13 @@ def read_phases(path: Path) -> pd.DataFrame:
     )
     refuse(rows["end"] <= rows["start"], "end must be later than start. It is a time of the mission, not a length.")
     return rows
+
+
+def mission_keys(rows: pd.DataFrame, known: Collection[str]) -> pd.DataFrame:
+    """Return the cells that name each row's mission: `mission`, or else those of the `known` columns of the study."""
+    shared = [name for name in rows if name in known and name not in (*OWN, *REMARKS)]
+    names = ["mission"] if "mission" in rows else shared
+    return pd.DataFrame({name: read_names(rows[name]) for name in names}, rows.index)
 
 
 def stretches_of(rows: pd.DataFrame) -> Iterator[tuple[str, float, float | None]]:

@@ -1,4 +1,4 @@
-"""A study's design: each mission's phases, and the factors that are compared. Both are checked before any work."""
+"""Give each mission its rows of `study.phases`, before any work is done."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from speechprep.config import StudySettings
 from speechprep.core.errors import DataError, say
 from speechprep.core.study import Mission
 from speechprep.io.files import reads_file
-from speechprep.io.names import folded
+from speechprep.io.study_sheets import seats_of, speller
 
 
 def with_design(missions: Sequence[Mission], settings: StudySettings) -> Sequence[Mission]:
@@ -18,20 +18,26 @@ def with_design(missions: Sequence[Mission], settings: StudySettings) -> Sequenc
 
 @reads_file
 def _with_phases(path: Path, missions: Sequence[Mission]) -> list[Mission]:
-    from speechprep.io.phases import read_phases, stretches_of
+    from speechprep.io.phases import mission_keys, read_phases, stretches_of
 
-    rows = read_phases(path)
-    names = [{"mission": mission.name, **mission.about} for mission in missions]
-    keys = ["mission"] if "mission" in rows else [key for key in rows if any(key in own for own in names)]
-    own_rows = [
-        rows[(rows[keys].map(folded) == [folded(str(own.get(key))) for key in keys]).all(axis=1)] for own in names
-    ]
-    unused = rows.index.difference([line for own in own_rows for line in own.index])
+    rows, cells = read_phases(path), {mission.name: dict[str, str]() for mission in missions}
+    for seat in seats_of(missions):
+        cells[seat.mission.name] |= seat.cells
+    keys = mission_keys(rows, {column for own in cells.values() for column in own})
+    for column in keys:
+        keys[column] = keys[column].map(speller({own[column] for own in cells.values() if column in own}))
+    fitting = [rows[(keys == [own.get(column) for column in keys]).all(axis=1)] for own in cells.values()]
+
+    unused = rows.index.difference([line for own in fitting for line in own.index])
     if len(unused) == len(rows):
-        raise DataError(f"names no mission of the study by its {' and '.join(keys)}.")
+        typed, known = (
+            ", ".join(f"{column} '{own.get(column, '')}'" for column in keys)
+            for own in (keys.iloc[0], cells[missions[0].name])
+        )
+        raise DataError(f"fits no mission. Line {rows.index[0]} has {typed}, where the study has such as {known}.")
     if len(unused):
-        say(f"{path}: no mission fits line {', '.join(map(str, unused))}.")
+        say(f"{path}: no mission fits line{'s' * (len(unused) > 1)} {', '.join(map(str, unused))}.")
     return [
-        replace(mission, facts=mission.facts | {"phase_table": path, "typed_phases": list(stretches_of(own))})
-        for mission, own in zip(missions, own_rows, strict=True)
+        replace(mission, facts=mission.facts | {"typed_phases": list(stretches_of(own))})
+        for mission, own in zip(missions, fitting, strict=True)
     ]
