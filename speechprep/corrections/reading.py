@@ -85,7 +85,7 @@ def _read_tiers(path: Path, tracks: Mapping[str, Source]) -> Corrections:
             raise DataError(f"the tier '{name}' matches no speaker. {did_you_mean(name, tracks)}")
         if speaker in found.tiers:
             raise DataError(f"the tier '{name}' is the second one of {speaker}. Keep one.")
-        track, rejected = tracks[speaker], tiers.get(speaker + REJECTED, [])
+        track, rejected = tracks[speaker], tiers.get(name + REJECTED) or tiers.get(speaker + REJECTED, [])
         found.tiers[speaker] = [_shared(track, start, end) for start, end, text in rejected if text.startswith(OUTSIDE)]
         for start, end, text in intervals:
             found.edits.append(Edit(f"tier '{name}' at {start:.2f} s", speaker, *_shared(track, start, end), text))
@@ -150,8 +150,12 @@ def _parse_id(utterance_id: str, speakers: Mapping[str, Source]) -> ParsedId | N
 
 
 def _speaker(typed: str, speakers: Mapping[str, Source]) -> str | None:
-    """Return the speaker that was typed, in any letter case, or as the 7 that a spreadsheet makes of 007."""
+    """Return the speaker that was typed, in any letter case, or as the 7 that a spreadsheet makes of 007.
+
+    The name of a speaker's only file stands for them too, as in corrections of a Zoom meeting from release 0.1.0.
+    """
     for plain in (str, folded, lambda name: name.lstrip("0")):
         if len(alike := [speaker for speaker in speakers if plain(speaker) == plain(typed)]) == 1:
             return alike[0]
-    return None
+    filed = [speaker for speaker, track in speakers.items() if [part.path.stem for part in track.parts] == [typed]]
+    return filed[0] if len(filed) == 1 else None

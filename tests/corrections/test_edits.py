@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -15,7 +17,7 @@ from speechprep.io.textgrid import textgrid_bytes
 from speechprep.io.tiers import Interval
 
 LEADS = {"007": 0.0, "bo": 0.5}
-TRACKS = {name: Source((Part(None, None, lead),)) for name, lead in LEADS.items()}
+TRACKS = {name: Source((Part(Path(f"audio{name}11844996676.m4a"), None, lead),)) for name, lead in LEADS.items()}
 
 
 def machine(*rows):
@@ -174,3 +176,11 @@ def test_rows_that_add_or_mend_keep_the_machines_other_utterances(tmp_path, rows
 def test_rows_of_several_missions_are_refused(tmp_path):
     with pytest.raises(DataError, match="several missions"):
         apply(tmp_path / "m.csv", "mission,speaker,start,end\nm,bo,8,9\nother,bo,10,11")
+
+
+def test_corrections_may_name_a_speaker_after_their_file_as_release_one_did_for_zoom(tmp_path):
+    old = "audiobo11844996676"
+    by_id = apply(tmp_path / "m.csv", f"utterance_id,speaker,text\n{old}_00002500,{old},too\n")
+    by_tier = apply(tmp_path / "m.TextGrid", tiers(**{old: [(2.0, 3.0, "too")]}))
+    assert shown(by_id) == shown(by_tier)
+    assert shown(by_id)[1] == ("bo_00002500", 2.5, 3.5, "too", True)
