@@ -26,6 +26,7 @@ def run_into_folder(
     skipped: Sequence[Skipped] = (),
 ) -> Results:
     """Run the plan's stale stages and write the outputs. The caller holds the folder's lock."""
+    _check_factors(plan)
     if not drop_missions:
         folder.refuse_to_drop(list(plan.jobs_of))
     try:
@@ -42,6 +43,7 @@ def run_into_folder(
 
 def run_in_memory(command: str, plan: Plan) -> Results:
     """Run the stages one after another in this process, with no folder, cache or server."""
+    _check_factors(plan)
     for stage in plan.stages:
         fetch_models(stage, plan.settings)
         for job in (job for job in plan.jobs if job.stage is stage and plan.can_run(job)):
@@ -50,6 +52,13 @@ def run_in_memory(command: str, plan: Plan) -> Results:
             except SpeechprepError as error:
                 plan.take(job, error)
     return _told(run := Gathered(plan, command), _notes(run))
+
+
+def _check_factors(plan: Plan) -> None:
+    if plan.settings.study.compare:  # Otherwise a cached run need not load pandas.
+        from speechprep.pipeline.output.factors import check_factors
+
+        check_factors(plan)
 
 
 def _notes(run: Gathered) -> list[str]:

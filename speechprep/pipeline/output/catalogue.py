@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from speechprep.config import Settings
 from speechprep.core.tables import MISSION, Column, Table
 from speechprep.pipeline.fingerprints import once_per_install
 from speechprep.pipeline.stages import STAGES, STUDY_TABLES, Stage, load
@@ -37,17 +38,19 @@ def catalogue() -> dict[str, Table]:
     whole = {}
     for table in (table for table in parts if table.formats):
         own = [column for part in (table, *parts) if part.name == table.name for column in part.columns]
-        names_missions = any(column.kind == MISSION.kind for column in own)
-        columns = {column.name: column for column in (own if names_missions else [MISSION, *own])}
+        by_mission = table.name not in STUDY_TABLES or STUDY_TABLES[table.name].by_mission
+        lacks_mission = by_mission and all(column.kind != MISSION.kind for column in own)
+        columns = {column.name: column for column in ([MISSION, *own] if lacks_mission else own)}
         whole[table.name] = Table(table.name, table.meaning, *columns.values(), formats=table.formats)
     return whole | {SKIPPED.name: SKIPPED}
 
 
-def written_by(stages: Sequence[Stage]) -> list[str]:
+def written_by(stages: Sequence[Stage], settings: Settings) -> list[str]:
     """The names of the tables that a run of these stages writes."""
     given = (table.name for stage in stages for table in declared(stage.function) if table.name not in STUDY_TABLES)
     names = {stage.name for stage in stages}
-    return [*(name for name, row in STUDY_TABLES.items() if row.written(names)), *dict.fromkeys(given)]
+    joined = (name for name, row in STUDY_TABLES.items() if row.written(names) and row.when(settings))
+    return [*joined, *dict.fromkeys(given)]
 
 
 def top_files() -> list[str]:

@@ -33,7 +33,7 @@ class Gathered:
 
     @cached_property
     def names(self) -> list[str]:
-        return written_by(self.plan.stages) + [SKIPPED.name] * bool(self.skipped)
+        return written_by(self.plan.stages, self.plan.settings) + [SKIPPED.name] * bool(self.skipped)
 
     def table(self, name: str) -> "pd.DataFrame":
         """The output of that name. It is empty if the run did not reach it."""
