@@ -1,5 +1,6 @@
 """A run's results, whether it has just finished or is read back from its folder."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from speechprep.core.errors import known
@@ -72,6 +73,25 @@ class Results:
         from speechprep.report.figures import score_figure
 
         return score_figure(self._drawn())
+
+    def plot_contrasts(self, measures: str | Sequence[str] = (), *, factor: str | None = None) -> "Figure":
+        """Draw the differences that `study.compare` asked for, each with its 95 % interval.
+
+        Args:
+            measures: The measures, each of which gets a panel. By default, influence and five main team measures.
+            factor: Draw only the contrasts of this column.
+
+        Examples:
+            >>> import pandas as pd, speechprep
+            >>> words = pd.read_csv("sample_audio/transcript.csv")
+            >>> words = pd.concat(words[words.index % 4 != n].assign(mission=f"m{n}") for n in range(4))
+            >>> pd.DataFrame({"phase": ["early", "late"], "start": [0, 60], "end": None}).to_csv("phases.csv")
+            >>> results = speechprep.label(words, settings={"study.phases": "phases.csv", "study.compare": ["phase"]})
+            >>> results.plot_contrasts("speech_share").savefig("contrasts.pdf")
+        """
+        from speechprep.report.figures import contrast_figure
+
+        return contrast_figure(self._drawn(), [measures] if isinstance(measures, str) else measures, factor)
 
     def to_arviz(self, mission: str) -> Any:
         """Return a mission's draws as `arviz.InferenceData`. They are not stored, so the seeded fit is repeated."""
