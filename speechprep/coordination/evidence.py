@@ -6,16 +6,17 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import helmert
 
 from speechprep.coordination.series import shuffled_turns
+from speechprep.coordination.signal_tables import Start, to_grid
+from speechprep.coordination.signals import Signals, make_signals
 from speechprep.core.errors import DataError
 from speechprep.core.series import previous_turns
 
 
 @dataclass(frozen=True)
 class Group:
-    """The observations of some features that share their times, as `turn_taking` and `simultaneous` make them.
+    """The observations of some features that share their times, as `turn_taking` makes them.
 
     Each event replaces one latent state by a blend, and then observes it. At coordination C, the blend is
     `(1 - release * C) * state[own] + pull * C * state[other]`.
@@ -28,7 +29,6 @@ class Group:
     other: np.ndarray
     release: np.ndarray
     pull: np.ndarray
-    basis: np.ndarray  # turns the values of events that happen at once into observations of the states
 
     def __post_init__(self) -> None:
         names = ", ".join(self.features)
@@ -49,14 +49,6 @@ class Group:
     def events(self) -> tuple[np.ndarray, ...]:
         """The arrays that define the blends, as compiled functions take them."""
         return self.own, self.other, self.release, self.pull
-
-    @property
-    def observations(self) -> np.ndarray:
-        return _rotate(self.basis, self.values)
-
-    def observing(self, observations: np.ndarray) -> Self:
-        """Return the same events with these observations of the states."""
-        return replace(self, values=_rotate(self.basis.T, observations))
 
     def shuffled(self, versions: int, rng: np.random.Generator) -> Self:
         """Return the same events with several versions of the values, each shuffled within each person."""
@@ -79,7 +71,7 @@ class Evidence:
     """
 
     seconds: int
-    groups: Sequence[Group] = ()
+    groups: Sequence[Group | Signals] = ()
     links: np.ndarray = field(default_factory=lambda: np.empty(0, dtype="int64"))
 
     def __post_init__(self) -> None:
@@ -88,6 +80,9 @@ class Evidence:
         features = [name for group in self.groups for name in group.features]
         if len(set(features)) < len(features):
             raise DataError(f"each feature needs a name of its own, but these are {', '.join(features)}.")
+        origins = {group.origin if isinstance(group, Signals) else None for group in self.groups}
+        if len(origins | ({None} if len(self.links) else set())) > 1:
+            raise DataError("timestamps do not say when the mission began. Give `simultaneous` that time as `start=`.")
 
     @property
     def times(self) -> np.ndarray:
@@ -122,42 +117,54 @@ def turn_taking(times: np.ndarray, speakers: np.ndarray, values: pd.DataFrame) -
         other=np.where(has_partner, own[partner_turn], own),
         release=has_partner.astype("float64"),
         pull=has_partner.astype("float64"),
-        basis=np.eye(1),
     )
 
 
-def simultaneous(times: np.ndarray, values: np.ndarray, features: Sequence[str]) -> Group:
-    """Describe a signal that everyone emits at once, such as heart rate. Each person blends with the others' mean.
+def simultaneous(
+    times: pd.DataFrame | np.ndarray,
+    values: np.ndarray | None = None,
+    features: Sequence[str] | None = None,
+    *,
+    time: str | None = None,
+    person: str | None = None,
+    start: Start = None,
+    step: float | None = None,
+    zscore: bool = True,
+) -> Signals:
+    """Describe signals that everyone emits at once, such as heart rate. Missing values are left out, never filled in.
 
     Args:
-        times: When the signal is sampled, in seconds and in order.
-        values: An array by time, person and feature. They are used as given, so z-score them first.
-        features: The features' names.
+        times: A DataFrame of one mission, with times in seconds or as timestamps. It is wide, with a column per
+            person, or long, with a column that names the person and one per signal. Or an array of seconds, in order.
+        values: With an array of seconds, an array by time, person and feature. Each row is one step of the model.
+        features: The signals' names. Of a long table, the columns to use: by default, all that hold numbers.
+        time: The column or index that holds the times, if it is not called `time`, `seconds` or the like.
+        person: A long table's column of people, if it is not called `person`, `participant` or the like.
+        start: The mission's start on the table's clock. Earlier rows are left out. By default, 0 seconds or the first
+            timestamp.
+        step: The seconds over which a table's values are averaged. By default the slowest series' usual interval, and
+            at least 1.
+        zscore: Z-score each person's series. Otherwise the values are used as given.
 
     Returns:
-        A group for `Evidence`.
+        A group for `Evidence`. Its `seconds` is the length of the shortest mission that holds it.
+
+    Raises:
+        DataError: The table can be read in more than one way, or no two people are recorded at the same time.
 
     Examples:
+        >>> beats = pd.DataFrame({"time": [0, 2, 4, 6], "Ana": [71, 74, None, 72], "Bo": [60, 64, 63, 61]})
+        >>> pulse = simultaneous(beats, features=["pulse"])
+        >>> pulse.features, pulse.seconds
+        (('pulse',), 7)
         >>> simultaneous(np.arange(0, 60, 2), np.zeros((30, 4, 1)), ["pulse"]).features
         ('pulse',)
     """
-    if values.ndim != 3 or values.shape[1] < 2:
-        raise DataError(f"{', '.join(features)}: values must be by time, person and feature, for two people or more.")
-    # The states are the team's mean and its contrasts, which need no partner: the mean stays, and each contrast shrinks
-    # by C * people / (people - 1).
-    people = values.shape[1]
-    time, own = np.indices(values.shape[:2]).reshape(2, -1)
-    return Group(
-        features=tuple(features),
-        values=values.reshape(len(own), -1, 1).astype("float64"),
-        second=np.floor(times).astype("int64").repeat(people),
-        own=own,
-        other=own,
-        release=np.where((time > 0) & (own > 0), people / (people - 1), 0.0),
-        pull=np.zeros(len(own)),
-        basis=helmert(people, full=True),
-    )
-
-
-def _rotate(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return (basis @ values.reshape(len(values) // len(basis), len(basis), -1)).reshape(values.shape)
+    features, origin = [features] if isinstance(features, str) else features, None
+    if isinstance(times, pd.DataFrame) and values is None:
+        times, values, features, origin = to_grid(times, features, time, person, start, step)
+    elif isinstance(times, pd.DataFrame) or values is None or features is None:
+        raise DataError("give a DataFrame, with its options by keyword, or times, values and the features' names.")
+    elif any(option is not None for option in (time, person, start, step)):
+        raise DataError("`time`, `person`, `start` and `step` are for a DataFrame, not for arrays.")
+    return make_signals(times, values, features, origin, zscore)

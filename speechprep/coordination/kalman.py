@@ -4,6 +4,7 @@ Given coordination, the states are linear-Gaussian, so a Kalman filter integrate
 filter of its own. They lie side by side on the last axis, `k`, in short innermost loops that numba vectorises.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ class Filter:
 
     def __init__(self, group: Group, knots: np.ndarray) -> None:
         self.group, self.knots = group, knots
-        self.values = group.observations * np.ones(CHAINS)
+        self.values = np.multiply(group.values, np.ones(CHAINS), order="C")
         events, width = len(knots), self.values[0].size
         # What the forward pass leaves for the backward pass.
         self._tape = (*np.zeros((4, events, width)), *np.zeros((2, events, group.states, width)))
@@ -41,6 +42,19 @@ class Filter:
     def __call__(self, level: np.ndarray, q: np.ndarray, r: np.ndarray) -> Likelihood:
         """Return the likelihood under the state variances `q` and observation variances `r`, by feature and chain."""
         return Likelihood(*_run(self.group.events, self.knots, self._tape, level, self.values, q, r))
+
+    def simulate(self, level: np.ndarray, q: np.ndarray, r: np.ndarray, rng: np.random.Generator) -> Group:
+        """Return the group with values drawn at each event's `level`."""
+        shocks, errors = rng.standard_normal((2, len(self.knots), *q.shape))
+        states = evolve(self.group.events, level, rng.standard_normal((self.group.states, *q.shape)), shocks * q**0.5)
+        return replace(self.group, values=states + errors * r**0.5)
+
+    def log_odds(self, level: np.ndarray, q: np.ndarray, r: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw the states, and return their log odds of coordination, by event and chain."""
+        initial, states = self.draw_states(level, q, r, rng)
+        extremes = (np.full(states[:, 0].shape, extreme) for extreme in (0.0, 1.0))
+        apart, together = (evolve(self.group.events, extreme, initial, states, True) for extreme in extremes)
+        return (((states - apart) ** 2 - (states - together) ** 2) / (2 * q)).sum(axis=1)
 
     def draw_states(self, level: np.ndarray, q: np.ndarray, r: np.ndarray, rng: np.random.Generator) -> Arrays:
         """Draw the initial states and the state after each event, once for each chain (Durbin and Koopman 2002).

@@ -10,9 +10,11 @@ from itertools import pairwise
 import numpy as np
 
 from speechprep.config import FitSettings, Noise
-from speechprep.coordination.evidence import Evidence
+from speechprep.coordination.evidence import Evidence, Group
 from speechprep.coordination.hmc import CHAINS, Sampler, Target, compiled
-from speechprep.coordination.kalman import Filter, evolve
+from speechprep.coordination.joint_kalman import JointFilter
+from speechprep.coordination.kalman import Filter
+from speechprep.coordination.signals import Signals
 
 Density = tuple[np.ndarray, np.ndarray]  # a log density by chain, and its gradient
 
@@ -32,7 +34,7 @@ class Model:
         self.knots = np.array([0]) if steady else np.union1d(evidence.times, [0, evidence.seconds - 1])
         groups = () if settings.model == "link" else evidence.groups
         links = evidence.links if "link" in settings.model else evidence.links[:0]
-        self.filters = [Filter(group, self._knot_of(group.second)) for group in groups]
+        self.filters = [self._filter(group) for group in groups]
         self.link_precision = np.bincount(self._knot_of(links), minlength=len(self.knots)) / settings.link_noise**2
 
         # Each variance in the likelihood is either `_fixed`, or has the index of an inferred level in `_source`.
@@ -44,6 +46,10 @@ class Model:
         )
         edges = np.cumsum([0, *np.repeat([len(group.features) for group in groups], 2)], dtype="int64").tolist()
         self._bounds = [edges[index : index + 3] for index in range(0, 2 * len(groups), 2)]
+
+    def _filter(self, group: Group | Signals) -> Filter | JointFilter:
+        knots = self._knot_of(group.second)
+        return JointFilter(group, knots) if isinstance(group, Signals) else Filter(group, knots)
 
     def _knot_of(self, seconds: np.ndarray) -> np.ndarray:
         return self.knots.searchsorted(seconds, side="right") - 1
@@ -223,11 +229,7 @@ class _GibbsSampler(Sampler):
         """Draw the latent states, and then all of coordination, which given them is a hidden Markov chain."""
         log_odds = np.tile(self.model.link_precision[:, None] / 2, CHAINS)
         for kalman, (q, r) in zip(self.model.filters, self.model.variances(self.position), strict=True):
-            initial, states = kalman.draw_states(self.level, q, r, self.rng)
-            extremes = (np.full(states[:, 0].shape, level) for level in (0.0, 1.0))
-            apart, together = (evolve(kalman.group.events, level, initial, states, True) for level in extremes)
-            by_feature = ((states - apart) ** 2 - (states - together) ** 2) / (2 * q)
-            np.add.at(log_odds, kalman.knots, by_feature.sum(axis=1))
+            np.add.at(log_odds, kalman.knots, kalman.log_odds(self.level, q, r, self.rng))
         self.level[:] = _draw_markov_chain(log_odds, self.switch, self.rng.logistic(size=log_odds.shape))
 
     def _flip_interval(self) -> None:

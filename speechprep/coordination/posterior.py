@@ -14,6 +14,7 @@ from speechprep.coordination.evidence import Evidence, turn_taking
 from speechprep.coordination.hmc import CHAINS, compiled
 from speechprep.coordination.model import Model, make_model
 from speechprep.coordination.series import to_series
+from speechprep.coordination.signals import Signals
 from speechprep.core.errors import DataError, SpeechprepError
 from speechprep.core.series import first_second, link_steps
 from speechprep.core.tables import NOTES, Column, Table, make_table, more_columns, outputs
@@ -41,7 +42,8 @@ class Posterior:
     Attributes:
         coordination: The draws of coordination, by second, chain and draw.
         noise: The draws of each inferred standard deviation, by chain and draw.
-        shuffled: The mean coordination in each fit to shuffled values. Their mean is the chance level.
+        shuffled: The mean coordination in each of eight fits to chance data, in which speech is shuffled and
+            simultaneous signals are circularly shifted. Their mean is the chance level.
         ess_min: The lowest bulk effective sample size.
         rhat_max: The highest rank-normalised split R-hat.
     """
@@ -97,7 +99,7 @@ def _describe(levels: np.ndarray) -> np.ndarray:
 
 
 def sample_posterior(evidence: Evidence, settings: FitSettings = DEFAULT_FIT) -> Posterior:
-    """Fit the coordination model, and fit it again to shuffled values for its chance level.
+    """Fit the coordination model, and fit it again to shuffled or shifted values for its chance level.
 
     Args:
         evidence: The mission's signals and links.
@@ -152,12 +154,21 @@ def converge(model: Model, rng: np.random.Generator) -> Converged:
 
 
 def _chance_levels(model: Model, rng: np.random.Generator) -> np.ndarray:
-    """Return the mean coordination of short fits, one on each chain, to values shuffled within each person."""
-    groups = [group.shuffled(CHAINS, rng) for group in model.evidence.groups]
-    shuffled = make_model(replace(model.evidence, groups=groups), model.settings)
+    """Return the mean coordination of short fits, one on each chain, to shuffled turns and shifted signals."""
+    evidence, settings = model.evidence, model.settings
+    # Each group of signals gets the same shifts, so that one person's signals stay together.
+    groups = [
+        group.shifted(CHAINS, np.random.default_rng(settings.seed))
+        if isinstance(group, Signals)
+        else group.shuffled(CHAINS, rng)
+        for group in evidence.groups
+    ]
+    # The real fit is ranked among shifted ones, so their Monte Carlo error must be small beside their spread.
+    ranked = any(isinstance(group, Signals) for group in groups)
+    shuffled = make_model(replace(evidence, groups=groups), settings)
     sampler = shuffled.sampler(rng)
-    sampler.warm_up(SHUFFLE_WARMUP)
-    draws = shuffled.parameters(sampler.draw(SHUFFLE_DRAWS))
+    sampler.warm_up(WARMUP if ranked else SHUFFLE_WARMUP)
+    draws = shuffled.parameters(sampler.draw(min(settings.draws, KEPT_DRAWS) if ranked else SHUFFLE_DRAWS))
     return shuffled.coordination(draws, rng).mean(axis=(0, 2), dtype="float64")
 
 

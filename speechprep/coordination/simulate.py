@@ -7,7 +7,6 @@ import numpy as np
 
 from speechprep.config import FitSettings
 from speechprep.coordination.evidence import Evidence
-from speechprep.coordination.kalman import evolve
 from speechprep.coordination.model import Model, make_model
 from speechprep.coordination.posterior import DEFAULT_FIT
 from speechprep.core.errors import DataError
@@ -59,11 +58,8 @@ def simulate(
 
     groups = []
     for kalman, (q, r) in zip(model.filters, model.variances(log_noise), strict=True):
-        group = kalman.group
-        shocks, errors = rng.standard_normal((2, len(group.second), *q.shape))
-        blend = coordination[group.second, None] * (settings.model != "link")
-        states = evolve(group.events, blend, rng.standard_normal((group.states, *q.shape)), shocks * q**0.5)
-        groups.append(group.observing(states + errors * r**0.5))
+        blend = coordination[kalman.group.second, None] * (settings.model != "link")
+        groups.append(kalman.simulate(blend, q, r, rng))
     noise = dict(zip(model.inferred, np.exp(log_noise[:, 0]).tolist(), strict=True))
     return Simulation(replace(template, groups=groups), coordination, noise)
 
