@@ -8,7 +8,7 @@ import pandas as pd
 from speechprep.config import FitSettings, Settings
 from speechprep.coordination.evidence import Evidence, Group, turn_taking
 from speechprep.coordination.influence import forecast_last
-from speechprep.coordination.kalman import evolve
+from speechprep.coordination.kalman import Filter, evolve
 from speechprep.coordination.model import make_model
 from speechprep.coordination.posterior import converge, fit_mission
 from speechprep.coordination.series import MIN_UTTERANCES, Series, to_series, zscore_series
@@ -98,6 +98,7 @@ def _forecast(evidence: Evidence, whole: Group, settings: FitSettings, rng: np.r
     """Forecast the events of `whole` that follow the evidence, as the mean of simulations from the posterior."""
     model = make_model(evidence, settings)
     (kalman,), known = model.filters, len(evidence.groups[0].second)
+    assert isinstance(kalman, Filter)
     draws = converge(model, rng).draws
     draws = draws[:, :, np.linspace(0, draws.shape[2] - 1, SIMULATIONS_PER_CHAIN).astype(int)]
     levels = model.coordination(draws, rng).astype("float64")
