@@ -112,7 +112,7 @@ def make_parser() -> argparse.ArgumentParser:
     share = commands.add_parser("share", help=about_share, description=about_share, argument_default=argparse.SUPPRESS)
     share.add_argument("results", metavar="OUT", help="the folder of a run")
     share.add_argument("-o", "--out", metavar="FOLDER", required=True, help="a new folder for the copy")
-    kinds = "mission, team, condition, role, label, feature or a column of the manifest"
+    kinds = "mission, team, condition, role, phase, label, feature or one of the study's own columns"
     share.add_argument("--keep", metavar="NAME", action="append", help=f"leave these as typed: {kinds}")
     for sub in (run, label, fit, evaluate):
         sub.add_argument("--workers", metavar="N", type=int, help="processes to use (default: one per core, up to 8)")
