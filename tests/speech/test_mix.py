@@ -73,6 +73,13 @@ def test_cues_with_silence_are_trimmed_to_the_speech(rescue, tmp_path):
     assert set(found.quality["kind"]) == {"diarised"} and found.quality["noise_db"].nunique() == 1
 
 
+def test_speech_that_is_hardly_above_the_noise_is_kept(rescue, tmp_path):
+    samples, truth = sf.read(rescue[0], 30 * RATE)[0], rescue[2].query("end < 30")
+    noisy = write(tmp_path / "a.wav", samples + np.random.default_rng(0).normal(0, 0.6 * samples.std(), len(samples)))
+    pieces = segment(noisy, measure_activity(noisy), truth, tmp_path).pieces
+    assert (pieces["end"] - pieces["start"]).sum() > 0.92 * (truth["end"] - truth["start"]).sum()
+
+
 def test_milliseconds_and_a_manifests_offset_give_the_same_pieces(rescue, tmp_path):
     mix, activity, truth = rescue
     expected = segment(mix, activity, truth, tmp_path).pieces

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 from scipy.signal import correlate, correlation_lags
 
 from speechprep.config import SegmentSettings
@@ -61,6 +61,8 @@ def segment_mix(
     talkers, voice = np.sum(list(turns.values()), axis=0), hysteresis(track.speech, settings.vad_threshold)
     sounding = without_blips(track.own_frames(np.zeros_like(track.power), 0))
     sounding &= maximum_filter1d(voice, 2 * VAD_SLACK + 1)
+    # A distant speaker may hardly rise above the noise, and no cross-talk has to be told from that voice.
+    sounding |= minimum_filter1d(voice, VAD_SLACK + 1)
     spans = {
         name: np.array([*_pieces(track, own, talkers > 1, sounding, voice, settings)], int).reshape(-1, 2)
         for name, own in turns.items()
