@@ -181,9 +181,9 @@ def _gaps(recorded: np.ndarray, given: np.ndarray, voice: np.ndarray) -> Iterato
     """Yield the spans that the recording lacks, and a start or an end with much speech that the turns do not reach."""
     yield from ((first, stop, "is interrupted" if first else "starts late") for first, stop in runs(~recorded))
     first, last = np.flatnonzero(given)[[0, -1]]
-    for span in ((0, first), (last + 1, len(given))):
-        if voice[slice(*span)].sum() > max(NOTABLE, MAX_UNCOVERED / 2 * voice.sum()):
-            yield *span, "has speech that the file of who spoke when does not reach"
+    for start, stop in ((0, first), (last + 1, len(given))):
+        if voice[start:stop].sum() > max(NOTABLE, MAX_UNCOVERED / 2 * voice.sum()):
+            yield start, stop, "has speech that the file of who spoke when does not reach"
     yield len(recorded), np.inf, "has ended"
 
 
