@@ -12,7 +12,7 @@ import pandas as pd
 
 from speechprep.core.errors import DataError, did_you_mean
 from speechprep.core.series import first_second, in_series, link_steps, next_steps, previous_turns, unreliable_features
-from speechprep.core.study import MAX_SECONDS, RENAMED
+from speechprep.core.study import MAX_SECONDS, MISSION_FACTS, RENAMED
 from speechprep.core.tables import FEATURES, SPANS, UNRELIABLE, Column, Table, make_table, utterance_id
 from speechprep.io.cells import NO
 from speechprep.io.facts import all_cells, check_scores
@@ -302,16 +302,24 @@ def further_cells(
         columns={name: RENAMED + name for name in taken} | filled
     )
     rows = rows.loc[:, ~rows.columns.duplicated()]
-    return {name: _per_speaker(rows.loc[name].to_dict(), own.utterances["speaker"]) for name, own in missions.items()}
+    speakers = {name: set(own.utterances["speaker"]) for name, own in missions.items()}
+    listed = [
+        column
+        for column, cells in rows.items()
+        if column not in MISSION_FACTS and any(speakers[name] & set(_by_name(cell)) for name, cell in cells.items())
+    ]
+    return {name: _per_speaker(rows.loc[name].to_dict(), speakers[name], listed) for name in missions}
 
 
-def _per_speaker(row: dict[str, str], speakers: pd.Series) -> pd.DataFrame:
-    """Give each speaker the row's cells, and of a cell such as `Ana=21;Bo=34` their own value."""
-    listed = {}
-    for column, cell in row.items():
-        _, *parts = re.split(r"(?:^|;(?! ))([^;=]+)=", cell)
-        if set(parts[::2]) & set(speakers):
-            listed[column] = dict(zip(parts[::2], parts[1::2], strict=True))
-    names = sorted({*speakers, *(name for values in listed.values() for name in values)}) or [""]
-    own = {column: [values.get(name, "") for name in names] for column, values in listed.items()}
+def _by_name(cell: str) -> dict[str, str]:
+    """Return the values in a cell such as `Ana=21;Bo=34`."""
+    _, *parts = re.split(r"(?:^|;(?! ))([^;=]+)=", cell)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _per_speaker(row: dict[str, str], speakers: set[str], listed: Sequence[str]) -> pd.DataFrame:
+    """Give each speaker the row's cells, and their own value of each `listed` column."""
+    lists = {column: values for column in listed if (values := _by_name(row[column]))}
+    names = sorted(speakers.union(*lists.values())) or [""]
+    own = {column: [values.get(name, "") for name in names] for column, values in lists.items()}
     return pd.DataFrame({"speaker": names} | row | own)

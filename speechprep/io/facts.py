@@ -70,10 +70,11 @@ def describe_missions(cells: Mapping[str, pd.DataFrame]) -> tuple[list[Mission],
                 missions[name].about[fact] = value
             del rows[fact]
         except DataError as error:
-            say(f"The column {fact} is kept as {RENAMED}{fact}, and not used: {error.cause}")
-            rows[RENAMED + fact] = rows.pop(fact)
+            say(f"The column {fact} is kept, but not as the missions' {fact}: {error.cause}")
+            if rows[fact].groupby("mission").nunique().max() == 1:
+                rows[RENAMED + fact] = rows.pop(fact)
     speakers = rows.set_index("speaker", append=True).groupby(["mission", "speaker"], sort=False)
-    constant = [column for column, most in speakers.nunique().max().items() if most == 1]
+    constant = [name for name, most in speakers.nunique().max().items() if most == 1 and name not in MISSION_FACTS]
     for (name, speaker), facts in speakers[constant].first().to_dict("index").items():
         missions[name].about_speakers[speaker] = facts
     return list(missions.values()), rows.drop(columns=["speaker", *constant, *PLAYER_FACTS], errors="ignore")

@@ -16,6 +16,7 @@ from speechprep.core.study import MISSION_FACTS, NUMERIC_FACTS, PLAYER_FACTS, Mi
 from speechprep.io.names import folded
 
 Cells = dict[str, str]
+IDENTIFIERS = ("mission", "speaker", "team")
 # These act only in a manifest, and a lab may well expect them to in a sheet.
 OF_MANIFESTS = ("exclude", "offset", "channel", "mission_start", "mission_end")
 MAX_ROWS_SHOWN = 10
@@ -34,12 +35,16 @@ def read_sheet_rows(path: Path, columns: list[str]) -> dict[str, Any]:
     from speechprep.io.facts import read_facts
     from speechprep.io.spreadsheet import read_table
 
-    try:
-        cells = read_facts(read_table(path, (), [*columns, "score"], others=True).map(str.strip))
-    except DataError as error:
-        return {"error": error.cause}
-    rows = list(cells.astype("object").fillna("").map(as_text).to_dict("index").items())
-    return {"rows": rows} if rows else {"error": "has a header but no rows."}
+    # A workbook's dates are refused in a column that is asked for, so all are asked for only if need be.
+    for wanted in ([name for name in columns if name in IDENTIFIERS], columns):
+        try:
+            cells = read_facts(read_table(path, (), [*wanted, "score"], others=True).map(str.strip))
+        except DataError as error:
+            cause = error.cause
+        else:
+            rows = list(cells.astype("object").fillna("").map(as_text).to_dict("index").items())
+            return {"rows": rows} if rows else {"error": "has a header but no rows."}
+    return {"error": cause}
 
 
 def as_text(value: object) -> str:
@@ -56,7 +61,7 @@ def join_sheets(
 
     A sheet may need a column that another brings, so the one that fits the study best goes next.
     """
-    identifiers = ["mission", "speaker", "team", *re.findall(r"\{(\w+)", (settings.pattern or "").lower())]
+    identifiers = [*IDENTIFIERS, *re.findall(r"\{(\w+)", (settings.pattern or "").lower())]
     waiting = list(dict.fromkeys(settings.sheets))
     while waiting:
         seats, sheets, errors = list(seats_of(missions)), [], []
@@ -66,7 +71,8 @@ def join_sheets(
             except DataError as error:
                 errors.append(DataError(error.cause, path))
         if not sheets:
-            raise errors[0]
+            # A sheet may share nothing only because another, which is faulty, could not bring its key.
+            raise min(errors, key=lambda error: error.cause.startswith("shares no column"))
         best = max(sheets, key=lambda sheet: (bool(sheet.matches), "mission" in sheet.keys, len(sheet.keys)))
         best.join()
         waiting.remove(best.path)

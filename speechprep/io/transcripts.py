@@ -15,7 +15,7 @@ from speechprep.io.files import TIER_SUFFIXES, reads_file
 from speechprep.io.layouts.listing import LOG_SUFFIX
 from speechprep.io.logs import MissionLog, logged_facts, read_log_speech
 from speechprep.io.names import asist_fields
-from speechprep.io.spreadsheet import read_table
+from speechprep.io.spreadsheet import frame_cells, read_table
 
 Tables = dict[str, pd.DataFrame]
 
@@ -78,10 +78,11 @@ def table_rows(
     source: Path | pd.DataFrame, optional: tuple[str, ...] = PLAYER_FACTS, *, others: bool = False
 ) -> pd.DataFrame:
     """Return a table's utterances, with checked times in seconds. `mission` is "" if it has no such column."""
-    if isinstance(source, pd.DataFrame):
-        cells = _with_names(all_cells(source, SPEECH))
+    if not isinstance(source, pd.DataFrame):
+        cells = read_table(source, SPEECH, ("mission", *optional), others=others)
     else:
-        cells = _with_names(read_table(source, SPEECH, ("mission", *optional), others=others))
+        cells = all_cells(source, SPEECH) if others else frame_cells(source, SPEECH, ("mission", *optional))
+    cells = _with_names(cells)
     rows = cells.assign(**read_seconds(cells[["start", "end"]]))
 
     def error(line: object, cause: str) -> DataError:

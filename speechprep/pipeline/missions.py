@@ -117,13 +117,6 @@ def given_missions(
     from speechprep.io.dataset import EXCLUDE
     from speechprep.io.facts import OWN_ID, describe_missions
 
-    if not isinstance(settings, StudySettings):
-        from speechprep.io.dataset import MissionSeries, further_cells
-
-        settings = StudySettings()
-        if all("further" not in own for own in tables.values()):
-            found = further_cells({name: MissionSeries(**own) for name, own in tables.items()}, Path())
-            tables = {name: {**own, "further": found[name]} for name, own in tables.items()}
     missions, rows = describe_missions({name: _without_results(own["further"]) for name, own in tables.items()})
     join_sheets(missions, settings)
     for mission in missions:

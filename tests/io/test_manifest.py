@@ -96,6 +96,18 @@ def test_a_cell_that_cannot_be_read_is_named(read, old, new, cause):
         read(CLEAN.replace(old, new))
 
 
+@pytest.mark.parametrize("rows", [["m,all"], ["m,Ana", "m,Bo"]])
+def test_a_diarisation_makes_the_rows_one_recording_of_everyone(read, tmp_path, rows):
+    (tmp_path / "who.csv").write_text("speaker,start,end\nAna,0,1\nBo,1,2\n")
+    (recording,) = read(
+        "mission,speaker,path,diarisation\n" + "".join(f"{row},audio/a.wav,who.csv\n" for row in rows)
+    ).recordings
+    assert (list(recording.players), recording.diarisation) == (["Ana", "Bo"], tmp_path / "who.csv")
+    save_as_manifest([recording], tmp_path / "again.csv")
+    (again,) = find_study(tmp_path / "again.csv", tmp_path / "out").recordings
+    assert (again.problem, again.diarisation, list(again.players)) == (None, recording.diarisation, ["Ana", "Bo"])
+
+
 def test_a_saved_manifest_reads_back_as_the_same_study(read, tmp_path):
     before = read(CLEAN).recordings
     save_as_manifest(before, tmp_path / "again.csv")

@@ -108,18 +108,23 @@ def test_label_keeps_a_transcripts_columns_apart_from_its_own(words, tmp_path, a
     found = results.utterances
     assert found["condition"].tolist() == ["calm"] * 4 + ["loud"] * 4
     assert found[["age", "id"]].to_numpy().tolist() == [[21, "001"], [34, "002"]] * 4
-    for ours, theirs in (("rating", "rating"), ("manifest_labels", "labels"), ("manifest_score", "score")):
+    for ours, theirs in (("rating", "rating"), ("manifest_labels", "labels"), ("score", "score")):
         pd.testing.assert_series_equal(found[ours], words[theirs], check_names=False)
     assert found["labels"].tolist() == [["Move"]] * 8
     assert values(results.summary, "condition", "score") == [["calm", None], ["loud", None]]
     speechprep.share(tmp_path / "out", tmp_path / "copy")
-    assert not {"age", "id", "rating", "manifest_labels"} & set(speechprep.load(tmp_path / "copy").utterances)
+    assert not {"age", "id", "rating", "score", "manifest_labels"} & set(speechprep.load(tmp_path / "copy").utterances)
 
 
 def test_a_sheet_gives_a_transcript_its_roles_and_one_speakers_age_is_not_the_teams(words, tmp_path):
     (sheet := tmp_path / "people.csv").write_text("speaker,role,age\na,medic,21\nb,scout,\n")
     results = speechprep.label(words.query("mission == 'm1'"), settings=QUICK | {"study.sheets": [sheet]})
     assert values(results.utterances, "speaker", "role", "age") == [["A", "medic", 21], ["B", "scout", None]]
+    for table in (results.turns, results.speakers):
+        assert values(table, "speaker", "role", "age", "pooled") == [
+            ["A", "medic", 21, True],
+            ["B", "scout", None, True],
+        ]
     assert values(results.summary, "roles", "age") == [["A=medic;B=scout", "A=21"]]
 
 
@@ -143,3 +148,10 @@ def test_a_datasets_score_is_a_number(tmp_path, typed, score):
 def test_a_score_that_can_be_read_in_two_ways_is_refused(words):
     with pytest.raises(DataError, match="score '1,020' is not a number with no thousands separator"):
         speechprep.label(words.assign(score="1,020"))
+
+
+def test_a_datasets_speakers_keep_their_numbers_beside_one_who_is_not_in_the_series(tmp_path):
+    rows = speechprep.simulate(tmp_path, missions=3, seconds=40, utterances=8, speakers=2).dataset
+    rows.assign(speakers="['A', 'B']", age=["A=21;B=34", "C=50", "19"]).to_csv(tmp_path / "study.csv", index=False)
+    series = speechprep.fit(tmp_path / "study.csv", tmp_path / "out", workers=1).series
+    assert [age for *_, age in values(series, "mission", "speaker", "age")] == [21, 34, None, None, 19, 19]
