@@ -82,7 +82,7 @@ def describe_missions(cells: Mapping[str, pd.DataFrame]) -> tuple[list[Mission],
 
 def _per_mission(cells: pd.Series) -> dict[str, Any]:
     """Return the value of a fact for each mission that has one. It may stand on any or all of the mission's rows."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, own in cells.groupby("mission"):
         typed = pd.DataFrame({cells.name: own.unique()}).rename_axis("value")
         try:
