@@ -1,14 +1,14 @@
 """Read what a table says of missions and speakers: the facts that speechprep uses, and the lab's further columns."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
 from speechprep.core.errors import DataError, say
 from speechprep.core.study import MISSION_FACTS, NUMERIC_FACTS, PLAYER_FACTS, RENAMED, Mission
-from speechprep.io.cells import UNKNOWN, read_names
+from speechprep.io.cells import NUMBER, UNKNOWN, read_names
 from speechprep.io.spreadsheet import column_name, frame_cells
 
 # The form that each kind of number must have, and its name in a message. 1,250 could be either of two scores.
@@ -44,6 +44,15 @@ def check_scores(cells: pd.DataFrame, column: str = "score") -> None:
     """Refuse a score such as `1,020`, which is plainly a number, but not plainly which."""
     if column in cells:
         read_numbers(cells.loc[cells[column].str.fullmatch(r"-?\d+(?:[.,'\s]\d{3})+(?:[.,]\d+)?"), column], *SCORE)
+
+
+def stray_words(cells: pd.DataFrame) -> Iterator[str]:
+    """Describe each column that is mostly numbers, but is text because of a cell such as `about 20`."""
+    for column in cells.columns.difference(["mission", "speaker", *MISSION_FACTS], sort=False):
+        known = cells[column][~cells[column].str.lower().isin(UNKNOWN)]
+        numbers = known.str.fullmatch(f"(?:{NUMBER})")
+        if 2 * numbers.sum() > len(known) and len(words := known[~numbers & ~known.str.isdigit()]):
+            yield f"line {words.index[0]}: {column} {words.iloc[0][:50]!r} is no number, so that whole column is text."
 
 
 def all_cells(table: pd.DataFrame, required: Iterable[str] = ()) -> pd.DataFrame:

@@ -31,8 +31,11 @@ class Seat(NamedTuple):
 
 
 def read_sheet_rows(path: Path, columns: list[str]) -> dict[str, Any]:
-    """Return a sheet's `rows` as pairs of line and cells, or its `error`. Its header must hold one of `columns`."""
-    from speechprep.io.facts import read_facts
+    """Return a sheet's `rows`, as pairs of line and cells, and its `notes`, or else its `error`.
+
+    Its header must hold one of `columns`.
+    """
+    from speechprep.io.facts import read_facts, stray_words
     from speechprep.io.spreadsheet import read_table
 
     # A workbook's dates are refused in a column that is asked for, so all are asked for only if need be.
@@ -43,7 +46,7 @@ def read_sheet_rows(path: Path, columns: list[str]) -> dict[str, Any]:
             cause = error.cause
         else:
             rows = list(cells.astype("object").fillna("").map(as_text).to_dict("index").items())
-            return {"rows": rows} if rows else {"error": "has a header but no rows."}
+            return {"rows": rows, "notes": list(stray_words(cells))} if rows else {"error": "has a header but no rows."}
     return {"error": cause}
 
 
@@ -65,9 +68,10 @@ def join_sheets(
     waiting = list(dict.fromkeys(settings.sheets))
     while waiting:
         seats, sheets, errors = list(seats_of(missions)), [], []
+        found = {path: read(path, _columns(seats)) for path in waiting}
         for path in waiting:
             try:
-                sheets.append(Sheet(path, _rows(read(path, _columns(seats)), seats), seats, identifiers))
+                sheets.append(Sheet(path, _rows(found[path], seats), seats, identifiers))
             except DataError as error:
                 errors.append(DataError(error.cause, path))
         if not sheets:
@@ -75,6 +79,8 @@ def join_sheets(
             raise min(errors, key=lambda error: error.cause.startswith("shares no column"))
         best = max(sheets, key=lambda sheet: (bool(sheet.matches), "mission" in sheet.keys, len(sheet.keys)))
         best.join()
+        for note in found[best.path]["notes"]:
+            say(f"{best.path}: {note}")
         waiting.remove(best.path)
 
 

@@ -94,6 +94,11 @@ def test_rows_and_speakers_without_a_match_are_named(join, capsys):
     assert [mission.notes for mission in missions] == [[], [], note, note]
 
 
+def test_a_word_that_turns_numbers_into_text_is_named(join, capsys):
+    join(people=PEOPLE.replace("34", "about 30"))
+    assert "line 3: age 'about 30' is no number, so that whole column is text." in capsys.readouterr().err
+
+
 def test_a_number_that_could_be_two_teams_matches_neither(join, capsys):
     missions = join(study(["03", "003"]), teams="team,site\n3,north\n003,south\n")
     assert column(missions, "site")[::4] == [None, "south"]
