@@ -118,13 +118,11 @@ def test_label_keeps_a_transcripts_columns_apart_from_its_own(words, tmp_path, a
 
 def test_a_sheet_gives_a_transcript_its_roles_and_one_speakers_age_is_not_the_teams(words, tmp_path):
     (sheet := tmp_path / "people.csv").write_text("speaker,role,age\na,medic,21\nb,scout,\n")
-    results = speechprep.label(words.query("mission == 'm1'"), settings=QUICK | {"study.sheets": [sheet]})
+    (phases := tmp_path / "phases.csv").write_text("mission,phase,start,end\nm1,all,0,8\n")
+    settings = QUICK | {"study.sheets": [sheet], "study.phases": phases}
+    results = speechprep.label(words.query("mission == 'm1'"), settings=settings)
     assert values(results.utterances, "speaker", "role", "age") == [["A", "medic", 21], ["B", "scout", None]]
-    for table in (results.turns, results.speakers):
-        assert values(table, "speaker", "role", "age", "pooled") == [
-            ["A", "medic", 21, True],
-            ["B", "scout", None, True],
-        ]
+    assert values(results.phases, "phase", "age", "pooled") == [["all", "A=21", True]]
     assert values(results.summary, "roles", "age") == [["A=medic;B=scout", "A=21"]]
 
 
