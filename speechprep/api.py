@@ -187,7 +187,7 @@ def fit(
 
     Args:
         dataset: A file in the format of `dataset.csv`. Or a DataFrame with a row per utterance: `speaker`, `start`,
-            `end`, the features, and perhaps `mission`. A DataFrame has no semantic links.
+            `end`, the features, and perhaps `mission`. A DataFrame has no links, so `voclink` is `voc` for it.
         out: The folder for the results. Without it, those of a file go to `out`, and a DataFrame's are not written.
         model: `none`, `voc`, `link` or `voclink`. It is short for the setting `fit.model`.
         missions: Fit only these.
@@ -211,6 +211,8 @@ def fit(
     from speechprep.io.dataset import further_cells
 
     chosen, source = checked_settings(config, settings, model, seed), _path_or_table(dataset)
+    if not isinstance(source, Path) and chosen.fit.model == "voclink":  # The methods must name no links.
+        chosen = checked_settings(config, settings, "voc", seed)
     found = _dataset_missions(source, missions, chosen)
     further = further_cells(found, source, chosen.zscore.features)
     tables = {name: series._asdict() | {"further": further[name]} for name, series in found.items()}

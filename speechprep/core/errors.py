@@ -40,7 +40,8 @@ def did_you_mean(typed: str, known: Iterable[str]) -> str:
     """The nearest known name as a question, or all of them if none is near."""
     names = {name.lower(): name for name in known}
     nearest = get_close_matches(typed.lower(), names, n=1)
-    return f"Did you mean '{names[nearest[0]]}'?" if nearest else f"Choose from {', '.join(names.values())}."
+    choices = f"Choose from {', '.join(names.values())}." if names else "There is none at all."
+    return f"Did you mean '{names[nearest[0]]}'?" if nearest else choices
 
 
 def say(message: str) -> None:

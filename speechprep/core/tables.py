@@ -3,6 +3,7 @@
 Times are seconds: of the recording up to the stage `clock`, and of the mission from there on and in every output.
 """
 
+import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -11,6 +12,8 @@ from speechprep.config import FEATURES as FEATURES
 if TYPE_CHECKING:
     import pandas as pd
 
+# No declaration in memory is older than this.
+IMPORTED_NS = time.time_ns()
 # The pandas type of each column. It is all that a table needs if it only passes between stages.
 Schema = Mapping[str, str]
 Function = TypeVar("Function", bound=Callable[..., Any])

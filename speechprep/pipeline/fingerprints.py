@@ -12,13 +12,17 @@ from typing import Any
 
 from speechprep.config import Settings
 from speechprep.core.audio import Source
+from speechprep.core.errors import SpeechprepError
+from speechprep.core.tables import IMPORTED_NS
 from speechprep.io.models import cache_folder
 from speechprep.io.provenance import library_version
 from speechprep.pipeline.stages import Stage, libraries_of
-from speechprep.pipeline.store import FileHashes, Store, digest
+from speechprep.pipeline.store import SETTLING_NS, FileHashes, Store, digest, files_under
 
 PACKAGE = Path(__file__).parents[1]
 DATA_FILE = re.compile(r"Path\(__file__\)\.with_name\('([\w.]+)'\)")
+# It prepares the tracks for a stage that reads `clocks`, although the stage's function does not name it.
+MENDS_TRACKS = "pipeline.execution.jobs:_mended_tracks"
 # Any other decorator may register what it wraps, which then has an effect although nothing names it.
 PLAIN_DECORATORS = ("cache", "contextmanager", "dataclass", "lru_cache", "outputs")
 
@@ -31,7 +35,8 @@ def fingerprint(stage: Stage, settings: Settings, hashes: FileHashes) -> dict[st
 
 def software(stage: Stage, libraries: Iterable[str]) -> dict[str, str]:
     versions = {f"the version of {name}": library_version(name) for name in libraries}
-    return {"the code": once_per_install(code_hash, stage.function), **versions}
+    functions = [stage.function, *[MENDS_TRACKS] * ("clocks" in stage.inputs)]
+    return {"the code": digest([once_per_install(code_hash, function) for function in functions]), **versions}
 
 
 def by_content(value: Any, hashes: FileHashes) -> Any:
@@ -48,8 +53,11 @@ def by_content(value: Any, hashes: FileHashes) -> Any:
 @cache
 def package_hash() -> str:
     """It changes with any file of speechprep."""
-    files = (path for path in sorted(PACKAGE.rglob("*.*")) if "__pycache__" not in path.parts)
-    return digest({path.relative_to(PACKAGE).as_posix(): digest(path.read_bytes()) for path in files})
+    return digest({path.relative_to(PACKAGE).as_posix(): digest(path.read_bytes()) for path in _package_files()})
+
+
+def _package_files() -> Iterator[Path]:
+    return (path for path in files_under(PACKAGE) if "__pycache__" not in path.parts and path.name[0] != ".")
 
 
 @cache
@@ -59,7 +67,10 @@ def once_per_install(read: Callable[[str], Any], function: str) -> Any:
     with suppress(OSError):
         store = Store(cache_folder("source"))
         if (known := store.get_record(name)) is None:
-            store.put_record(name, known := read(function))
+            known = read(function)
+            # After an edit or an update, this process may hold other code than the files do.
+            if all(path.stat().st_ctime_ns < IMPORTED_NS - SETTLING_NS for path in _package_files()):
+                store.put_record(name, known)
     return read(function) if known is None else known
 
 
@@ -72,6 +83,8 @@ def code_hash(function: str) -> str:
         # The values of the settings are in the key already, and a new setting should not void every stage.
         if place not in reached and module != "config":
             path = PACKAGE.joinpath(*module.split(".")).with_suffix(".py")
+            if not path.is_file():
+                raise SpeechprepError(f"a stage must import {name} from the module that defines it, not from {module}.")
             statements = _statements(path).get(name, [])
             texts = list(map(ast.unparse, statements))
             data = [digest(path.with_name(file).read_bytes()) for text in texts for file in DATA_FILE.findall(text)]

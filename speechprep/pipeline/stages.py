@@ -69,7 +69,7 @@ ADDING_UP = ("dropped", "notes", "faults", "summary")
 AUDIO = ("av", "soxr")
 VAD = (*AUDIO, "scipy", "faster-whisper", "onnxruntime")
 RECOGNISER = "recogniser"  # stands for the libraries of the one that the settings choose
-ENCODER = ("onnxruntime", "scipy", "tokenizers")
+ENCODER = ("onnx", "onnxruntime", "scipy", "tokenizers")
 # A stage that reads `clocks` gets its tracks in step, and one that reads `bleed` gets them without cross-talk.
 CLEANED = ("clocks", "bleed")
 PHASED = ("phases", "stretches", "utterances", "mission")

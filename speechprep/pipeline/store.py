@@ -47,7 +47,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
         shutil.rmtree(parent, ignore_errors=True)
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
+def files_under(folder: Path) -> Iterator[Path]:
     """Those at any depth, through links, but for hidden folders such as `.git`, and for the output of runs."""
     seen: set[Path] = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
@@ -133,7 +133,7 @@ class FileHashes:
 
     def of(self, path: Path) -> str:
         if path.is_dir():
-            return digest({file.relative_to(path).as_posix(): self.of(file) for file in _files_under(path)})
+            return digest({file.relative_to(path).as_posix(): self.of(file) for file in files_under(path)})
         return self.recall(file_hash, path)
 
     def recall(self, read: Callable[[Path], Any], path: Path, kind: str = "") -> Any:

@@ -12,7 +12,7 @@ from speechprep.config import DialogueSettings
 from speechprep.dialogue.coding.pretrained import fetch_models
 from speechprep.pipeline import fingerprints
 from speechprep.pipeline.execution import scheduler
-from speechprep.pipeline.stages import NAMES
+from speechprep.pipeline.stages import NAMES, STAGES
 from speechprep.pipeline.store import SETTLING_NS, FileHashes, Store
 from tests.signals import write
 
@@ -182,3 +182,27 @@ def test_the_package_imports_itself_only_in_the_way_that_the_code_hash_follows()
                 assert not [alias for alias in node.names if alias.name.startswith("speechprep")], path
             elif isinstance(node, ast.ImportFrom) and (node.level or node.module.startswith("speechprep")):
                 assert (fingerprints.PACKAGE.parent / f"{node.module.replace('.', '/')}.py").is_file(), path
+
+
+def test_a_key_covers_the_code_that_takes_cross_talk_out_of_a_stages_tracks(tmp_path, monkeypatch):
+    package = shutil.copytree(fingerprints.PACKAGE, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
+    source = (package / "io/mending.py").read_text()
+    (package / "io/mending.py").write_text(source.replace("bleed_of(bleed, speaker)", "()"))
+    monkeypatch.setattr(fingerprints, "once_per_install", lambda read, function: read(function))
+    chosen = [stage for stage in STAGES if stage.name in ("vocalics", "label")]
+    before = [fingerprints.software(stage, ()) for stage in chosen]
+    monkeypatch.setattr(fingerprints, "PACKAGE", package)
+    assert [fingerprints.software(stage, ()) == old for stage, old in zip(chosen, before, strict=True)] == [False, True]
+
+
+def test_nothing_is_kept_of_code_that_changed_since_it_was_imported(tmp_path, monkeypatch):
+    (package := tmp_path / "package").mkdir()
+    (package / "stage.py").touch()
+    (package / ".ipynb_checkpoints").mkdir()
+    monkeypatch.setenv("SPEECHPREP_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(fingerprints, "PACKAGE", package)
+    monkeypatch.setattr(fingerprints, "package_hash", fingerprints.package_hash.__wrapped__)
+    for imported, records in ((time.time_ns() - 10**9, 0), (time.time_ns() + 2 * SETTLING_NS, 1)):
+        monkeypatch.setattr(fingerprints, "IMPORTED_NS", imported)
+        assert fingerprints.once_per_install.__wrapped__(len, "stage:f") == 7
+        assert len(list(tmp_path.glob("cache/**/*.json"))) == records
