@@ -24,6 +24,7 @@ nav:
   - tutorial.md
   - How-to:
       - how-to/own-study.md
+      - how-to/one-recording.md
       - how-to/large-study.md
       - how-to/prefect.md
       - how-to/report.md
@@ -67,6 +68,7 @@ nav:
   - Validation:
       - validation/README.md
       - validation/speech.md
+      - validation/one-recording.md
       - validation/features.md
       - validation/events.md
       - validation/dialogue.md

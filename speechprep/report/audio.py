@@ -22,7 +22,7 @@ class Encoded(NamedTuple):
 
 def encode_track(track: Audio, levels: pd.DataFrame) -> Encoded:
     """The whole track, so that no correction can call for more of it, with its speech at a level that is heard well."""
-    gain = np.float32(SPEECH_RMS / levels["rms"].item())
+    gain = np.float32(SPEECH_RMS / levels.get("shared_rms", levels["rms"]).item())
     with av.open(content := io.BytesIO(), "w", format="mp3") as container:
         stream = container.add_stream("libmp3lame", RATE, OPTIONS, layout="mono", bit_rate=BIT_RATE)
         for block in (block for block in read_blocks(track, RATE) if len(block)):
