@@ -90,7 +90,9 @@ def icsi(tuning: bool, plot: Path | None) -> None:
     results = speechprep.label(bare[SPEECH], settings={"dialogue.enabled": not tuning})
     scores = {"bare": backchannel_scores(results.utterances, bare)}
     for name, rows, language in (("punctuated", punctuated(bare), "en"), ("timing alone", bare, "de")):
-        found = speechprep.label(rows[SPEECH], settings=UNCODED | {"transcribe.language": language})
+        found = speechprep.label(
+            rows[SPEECH], settings=UNCODED | {"transcribe.language": language, "transcribe.model": "tiny"}
+        )
         scores[name] = backchannel_scores(found.utterances, rows)
     offsets = results.turns["offset"].dropna()
     print(pd.DataFrame(scores).round(1), cut_short(results, bare), offsets.describe().round(2), sep="\n\n")

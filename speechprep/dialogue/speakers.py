@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from speechprep.core.study import study_columns
 from speechprep.core.tables import SPEAKER, VOICE_FEATURES, Column, Table, make_table, more_columns, outputs
 from speechprep.dialogue.turns import FILLERS, PLAYERS, SPEECH_RATE, SPEECH_SECONDS, WORDS, amounts_of_talk
 
@@ -24,6 +25,7 @@ SPEAKERS = Table(
     Column("median_offset", "number", "The median floor-transfer offset of their turns, in seconds"),
     *(feature._replace(meaning=f"{feature.meaning}. Utterances are weighted by length") for feature in VOICE_FEATURES),
 )
+PHASE_OF_TURN = more_columns("turns", Column("phase", "phase", "The phase of its first utterance"))
 ZERO_IF_ABSENT = (
     "speech_seconds",
     "utterances",
@@ -40,7 +42,7 @@ class Speakers(NamedTuple):
     turns: pd.DataFrame
 
 
-@outputs(SPEAKERS, more_columns("turns", Column("phase", "phase", "The phase of its first utterance")))
+@outputs(SPEAKERS, study_columns(SPEAKERS), PHASE_OF_TURN)
 def describe_speakers(
     utterances: pd.DataFrame, turns: pd.DataFrame, mission: pd.DataFrame, stretches: pd.DataFrame | None = None
 ) -> Speakers:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from speechprep.config import TranscribeSettings
+from speechprep.core.study import study_columns
 from speechprep.core.tables import (
     END,
     SPEAKER,
@@ -68,7 +69,7 @@ class TurnTaking(NamedTuple):
     mission: pd.DataFrame
 
 
-@outputs(IN_TURNS, TURNS)
+@outputs(IN_TURNS, TURNS, study_columns(TURNS))
 def take_turns(
     utterances: pd.DataFrame,
     mission: pd.DataFrame,
