@@ -21,6 +21,7 @@ MIN_SPEAKERS = 2
 
 # Each flag that takes an utterance out of the series, with the reason that `dropped` gives for it.
 REASONS = {
+    "backchannel": "backchannel",
     "unmeasured": "unmeasured feature",
     "same_second": "ends in the same second as another",
     "no_variation": "speaker cannot be z-scored",
@@ -94,6 +95,12 @@ def _exclusions(
     unmeasured = ~np.isfinite(utterances[list(features)].astype("float64"))
     for row in utterances.index[unmeasured.any(axis=1)]:
         excluded[row] = ("unmeasured", "no " + ", ".join(unmeasured.columns[unmeasured.loc[row]]))
+    if not settings.backchannels:
+        if "backchannel" not in utterances:
+            raise DataError(
+                "order.backchannels is false, but `fit` finds no backchannels. Leave their rows out instead."
+            )
+        excluded |= dict.fromkeys(utterances.index[utterances["backchannel"]], ("backchannel", ""))
 
     # A tie-breaker depends on the seed and the id alone, so that other rows cannot change a draw.
     draws = [hashlib.sha256(f"{settings.seed} {name}".encode()).hexdigest() for name in utterances["utterance_id"]]

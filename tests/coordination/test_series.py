@@ -41,6 +41,17 @@ def test_a_step_is_the_whole_seconds_to_the_end():
     assert ordered.dropped.empty
 
 
+def test_a_setting_leaves_backchannels_out_and_frees_their_seconds():
+    utterances = talk(*OPENING, ("b", 6.2), ("a", 6.8)).assign(backchannel=[False] * 4 + [True, False])
+    utterances.loc[4, "start"] = 5
+    assert order(utterances).utterances["step"].tolist()[4:] == [6, pd.NA]
+    without = order(utterances, backchannels=False)
+    assert without.utterances["step"].tolist()[4:] == [pd.NA, 6]
+    assert without.utterances["flags"][4] == without.dropped["reason"].tolist() == ["backchannel"]
+    with pytest.raises(DataError, match="Leave their rows out"):
+        order(talk(*OPENING), backchannels=False)
+
+
 def test_an_unmeasured_utterance_keeps_its_row_and_its_link_moves_on():
     utterances = talk(*OPENING, ("a", 6.5), ("b", 9.1), ("a", 12))
     utterances.loc[[4, 6], "pitch"] = np.nan
