@@ -38,6 +38,6 @@ def coded_contrasts(contrasts: pd.DataFrame, code: Callable[[str, str], str], ke
         "factor": [name if name in named else code("factor", name) for name in contrasts["factor"]],
         "phase": [name and code("phase", name) for name in contrasts["phase"]],
         "measure": list(map(measure, contrasts["measure"])),
-        **{side: levels(side) for side in ("level", "reference")},
+        **{side: levels(side) for side in ("reference", "level")},
     }
     return contrasts.assign(**columns).astype(dict.fromkeys(columns, "str"))

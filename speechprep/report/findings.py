@@ -60,9 +60,10 @@ def _comparison(title: str, rows: pd.DataFrame) -> dict[str, Any]:
         sentence = (
             f"{subject} {how} {reference}: {_estimate(first.difference, first.lower, first.upper)}, "
             f"{_p_value(first.p)} uncorrected, {first.design}, over {teams} teams. With Holm's correction, "
-            + (f"{level} differs in {_some(named)}." if named else f"none of the {len(tested)} measures differs.")
+            + (f"{level} differs in {_some(named)}." if named else "no measure differs clearly.")
         )
-    shown = rows.assign(first=rows["measure"].isin(MAIN) | (rows["p_holm"] < ALPHA))
+    main = tested["measure"][:1] if rows["phase"].iloc[0] else MAIN  # Within a phase, less is shown at first.
+    shown = rows.assign(first=rows["measure"].isin(main) | (rows["p_holm"] < ALPHA))
     cells = shown.astype("object").where(shown.notna(), None).to_dict("records")
     return {"title": title, "level": level, "reference": reference, "sentence": sentence, "rows": cells}
 

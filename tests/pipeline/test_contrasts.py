@@ -93,6 +93,15 @@ def test_only_pooled_missions_count_and_a_missing_team_is_told(tmp_path, capsys)
     assert "4 missions counted as a team each" in run.methods
 
 
+def test_one_level_gives_an_empty_table_and_says_why(compared, tmp_path, capsys):
+    pd.read_csv(compared[0] / "talk.csv")[:16].assign(condition="pilot").to_csv(tmp_path / "talk.csv", index=False)
+    settings = {"study.compare": ["condition"], "dialogue.enabled": False}
+    speechprep.label(tmp_path / "talk.csv", tmp_path / "out", settings=settings, workers=1)
+    speechprep.share(tmp_path / "out", tmp_path / "copy")
+    assert speechprep.load(tmp_path / "copy").contrasts.empty
+    assert "only one condition" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("column", "cause"),
     [

@@ -100,6 +100,11 @@ def test_a_faulty_table_is_refused_before_any_work(phased, sample, tmp_path, lin
     assert not (tmp_path / "out/summary.csv").exists()
 
 
+def test_a_table_that_fits_no_mission_shows_both_spellings(phased):
+    with pytest.raises(SpeechprepError, match="has team '3', where the study has such as team 'team03'"):
+        speechprep.label(TALK.assign(team="team03"), settings=phased("3,a,0,20", header="team,phase,start,end"))
+
+
 def test_minutes_that_a_spreadsheet_made_hours_are_no_result(phased):
     run = speechprep.label(TALK, settings=phased("a,00:00:00,00:20:00", "b,00:20:00,01:00:00"))
     assert "h:mm:00" in run.failures["mission"]
@@ -140,13 +145,14 @@ def test_a_phase_that_recurs_often_keeps_its_influence(phased):
 
 def test_changing_a_phase_reruns_only_the_phases(study, phased):
     def settings(*lines):
-        return {"study.phases": phased(*lines, header="mission,phase,start,end")["study.phases"]}
+        return phased(*lines, header="mission,phase,start,end") | {"dialogue.enabled": True, "study.compare": ["phase"]}
 
     first = study.jobs_run(settings("first,a,0,20", "first,b,20,600", "second,a,0,"))
     assert {stage for stage, _ in first} >= {"phase", "phase_measures", "phase_influence"}
     run = speechprep.load(study.out)
     assert run.phases["seconds"].tolist()[:2] == pytest.approx([20, 22], abs=0.01)
     assert run.phases["utterances"].sum() == len(run.utterances)
+    assert run.contrasts.loc[0, ["measure", "level", "reference"]].tolist() == ["influence", "b", "a"]
     assert "22 s of its 580 s" in run.summary["notes"][0]
 
     again = study.jobs_run(settings("first,a,0,25", "first,b,25,", "second,a,0,"))

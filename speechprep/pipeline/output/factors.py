@@ -49,7 +49,8 @@ def _factors(plan: Plan, study: StudyColumns) -> dict[str, pd.Series | None]:
         elif name in ("team", "mission"):
             raise _refusal(name, "but teams are the unit of the test. Name a column that groups them, as condition.")
         elif name in of_speakers:
-            raise _refusal(name, "which can differ within a mission, while the measures are the whole team's.")
+            fix = "Give the phases' times in study.phases" if name == "phase" else "Use a mixed model on speakers.csv"
+            raise _refusal(name, f"which can differ within a mission, while the measures are the whole team's. {fix}.")
         elif name not in columns:
             choices += ["phase"] * bool(settings.phases)
             fix = did_you_mean(name, choices) if choices else "Give it in study.sheets, study.pattern or the input."
