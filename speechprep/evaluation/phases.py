@@ -32,7 +32,7 @@ PHASES = Table(
 STRETCHES = {"phase": "str", "start": "float64", "end": "float64"}
 # These count seconds of speech, so they take the part of any utterance that lies in the phase.
 OF_TIME = ("speech_share", "overlap_share", "time_balance")
-# A phase that starts this many times later than the mission ends was typed in another unit.
+# Phases that miss the mission, and reach this many times its length, were typed in another unit.
 ANOTHER_UNIT = 10
 
 
@@ -57,9 +57,10 @@ def assign_phases(
     """
     typed, times = make_table(STRETCHES, typed_phases or ()), _times(utterances, mission)
     first, stop, is_known = _analysed_time(mission, times)
-    if typed["start"].max() > ANOTHER_UNIT * stop > 0:
+    latest = typed[["start", "end"]].max(axis=None)
+    if typed["start"].max() > stop and latest > ANOTHER_UNIT * stop > 0:
         raise DataError(
-            f"it lasts {stop:.0f} s, but study.phases starts a phase at {typed['start'].max():.0f} s. Give times in "
+            f"it lasts {stop:.0f} s, but study.phases has a time of {latest:.0f} s. Give times in "
             "seconds or as m:ss: not in milliseconds, and not as the h:mm:00 that a spreadsheet makes of m:ss."
         )
     typed["end"] = typed["end"].fillna(typed["start"].clip(lower=stop))

@@ -106,7 +106,7 @@ def test_a_table_that_fits_no_mission_shows_both_spellings(phased):
 
 
 def test_minutes_that_a_spreadsheet_made_hours_are_no_result(phased):
-    run = speechprep.label(TALK, settings=phased("a,00:00:00,00:20:00", "b,00:20:00,01:00:00"))
+    run = speechprep.label(TALK, settings=phased("a,00:00:00,00:05:00", "b,00:05:00,01:00:00"))
     assert "h:mm:00" in run.failures["mission"]
 
 
