@@ -15,6 +15,11 @@ import pandas as pd
 from speechprep.core.errors import DataError, did_you_mean
 from speechprep.io.names import folded
 
+# If the median utterance is not this long, in seconds, the times have another unit. A few rows cannot show that.
+SHORTEST_MEDIAN, LONGEST_MEDIAN = 0.01, 60
+MIN_ROWS_TO_JUDGE = 5
+
+
 # In lower case. Spreadsheets write their booleans in the user's language.
 YES = ("yes", "y", "x", "1", "1.0", "1,0", "true", "t", "ja", "wahr", "oui", "vrai", "sí", "verdadero")
 FALSE = ("false", "f", "falsch", "faux", "falso", "0", "0.0", "0,0")

@@ -14,7 +14,7 @@ from speechprep.core.errors import DataError, did_you_mean
 from speechprep.core.series import first_second, in_series, link_steps, next_steps, previous_turns, unreliable_features
 from speechprep.core.study import MAX_SECONDS, MISSION_FACTS, RENAMED
 from speechprep.core.tables import FEATURES, SPANS, UNRELIABLE, Column, Table, make_table, utterance_id
-from speechprep.io.cells import NO
+from speechprep.io.cells import LONGEST_MEDIAN, MIN_ROWS_TO_JUDGE, NO
 from speechprep.io.facts import all_cells, check_scores
 from speechprep.io.files import reads_file
 from speechprep.io.spreadsheet import read_table
@@ -261,12 +261,16 @@ def read_utterances(table: pd.DataFrame, features: Sequence[str] = FEATURES) -> 
         raise DataError(f"the utterances have no column {name}. {did_you_mean(name, map(str, table))}")
     for name in (name for name in ("start", "end", *features) if not pd.api.types.is_numeric_dtype(table[name])):
         raise DataError(f"the column {name} of the utterances must hold numbers.")
-    table = table if "mission" in table else table.assign(mission="mission")
+    table = table.rename_axis([None] * table.index.nlevels).assign(mission=table.get("mission", "mission"))
+    names = table[["mission", "speaker"]].astype("str").apply(lambda column: column.str.strip())
     timed = table["start"].ge(0) & table["end"].between(table["start"], MAX_SECONDS)
-    wrong = table.index[~timed.fillna(False) | table[["mission", "speaker"]].isna().any(axis=1)]
+    wrong = table.index[~timed.fillna(False) | names.isna().any(axis=1) | (names == "").any(axis=1)]
     if table.empty or len(wrong):
         place = "there are no utterances" if table.empty else f"row {wrong[0]} cannot be used"
         raise DataError(f"{place}. Each needs a speaker, a start from 0 up and an end after it, in seconds.")
+    median = (table["end"] - table["start"]).median()
+    if len(table) >= MIN_ROWS_TO_JUDGE and median >= LONGEST_MEDIAN:
+        raise DataError(f"the median utterance lasts {median:g} seconds. Give times in seconds, not in milliseconds.")
     missions, links = {}, make_table({"source_id": "str", "target_id": "str"})
     for name, own in table.groupby("mission", sort=False):
         rows = make_table({**SPANS, **dict.fromkeys(features, "float64")}, own.sort_values(["end", "start", "speaker"]))

@@ -9,7 +9,7 @@ from speechprep.core.errors import DataError
 from speechprep.core.study import PLAYER_FACTS
 from speechprep.core.tables import DROPPED, OUTSIDE, SPANS, UTTERANCES, make_table, utterance_id
 from speechprep.io.annotations import read_speaker_tiers
-from speechprep.io.cells import read_names, read_seconds
+from speechprep.io.cells import LONGEST_MEDIAN, MIN_ROWS_TO_JUDGE, SHORTEST_MEDIAN, read_names, read_seconds
 from speechprep.io.facts import all_cells, check_scores
 from speechprep.io.files import TIER_SUFFIXES, reads_file
 from speechprep.io.layouts.listing import LOG_SUFFIX
@@ -20,9 +20,6 @@ from speechprep.io.spreadsheet import frame_cells, read_table
 Tables = dict[str, pd.DataFrame]
 
 SPEECH = {**SPANS, "text": "str"}
-# If the median utterance is not this long, in seconds, the times have another unit. A few rows cannot show that.
-SHORTEST_MEDIAN, LONGEST_MEDIAN = 0.01, 60
-MIN_ROWS_TO_JUDGE = 5
 
 
 @reads_file

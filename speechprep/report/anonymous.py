@@ -21,6 +21,8 @@ from speechprep.report.page import Report
 from speechprep.report.redaction import WITHHELD, is_own, redact
 
 KEEPABLE = ("mission", "team", "condition", "role", "phase", "label", "feature")
+# The reasons and flags that could be someone's name. To code one only if it is would give that name away.
+ONE_WORD = ("echo", "loop", "overlap", "backchannel", "unmeasured")
 NUMBERS = r"\[(?:[-+.,e\d ]|None)*\]"
 # The summary's columns from which the report takes a mission's flags, and the kinds of value that they may name.
 MESSAGES = ["problem", "not_pooled_because", "notes"]
@@ -109,6 +111,7 @@ def _terms(found: Mapping[str, Collection[str]], catalogue: Catalogue) -> dict[s
     names = {name.casefold() for kind in ("speaker", "mission") for name in found[kind]}
     for kind in ("reason", "flag"):
         terms[kind] += [value for value in found[kind] if is_own(value) and value.casefold() not in names]
+        terms[kind] += ONE_WORD
     return terms
 
 

@@ -34,11 +34,14 @@ def test_label_gives_the_same_for_a_dataframe_as_for_its_file(sample, empty_fold
 
 def test_fit_gives_a_runs_influence_from_its_utterances(voice, finished_study, empty_folder):
     before = voice.copy()
-    results = speechprep.fit(voice.sample(frac=1, random_state=0).sort_values("mission"), model="voc")
+    results = speechprep.fit(
+        voice.sample(frac=1, random_state=0).sort_values("mission").set_index("mission", drop=False)
+    )
     pd.testing.assert_frame_equal(
         results.influence, speechprep.load(finished_study / "out").influence, check_dtype=False
     )
     assert results.summary["mean_coordination"].between(0, 1).all()
+    assert "link" not in results.methods
     assert len(results.plot_study().axes) == 2
     pd.testing.assert_frame_equal(voice, before)
     assert not list(empty_folder.iterdir())
@@ -59,6 +62,8 @@ def test_a_dataframe_is_written_if_a_folder_is_given_and_its_draws_come_back_fro
         (lambda table: table.rename(columns={"pitch": "pich"}), "no column pitch. Did you mean 'pich'"),
         (lambda table: table.assign(jitter="low"), "jitter .* must hold numbers"),
         (lambda table: table.assign(end=table["end"].mask(table.index == 3, np.nan)), "row 3"),
+        (lambda table: table.assign(speaker=table["speaker"].mask(table.index == 2, " ")), "row 2"),
+        (lambda table: table.assign(start=table["start"] * 1000, end=table["end"] * 1000), "milliseconds"),
         (lambda table: table[:0], "no utterances"),
         (lambda table: pd.concat([table, table[:1]]), "start together"),
     ],

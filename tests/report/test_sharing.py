@@ -191,3 +191,9 @@ def test_a_message_keeps_its_wording_and_nothing_that_a_user_typed(text, shown):
     redacted = redact(text, {"Zoe": "speaker_1"}.get)
     assert shown in redacted
     assert re.findall("Zoe|Quentin|Bo|ill|1530|room|4711|csv", redacted) == []
+
+
+def test_a_reason_stays_as_it_is_when_a_speaker_has_its_name(lab):
+    dropped = pd.DataFrame({"mission": "m", "speaker": ["Echo", "Loop"], "reason": ["echo", "loop"]})
+    shared = anonymise({"dropped": dropped}, catalogue(), json.loads((lab.out / "provenance.json").read_text()), {})
+    assert shared.tables["dropped"]["reason"].tolist() == ["echo", "loop"]
