@@ -24,6 +24,7 @@ nav:
   - tutorial.md
   - How-to:
       - how-to/own-study.md
+      - how-to/sheets.md
       - how-to/one-recording.md
       - how-to/large-study.md
       - how-to/prefect.md
@@ -36,6 +37,7 @@ nav:
       - how-to/event-rules.md
       - how-to/train.md
       - how-to/coordination.md
+      - how-to/compare.md
       - how-to/analyse.md
       - how-to/evaluate.md
       - how-to/share.md
@@ -46,6 +48,7 @@ nav:
       - reference/settings.md
       - reference/api.md
       - reference/inputs.md
+      - reference/tables-in.md
       - reference/corrections.md
       - reference/outputs.md
       - reference/tables.md
@@ -62,6 +65,7 @@ nav:
           - reference/methods/model.md
           - reference/methods/influence.md
           - reference/methods/entrainment.md
+          - reference/methods/contrasts.md
       - reference/glossary.md
       - reference/architecture.md
       - reference/licences.md
@@ -75,4 +79,5 @@ nav:
       - validation/model.md
       - validation/paper.md
       - validation/influence.md
+      - validation/contrasts.md
       - validation/speed.md
