@@ -192,19 +192,19 @@ EXPORTS = {
 # fmt: on
 
 NAMES = list(dict.fromkeys(stage.name for stage in STAGES))
-# The first and the last stage for each kind of input.
+
+
+def _between(first: str, last: str) -> list[str]:
+    return NAMES[NAMES.index(first) : NAMES.index(last) + 1]
+
+
+# The stages that each kind of input goes through.
 ROUTES = {
-    "recordings": (NAMES[0], NAMES[-1]),
-    "corrected": ("clock", NAMES[-1]),
-    "transcript": ("label", "measures"),
-    "utterances": ("order", "fit"),
-    "dataset": ("series", "fit"),
-}
-# The later stages that a shorter route takes too.
-CLOSING = {
-    "transcript": ("phase", "phase_measures", "speakers"),
-    "utterances": ("phase", "phase_influence"),
-    "dataset": ("phase", "phase_influence"),
+    "recordings": NAMES,
+    "corrected": _between("clock", NAMES[-1]),
+    "transcript": [*_between("label", "measures"), "phase", "phase_measures", "speakers"],
+    "utterances": [*_between("order", "phase"), "phase_influence"],
+    "dataset": [*_between("series", "phase"), "phase_influence"],
 }
 # A run never ends between the two stages of a pair, so that no table is shown without its corrections and its clock.
 UNBROKEN = (("merge", "clock"), ("label", "relabel"), ("dialogue", "recode"))
@@ -230,17 +230,16 @@ EXTRAS = (
 
 def stages_for(route: str, settings: Settings, until: str | None = None) -> tuple[Stage, ...]:
     """The stages that this kind of input goes through under these settings."""
-    first, last = NAMES.index(ROUTES[route][0]), NAMES.index(until or ROUTES[route][1])
+    last = until or NAMES[-1]
     for opening, closing in UNBROKEN:
-        if NAMES.index(opening) <= last:
-            last = max(last, NAMES.index(closing))
-    names = [*NAMES[first : last + 1], *CLOSING.get(route, ())]
+        last = closing if last in _between(opening, closing) else last
+    names = set(ROUTES[route]).intersection(_between(NAMES[0], last))
     return tuple(stage for stage in STAGES if stage.name in names and stage.when(settings))
 
 
 def on_mission_clock(stage: Stage) -> bool:
     """Whether the stage's times count from the mission's start, and not from the recording's."""
-    return stage.name not in NAMES[: NAMES.index(ROUTES["corrected"][0])]
+    return stage.name in ROUTES["corrected"] or stage.name not in NAMES
 
 
 def libraries_of(stage: Stage, settings: Settings) -> tuple[str, ...]:

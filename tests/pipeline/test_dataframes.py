@@ -1,12 +1,16 @@
 """`label` and `fit` on DataFrames give what they give on files, and write only when asked to."""
 
+import ast
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import speechprep
-from speechprep import DataError
+from speechprep import DataError, SpeechprepError
 from speechprep.config import FEATURES
+from speechprep.io.dataset import LINKS, STEPS
 
 
 @pytest.fixture
@@ -41,7 +45,9 @@ def test_fit_gives_a_runs_influence_from_its_utterances(voice, finished_study, e
         results.influence, speechprep.load(finished_study / "out").influence, check_dtype=False
     )
     assert results.summary["mean_coordination"].between(0, 1).all()
-    assert "link" not in results.methods
+    assert "vocalics as evidence" in results.methods
+    assert "link noise" not in results.methods
+    assert pickle.loads(pickle.dumps(results)).influence.equals(results.influence)
     assert len(results.plot_study().axes) == 2
     pd.testing.assert_frame_equal(voice, before)
     assert not list(empty_folder.iterdir())
@@ -71,3 +77,14 @@ def test_a_dataframe_is_written_if_a_folder_is_given_and_its_draws_come_back_fro
 def test_a_table_that_cannot_be_fitted_is_refused_with_its_cause(voice, spoil, message):
     with pytest.raises(DataError, match=message):
         speechprep.fit(spoil(voice))
+
+
+def test_the_draws_rest_on_the_fits_own_links_also_where_nobody_speaks(tmp_path):
+    dataset = speechprep.simulate(tmp_path, missions=1, seconds=60, utterances=20, seed=1).dataset
+    silent = sorted(set(range(60)) - set(ast.literal_eval(dataset[STEPS].item())))
+    dataset.assign(**{LINKS: repr(silent[:20])}).to_csv(file := tmp_path / "links.csv")
+    results = speechprep.fit(file, tmp_path / "out", model="link", workers=1)
+    draws = results.to_arviz("sim1").posterior["coordination"]
+    assert draws.mean().item() == pytest.approx(results.summary["mean_coordination"].item(), abs=1e-6)
+    with pytest.raises(SpeechprepError, match="links"):
+        speechprep.load(tmp_path / "out").to_arviz("sim1")

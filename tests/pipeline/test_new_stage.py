@@ -69,8 +69,8 @@ def test_a_new_stage_gets_its_file_dictionary_and_attribute_and_nothing_else_run
 
 def test_the_pipeline_names_stages_only_in_the_stage_table():
     tables, commands = {*catalogue(), *(name for stage in STAGES for name in stage.outputs)}, {"label", "fit"}
-    # `link` is also a column of the series.
-    names = set(NAMES) - tables - commands - {"link"}
+    # `link` and `phase` are also columns.
+    names = set(NAMES) - tables - commands - {"link", "phase"}
     for path in (path for path in PACKAGE.glob("pipeline/**/*.py") if path.name != "stages.py"):
         texts = {node.value for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Constant)}
         assert not {str(text).rpartition("@")[2] for text in texts} & names, path

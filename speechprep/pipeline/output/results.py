@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
-from speechprep.core.errors import known
+from speechprep.core.errors import SpeechprepError, known
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,6 +49,10 @@ class Results:
             raise AttributeError(name)
         setattr(self, name, value := getattr(self._origin, name) if name in ABOUT else self._origin.table(name))
         return value
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle or a copy holds the tables themselves, and so needs neither the plan nor the folder."""
+        return {name: getattr(self, name) for name in (*ABOUT, *self.names)}
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), *ABOUT, *self.names})
@@ -98,6 +102,7 @@ class Results:
         from speechprep.config import FitSettings
         from speechprep.coordination.evidence import Evidence, turn_taking
         from speechprep.coordination.posterior import sample_posterior
+        from speechprep.core.series import link_steps
 
         seconds = self.coordination["mission"].value_counts().to_dict() if "coordination" in self.names else {}
         known(mission, seconds, "fitted mission")
@@ -105,7 +110,12 @@ class Results:
         scores = {name: rows[f"{name}_z"].to_numpy() for name in settings["zscore"]["features"]}
         steps = rows["step"].to_numpy("int64")
         speech = turn_taking(steps, rows["speaker"].to_numpy(str), rows[[]].assign(**scores))
-        evidence = Evidence(seconds[mission], [speech], steps[rows["link"]])
+        # The folder of `fit` has no table of links, and its series shows only those that fall on an utterance.
+        links = getattr(self, "links", None)
+        linked = steps[rows["link"]] if links is None else link_steps(links[links["mission"] == mission])
+        if links is None and len(linked) != self.summary.set_index("mission").at[mission, "links"]:
+            raise SpeechprepError(f"the folder lacks some links of {mission}. Call to_arviz on the result of fit.")
+        evidence = Evidence(seconds[mission], [speech], linked)
         return sample_posterior(evidence, FitSettings(**settings["fit"])).to_arviz()
 
     def _drawn(self) -> "dict[str, pd.DataFrame]":
