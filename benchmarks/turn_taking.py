@@ -2,12 +2,15 @@
 
     turn_taking.py icsi [--tuning] [--plot FILE]    people's tags and times in ICSI's meetings, through `label`
     turn_taking.py audio OUT TRUTH.csv              the floor transfers of a run against those of the true transcript
+    turn_taking.py time                             the CPU time of these stages on 17 minutes of a meeting
 
 Every fourth meeting is held out. The rules were set on the others, which --tuning scores.
 """
 
 import argparse
 import os
+import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +18,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import speechprep
+from speechprep.config import TranscribeSettings
+from speechprep.dialogue.alignment import measure_alignment
+from speechprep.dialogue.speakers import describe_speakers
+from speechprep.dialogue.turns import take_turns
+from speechprep.io.transcripts import read_transcript
+from speechprep.pipeline.store import Store
+from speechprep.report.transcripts import transcript_files
 
 SPEECH = ["mission", "speaker", "start", "end", "text"]
 UNCODED = {"dialogue.enabled": False}
@@ -126,6 +136,29 @@ def audio(out: Path, truth: Path) -> None:
     print(pd.Series(transfer_scores(speechprep.load(out).turns, true)).round(3))
 
 
+def cpu_time() -> None:
+    """The stage `dialogue` has made the embeddings anyway, so random ones stand in. Storing them is timed."""
+    rows = meetings()
+    (given,) = read_transcript(
+        rows[(rows["mission"] == rows["mission"].iloc[0]) & (rows["end"] < 1020)][SPEECH]
+    ).values()
+    vectors = np.random.default_rng(0).random((len(given["utterances"]), 384), "float32")
+    with tempfile.TemporaryDirectory() as folder:
+        store, began = Store(Path(folder)), time.process_time()
+
+        def stored(table: pd.DataFrame) -> pd.DataFrame:
+            return store.get_table(store.put_table(table))
+
+        utterances, turns, mission = map(
+            stored, take_turns(given["utterances"], given["mission"], TranscribeSettings())
+        )
+        embeddings = stored(utterances[["utterance_id"]].assign(embedding=list(vectors)))
+        turns = stored(measure_alignment(turns, utterances, embeddings).turns)
+        _, turns = map(stored, describe_speakers(utterances, turns, mission))
+        list(transcript_files(utterances, turns, "meeting", None))
+        print(f"{len(utterances)} utterances: {time.process_time() - began:.2f} s")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     commands = parser.add_subparsers(required=True)
@@ -135,5 +168,6 @@ if __name__ == "__main__":
     (of_audio := commands.add_parser("audio")).set_defaults(command=audio)
     of_audio.add_argument("out", type=Path)
     of_audio.add_argument("truth", type=Path)
+    commands.add_parser("time").set_defaults(command=cpu_time)
     chosen = vars(parser.parse_args())
     chosen.pop("command")(**chosen)
