@@ -34,6 +34,7 @@ nav:
       - how-to/align.md
       - how-to/voice.md
       - how-to/label.md
+      - how-to/turns.md
       - how-to/event-rules.md
       - how-to/train.md
       - how-to/coordination.md
@@ -61,6 +62,7 @@ nav:
           - reference/methods/features.md
           - reference/methods/events.md
           - reference/methods/dialogue.md
+          - reference/methods/turns.md
           - reference/methods/team.md
           - reference/methods/model.md
           - reference/methods/influence.md
@@ -76,6 +78,7 @@ nav:
       - validation/features.md
       - validation/events.md
       - validation/dialogue.md
+      - validation/turns.md
       - validation/model.md
       - validation/paper.md
       - validation/influence.md
