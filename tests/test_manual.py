@@ -1,4 +1,7 @@
-"""The manual's `sh` and `python` examples run as they stand, with Whisper `tiny`. Other blocks are outlines."""
+"""The manual's `sh`, `python` and `r` examples run as they stand, with Whisper `tiny`.
+
+A `yaml` block that begins with its file's name is saved as that file. Other blocks are outlines.
+"""
 
 import os
 import re
@@ -9,19 +12,22 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
 
 import speechprep
 from docs import make_reference
+from sample_audio.make_study import CONDITIONS, PHASES
 from speechprep import cli
 from speechprep.io.settings import load_settings
 from speechprep.pipeline import settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted(ROOT.glob("docs/**/*.md"))
-CONTENTS, TUTORIAL = ROOT / "docs/README.md", ROOT / "docs/tutorial.md"
-EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+CONTENTS, TUTORIAL, ANALYSE = (ROOT / "docs" / name for name in ("README.md", "tutorial.md", "how-to/analyse.md"))
+EXAMPLE = re.compile(r"^```(sh|python|yaml(?=\n# \w+\.yaml$))\n(.*?)^```", re.MULTILINE | re.DOTALL)
+R_EXAMPLE = re.compile(r"^```r\n(.*?)^```", re.MULTILINE | re.DOTALL)
 USES_OUT = re.compile(r"\bout\b|run sample_audio")
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
@@ -56,14 +62,31 @@ def run_examples(tmp_path, monkeypatch, request):
         for language, code in examples:
             if language == "python":
                 exec(code, names)
-                continue
-            for line in code.replace("\\\n", " ").splitlines():
-                program, *words = shlex.split(line, comments=True)
-                status = cli.run_command(words) if program == "speechprep" else subprocess.call(line, shell=True)
-                assert status == 0, line
+            elif language == "yaml":
+                Path(code.split()[1]).write_text(code, "utf-8")
+            else:
+                run_commands(code)
         return names
 
     return run
+
+
+def run_commands(code):
+    for line in code.replace("\\\n", " ").splitlines():
+        program, *words = shlex.split(line, comments=True)
+        status = cli.run_command(words) if program == "speechprep" else subprocess.call(line, shell=True)
+        assert status == 0, line
+
+
+def run_r(page, *tables):
+    """Run a page's R, in which a warning is an error, and return the data frames that these expressions then give."""
+    if not (shutil.which("Rscript") or os.environ.get("SPEECHPREP_TEST_EXTRAS")):
+        pytest.skip("R is not installed")
+    saving = [f'write.csv({table}, "r{n}.csv")' for n, table in enumerate(tables)]
+    script = ["options(warn = 2)", *R_EXAMPLE.findall(page.read_text("utf-8")), *saving]
+    Path("page.R").write_text("\n".join(script), "utf-8")
+    subprocess.run(["Rscript", "page.R"], check=True)
+    return [pd.read_csv(f"r{n}.csv", index_col=0) for n in range(len(tables))]
 
 
 def page_id(page):
@@ -71,18 +94,48 @@ def page_id(page):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if p != TUTORIAL and EXAMPLE.search(p.read_text("utf-8"))], ids=page_id
+    "page", [p for p in PAGES if p not in (TUTORIAL, ANALYSE) and EXAMPLE.search(p.read_text("utf-8"))], ids=page_id
 )
 def test_the_examples_run(page, run_examples):
     run_examples(page)
+    if R_EXAMPLE.search(page.read_text("utf-8")):
+        run_r(page)
 
 
-def test_the_tutorial_ends_as_it_says(run_examples):
-    names = run_examples(TUTORIAL)
-    study = names["pooled"].iloc[0]
-    assert study["teams"] == 4
-    assert study["lower"] < 0 < study["upper"]
-    assert Path("study.png").exists()
+def test_r_gives_each_column_the_type_that_python_does(run_examples):
+    turns = run_examples(ANALYSE)["run"].turns
+    (classes,) = run_r(ANALYSE, "data.frame(class = sapply(turns, class))")
+    names = {"b": "logical", "i": "integer", "f": "numeric", "O": "character"}
+    assert classes["class"].to_dict() == {column: names[dtype.kind] for column, dtype in turns.dtypes.items()}
+    assert set(classes["class"]) == set(names.values())
+
+
+def test_the_tutorial_finds_what_was_planted(run_examples, capsys):
+    results = run_examples(TUTORIAL)["results"]
+    assert Path("contrasts.png").exists()
+    assert results.summary["pooled"].tolist() == [True] * 8
+    assert results.phases["utterances"].tolist() == [10] * 24
+    assert results.phases["influence"].count() > 20
+    assert set(results.turns["participant"]) == {f"00{n}" for n in range(1, 9)}
+
+    hidden, search = CONDITIONS["hidden"] - CONDITIONS["visible"], PHASES["search"] - PHASES["plan"]
+    contrasts = results.contrasts.query("phase == ''").set_index(["measure", "level", "reference"])
+    gap, influence = (contrasts.loc[name, "hidden", "visible"] for name in ("turn_gap_seconds", "influence"))
+    assert (gap["design"], gap["paired_teams"]) == ("within teams", 4)
+    assert 0 < gap["lower"] < hidden < gap["upper"]
+    assert influence["lower"] < 0 < influence["upper"]
+    assert contrasts.at[("turn_gap_seconds", "search", "plan"), "difference"] == pytest.approx(search, abs=0.05)
+
+    capsys.readouterr()
+    assert cli.run_command(["status", "study"]) == 2
+    assert " ".join(capsys.readouterr().err.split(": ", 2)[2].split()) in " ".join(TUTORIAL.read_text("utf-8").split())
+
+    classes, effects = run_r(TUTORIAL, "data.frame(class = sapply(turns, class))", "effects")
+    expected = {"pooled": "logical", "interruption": "logical", "offset": "numeric", "age": "integer"}
+    assert classes["class"][list(expected)].to_dict() == expected
+    for name, planted in {"conditionhidden": hidden, "phasesearch": search, "phasedebrief": 0, "age": 0}.items():
+        assert effects.at[name, "2.5 %"] < planted < effects.at[name, "97.5 %"], name
+    assert effects.at["conditionhidden", "2.5 %"] > 0 > effects.at["phasesearch", "97.5 %"]
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "CHANGELOG.md", *PAGES], ids=page_id)
