@@ -18,6 +18,8 @@ QUOTE_HINT = "Put single quotes around text that starts with a bracket or a brac
 FIELDS = {
     f"{section}.{key}": field for section, values in Settings() for key, field in type(values).model_fields.items()
 }
+# YAML takes a leading brace for a mapping and a star for an alias, but a pattern is text.
+BARE_PATTERN = re.compile(r"(?m)^( *(?:study\.)?pattern:\s+)([{*].*?)(?=[ \t]+#|[ \t]*\r?$)")
 NOTHING = ("", "null", "~", "none")
 PLAIN_CAUSES = {
     "too_short": "it needs at least one item",
@@ -78,6 +80,7 @@ def read_yaml(path: Path) -> Entry | None:
     text = read_text(path, max_megabytes=MAX_MEGABYTES)
     # Text that was copied from a web page has no-break spaces.
     text = re.sub(r"(?m)(?:^|(?<=[:,-]))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
+    text = BARE_PATTERN.sub(lambda line: line[1] + "'" + line[2].replace("'", "''") + "'", text)
     try:
         node = yaml.compose(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:

@@ -82,3 +82,12 @@ def test_the_paper_config_follows_the_authors():
 def test_encoding_and_kind_of_space_make_no_difference(tmp_path, line, encoding):
     (tmp_path / "settings.yaml").write_bytes(f"transcribe:\r\n{line}\r\n".encode(encoding))
     assert load_settings(tmp_path / "settings.yaml").transcribe.vocabulary == ("Zoë", "B2")
+
+
+@pytest.mark.parametrize("pattern", ["{team}_{session}_{speaker}", "{speaker}", "*/{team}'s#{speaker}"])
+@pytest.mark.parametrize(
+    "form", ["study:\n  pattern: %s", "study.pattern: %s  # ours\r\n", "study:\r\n  pattern: %s \r\n"]
+)
+def test_a_pattern_needs_no_quotes(tmp_path, form, pattern):
+    (tmp_path / "settings.yaml").write_bytes((form % pattern).encode())
+    assert load_settings(tmp_path / "settings.yaml").study.pattern == pattern
