@@ -212,3 +212,37 @@ def test_the_proposed_pattern_gives_the_true_missions(tmp_path_factory, team, se
     a_folder_each = names[0].count("/") == 1 and len({name.partition("/")[0] for name in names}) == len(truth)
     pattern = None if a_folder_each else proposed(root, names)
     assert files_by_mission(find(root, pattern, names), root) == sorted(truth)
+
+
+@pytest.mark.parametrize(
+    ("names", "pattern", "expected"),
+    [
+        ("101 102 201 202 1001 1002", "{team}{speaker:2}", dict.fromkeys(("1", "10", "2"), ("01", "02"))),
+        ("P11 P12 P21 P22", "P{team}{speaker:1}", dict.fromkeys("12", ("1", "2"))),
+        ("Ana_pre Bo_pre Ana_post Bo_post", "{speaker}_{session}", dict.fromkeys(("post", "pre"), ("Ana", "Bo"))),
+    ],
+)
+def test_the_proposal_finds_speakers_in_ids_and_before_sessions(tmp_path, names, pattern, expected):
+    assert proposed(tmp_path, [f"{name}.wav" for name in names.split()]) == pattern
+    assert players(find(tmp_path, pattern)) == {mission: list(own) for mission, own in expected.items()}
+
+
+@pytest.mark.parametrize("numbers", [range(1, 13), range(98, 103), range(101, 105), (651, 652, 701, 702)])
+def test_ids_that_run_on_are_one_mission(tmp_path, numbers):
+    (mission,) = find(tmp_path, names=[f"P{number:03}.wav" for number in numbers]).recordings
+    assert (len(mission.players), mission.notes) == (len(numbers), [])
+
+
+def test_lengths_tell_sessions_apart_where_names_do_not(tmp_path):
+    for folder, names in (("ids", "P1 P2 P3 P4"), ("names", "ana_x bo_x ana_y bo_y")):
+        (tmp_path / folder).mkdir()
+        for name, seconds in zip(names.split(), (1, 1, 4, 4), strict=True):
+            write(tmp_path / folder / f"{name}.wav", np.zeros(16000 * seconds))
+    assert "2 different lengths" in find(tmp_path / "ids").recordings[0].notes[0]
+    assert proposed(tmp_path / "names") == "{speaker}_{session}"
+
+
+def test_a_pattern_that_parts_a_team_is_named_as_the_cause(tmp_path):
+    for name in ("t1_P1", "t1_P2"):
+        write(tmp_path / f"{name}.wav", np.zeros(10))
+    assert "call the player's field {speaker}" in str(find(tmp_path, "{team}_{participant}").recordings[0].problem)

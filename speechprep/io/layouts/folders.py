@@ -12,13 +12,17 @@ from speechprep.core.study import MISSION_FACTS, Player, Recall, Recording, Skip
 from speechprep.io.layouts.listing import LOG_SUFFIX, VIDEO_SUFFIXES, file_seconds, is_media, list_streams
 from speechprep.io.layouts.mixes import are_mixes, files_beside, read_as_mix
 from speechprep.io.layouts.pattern import PLAYER_FIELDS, Fields, Pattern
-from speechprep.io.layouts.proposal import propose, same_length, several_sessions
+from speechprep.io.layouts.proposal import count_lengths, propose, same_length, several_sessions
 from speechprep.io.layouts.zoom import ZOOM_TRACKS, ZoomTrack, add_participants, meeting_folder, zoom_mixes, zoom_tracks
 from speechprep.io.names import folded, readable
 
 NUMBERS = {"mission_order": re.compile(r"\d{1,4}"), "score": re.compile(r"-?\d{1,10}(?:\.\d+)?")}
 # A manifest gives these columns another meaning, so a field of such a name gets `pattern_` in front.
 TAKEN = ("mission", "path", "channel", "offset", "mission_start", "mission_end", "exclude", "to_check", "diarisation")
+ALONE = (
+    "If the others' recordings are there, mend study.pattern: call the player's field {speaker}, and write * for any "
+    "other part that differs between players."
+)
 
 
 class Folders:
@@ -111,6 +115,11 @@ class Folders:
                 recordings.append(self._mission(name, paths))
                 if self._are_sessions(paths):
                     crowded.append((folder, recordings[-1]))
+                elif groups := count_lengths(self._seconds(paths).values()):
+                    recordings[-1].notes.append(
+                        f"its tracks have {groups} different lengths, each shared by several. If they are of "
+                        "several sessions, give each a folder, or list them in a manifest."
+                    )
         self._refuse_sessions(crowded, tracks, everything=len(crowded) == len(recordings))
         return recordings
 
@@ -141,6 +150,8 @@ class Folders:
             _add_fields(recording, own)
             if not speakers and (self._are_mixes(paths) or self._are_sessions(paths)):
                 crowded.append((paths[0].parent, recording))
+            elif recording.problem and len(recording.players) == 1 and not paths[1:] and not self.beside[paths[0]]:
+                recording.problem = DataError(f"{recording.problem.cause} {ALONE}", recording.problem.path)
         self._refuse_sessions(crowded, tracks, everything=len(crowded) == len(recordings))
         for path in tracks:
             first, *others = found[names[path]]

@@ -14,6 +14,7 @@ from speechprep.io.names import folded
 PLAYER_FIELDS = ("speaker", "callsign", "role")
 ANYTHING = ""
 PLACE = re.compile(r"(\{[^{}]*\}|\*+)")
+WIDTH = re.compile(r"(?::([1-9]))?(?=\}$)")
 SUFFIX = re.compile(rf"(?:{'|'.join(map(re.escape, MEDIA_SUFFIXES))}|\.\*|\.\{{(?:ext|extension|suffix)\}})$", re.I)
 
 Fields = dict[str, str]
@@ -29,7 +30,8 @@ class Pattern:
         text = re.sub(rf"/?{ZOOM_TRACKS}(/|$)(?:audio)?", r"\1", text, flags=re.I)
         parts = PLACE.split("/".join(part for part in SUFFIX.sub("", text).split("/") if part not in ("", ".")))
         self._literals = [re.compile(re.escape(part), re.I) for part in parts[::2]]
-        self._places = [re.sub(r"[\s_-]+", "_", place.strip("{}* ")).lower() for place in parts[1::2]]
+        self._places = [re.sub(r"[\s_-]+", "_", WIDTH.sub("", place).strip("{}* ")).lower() for place in parts[1::2]]
+        self._widths = [int("".join(WIDTH.findall(place)) or 0) for place in parts[1::2]]
         self.fields = [field for field in dict.fromkeys(self._places) if field != ANYTHING]
         self.speaker = next((field for field in PLAYER_FIELDS if field in self.fields), None)
 
@@ -58,8 +60,9 @@ class Pattern:
             return
         field, literal = self._places[place], self._literals[place + 1]
         touches_next = field and not literal.pattern and any(self._places[place + 1 : place + 2])
+        touches_next = touches_next and not any(self._widths[place : place + 2])
         for end in range(start, f"{name}/".index("/", start) + 1):
-            if not (after := literal.match(name, end)):
+            if self._widths[place] not in (0, end - start) or not (after := literal.match(name, end)):
                 continue
             value = " ".join(name[start:end].split())
             if field == ANYTHING:

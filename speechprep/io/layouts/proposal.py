@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from itertools import combinations, count
+from itertools import combinations, count, pairwise
 from typing import NamedTuple
 
 from speechprep.io.layouts.pattern import Pattern
@@ -22,6 +22,8 @@ MARK = re.compile(rf"(?<![a-z])(?i:({'|'.join(LABELS.values())}))[-_. ]?(?:0*(\d
 DATE = re.compile(r"(?<!\d)(?:19|20)\d\d-[01]\d-[0-3]\d(?!\d)")
 PERSON = re.compile(r"(?:pp?|player|participant|person|speaker|spk|sub|subj|subject)[-_. ]?\d+", re.I)
 DEVICE = re.compile(r"(?:mic|ch|channel|tr|track|headset|lapel|input)[-_. ]?\d+", re.I)
+# These name the parts of a study, and never a speaker.
+OCCASION = re.compile(r"pre|post|before|after|baseline|control|treatment|practice|training|test|retest", re.I)
 # The recorders of one session are stopped within this share of its length.
 SAME_LENGTH = 0.02
 
@@ -60,7 +62,35 @@ def several_sessions(seconds: Mapping[str, float]) -> bool:
         if not (MARK.fullmatch(stem) and not stem.isalnum() and same_length(seconds.values())):
             for label, value in _marks(stem).items():
                 numbers[label] |= {value} if value[0].isdigit() else set()
-    return any(len(values) > 1 for values in numbers.values()) or any(_is_plain(c, seconds) for c in _cuts(seconds))
+    if any(len(values) > 1 for values in numbers.values()) or _seats_pattern(seconds):
+        return True
+    return any(_is_plain(cut, seconds) for cut in _cuts(seconds))
+
+
+def count_lengths(seconds: Collection[float]) -> int:
+    """Return how many different lengths these files have, or 0 unless there are several and each is shared."""
+    sizes = [1]
+    for pair in pairwise(sorted(seconds)):
+        sizes += [0] * (not same_length(pair))
+        sizes[-1] += 1
+    return len(sizes) if len(sizes) > 1 and min(sizes) > 1 else 0
+
+
+def _seats_pattern(stems: Collection[str]) -> str | None:
+    """Return the pattern for stems such as 101, 102, 201 and 202, in which each team's seats count from 1."""
+    for width in (2, 1):
+        found = [re.fullmatch(rf"([^\d{{}}*]*)(\d+)(\d{{{width}}})", stem, re.ASCII) for stem in stems]
+        seats = defaultdict(set)
+        for parts in filter(None, found):
+            seats[parts[1], parts[2]].add(int(parts[3]))
+        # Nine seats in a row are more likely a count that runs on, as in 01 to 09, 11 and 12.
+        teams = [own for own in seats.values() if 1 < len(own) < 9 and own == set(range(1, len(own) + 1))]
+        prefixes = {prefix for prefix, _ in seats}
+        # Long ids end in 1 and 2 by chance.
+        plain = width > 1 or any(len(team) == 1 for _, team in seats)
+        if all(found) and plain and len(prefixes) == 1 and len(teams) > 1 and 2 * sum(map(len, teams)) > len(stems):
+            return f"{prefixes.pop()}{{team}}{{speaker:{width}}}"
+    return None
 
 
 def _marks(name: str) -> dict[str, str]:
@@ -122,22 +152,26 @@ def propose(seconds: Mapping[str, float], *, alone: bool = False) -> str | None:
     ]
     if alone:
         cuts = [cut for cut in _cuts(names) if cut.speaker is None and len(cut.words) == len(names)] + whole[1:]
+    elif seats := _seats_pattern({stem for stems in folders.values() for stem in stems}):
+        return "".join(f"{{field{number + 1}}}/" for number in range(depth)) + seats
     elif any(map(several_sessions, folders.values())):
-        cuts = sorted(_cuts(names), key=_merit, reverse=True)
+        cuts = sorted(_cuts(names), key=lambda cut: _merit(cut, seconds), reverse=True)
     else:
         cuts = whole[:1]
     return next((text for cut in cuts if _works(text := _pattern(cut), cut, seconds)), None)
 
 
-def _merit(cut: Cut) -> tuple[bool | int, ...]:
-    """Rank a cut. The best gives missions of several files, whose speakers look like it and stand last."""
+def _merit(cut: Cut, seconds: Mapping[str, float]) -> tuple[bool | int, ...]:
+    """Rank a cut. The best gives missions of equally long files, whose speakers look like it and stand last."""
     speakers = {speaker for own in cut.missions().values() for speaker in own.values()}
     numbered = 2 * sum(bool(PERSON.fullmatch(name) or DEVICE.fullmatch(name)) for name in speakers) > len(speakers)
     varying = [len(set(column)) > 1 for column in zip(*cut.words.values(), strict=True)]
     last = cut.speaker is None or not any(varying[cut.speaker + 1 :])
     teams = cut.teams()
     shortest = -max(len(re.findall(r"[^-_. ]+", speaker)) for speaker in speakers)
-    return len(teams) > 1, numbered, bool(teams), len(cut.words), last, cut.speaker is None, shortest
+    together = all(same_length([seconds[name] for name in own]) for own in teams.values())
+    people = not any(map(OCCASION.fullmatch, speakers))
+    return len(teams) > 1, numbered, bool(teams), len(cut.words), together, people, last, cut.speaker is None, shortest
 
 
 def _pattern(cut: Cut) -> str:
