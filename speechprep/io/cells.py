@@ -29,6 +29,8 @@ BOOLEANS |= dict.fromkeys(("false", "falsch", "faux", "falso"), False)
 NO_LABEL = ("-", "none")
 # What people, R, SPSS and spreadsheets write for a number that is not known.
 UNKNOWN = ("", "na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "nan", "null", "#null!", "none", "--", *".?-\N{EN DASH}")
+# In a lab's own column, `none` may as well mean 0, or be a level of a factor.
+MISSING = tuple(word for word in UNKNOWN if word != "none")
 # A leading zero, more digits than a float holds, or the form 1E5 shows an id.
 INTEGER = r"[-+]?(?:0|[1-9][0-9]{0,14})"
 NUMBER = rf"{INTEGER}(?:[eE][-+][0-9][0-9]?)?|(?:{INTEGER}|[-+]?)\.[0-9]+(?:[eE][-+]?[0-9][0-9]?)?"
@@ -63,7 +65,7 @@ def typed_column(texts: pd.Series) -> pd.Series:
     An empty cell is missing. Among numbers or booleans, so are `NA` and the like. Ids such as `001` stay text.
     """
     texts = texts.astype("str").fillna("").str.strip()
-    values = texts.mask(texts.str.lower().isin(UNKNOWN))
+    values = texts.mask(texts.str.lower().isin(MISSING))
     if len(known := values.dropna()):
         if known.str.fullmatch(INTEGER).all():
             return values.astype("float64").astype("Int64")

@@ -8,8 +8,8 @@ import pandas as pd
 
 from speechprep.core.errors import DataError, say
 from speechprep.core.study import MISSION_FACTS, NUMERIC_FACTS, PLAYER_FACTS, RENAMED, Mission
-from speechprep.io.cells import NUMBER, UNKNOWN, read_names
-from speechprep.io.spreadsheet import column_name, frame_cells
+from speechprep.io.cells import MISSING, NUMBER, UNKNOWN, read_names
+from speechprep.io.spreadsheet import column_name, frame_cells, numbered
 
 # The form that each kind of number must have, and its name in a message. 1,250 could be either of two scores.
 WHOLE = (re.compile(r"\d{1,4}(?:[.,]0+)?"), "a whole number")
@@ -32,11 +32,9 @@ def read_numbers(cells: pd.Series, form: re.Pattern[str], kind: str) -> pd.Serie
 
 def read_facts(cells: pd.DataFrame) -> pd.DataFrame:
     """Return the cells with numbers in `score` and `mission_order`, and one spelling per team, condition and role."""
-    rows = cells.copy()
+    rows = one_spelling(cells, ("team", "condition", *PLAYER_FACTS))
     for column in cells.columns.intersection(NUMERIC_FACTS):
         rows[column] = read_numbers(cells[column], *(SCORE if column == "score" else WHOLE))
-    for column in cells.columns.intersection(["team", "condition", "role"]):
-        rows[column] = read_names(cells[column][cells[column] != ""]).reindex(cells.index, fill_value="")
     return rows
 
 
@@ -46,19 +44,35 @@ def check_scores(cells: pd.DataFrame, column: str = "score") -> None:
         read_numbers(cells.loc[cells[column].str.fullmatch(r"-?\d+(?:[.,'\s]\d{3})+(?:[.,]\d+)?"), column], *SCORE)
 
 
-def stray_words(cells: pd.DataFrame) -> Iterator[str]:
-    """Describe each column that is mostly numbers, but is text because of a cell such as `about 20`."""
-    for column in cells.columns.difference(["mission", "speaker", *MISSION_FACTS], sort=False):
-        known = cells[column][~cells[column].str.lower().isin(UNKNOWN)]
+def stray_words(cells: pd.DataFrame) -> Iterator[dict[Any, str]]:
+    """Yield, for each column that is mostly numbers, a message by line for each cell such as `about 20`."""
+    for column in cells.columns.difference(["mission", "speaker", *MISSION_FACTS, *PLAYER_FACTS], sort=False):
+        known = cells[column][~cells[column].str.lower().isin(MISSING)]
         numbers = known.str.fullmatch(f"(?:{NUMBER})")
         if 2 * numbers.sum() > len(known) and len(words := known[~numbers & ~known.str.isdigit()]):
-            yield f"line {words.index[0]}: {column} {words.iloc[0][:50]!r} is no number, so that whole column is text."
+            yield {
+                line: f"{cells.index.name} {line}: {column} {word[:50]!r} is no number, so that whole column is text."
+                for line, word in words.items()
+            }
+
+
+def name_stray_words(cells: pd.DataFrame, source: object) -> None:
+    """Print the first cell that makes each column of numbers text."""
+    for words in stray_words(cells):
+        say(f"{source}: {next(iter(words.values()))}")
+
+
+def one_spelling(cells: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
+    """Return the cells with one spelling for each name in those of the columns that they have. A cell may be empty."""
+    names = {column: read_names(cells[column][cells[column] != ""]) for column in columns if column in cells}
+    return cells.assign(**{column: own.reindex(cells.index, fill_value="") for column, own in names.items()})
 
 
 def all_cells(table: pd.DataFrame, required: Iterable[str] = ()) -> pd.DataFrame:
     """Return every named column of a DataFrame as text. A list is joined by `;`, as in a CSV file."""
+    table = table.set_axis(numbered([column_name(str(name)) for name in table], [*required, "mission"]), axis=1)
     table = table.astype("object").apply(lambda cells: pd.Series(map(_joined, cells), cells.index, "object"))
-    return frame_cells(table, list(required), [name for name in map(column_name, map(str, table)) if name])
+    return frame_cells(table, list(required), [name for name in table if name])
 
 
 def _joined(cell: object) -> object:

@@ -1,11 +1,10 @@
 """Turn the numbers in a table, as spreadsheets of any country write them, into plain ones such as `-1020.5`."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-from speechprep.core.errors import DataError
 from speechprep.io.cells import CLOCK, HUNDREDS, UNKNOWN
 
 # Columns of names, ids and words, in which even `1,5` stays as it was typed.
@@ -55,12 +54,16 @@ class _Column(NamedTuple):
 
 
 def with_plain_numbers(
-    columns: Mapping[str, list[str]], lines: list[int], separator: str, asked: Collection[str]
+    columns: Mapping[str, list[str]],
+    lines: list[int],
+    separator: str,
+    asked: Collection[str],
+    reject: Callable[[str, str], None],
 ) -> dict[str, list[str]]:
     """Return the columns, with plain numbers in those that hold only numbers. Other columns stay as they are.
 
-    A column that was `asked` for by name is never taken for lists. Raises `DataError` for a number such as `1,020`
-    if neither its column, the other columns nor the `separator` show what its mark means.
+    A column that was `asked` for by name is never taken for lists. `reject` is given the column and the cause for a
+    number such as `1,020` if neither its column, the other columns nor the `separator` show what its mark means.
     """
     numeric = [column for name, cells in columns.items() if (column := _numeric(name, cells))]
     lists = {name for name, numbers in numeric if name not in asked and _like_lists(numbers)}
@@ -80,7 +83,7 @@ def with_plain_numbers(
             elif not TIME_COLUMN.fullmatch(column.name):  # `read_seconds` judges starts and ends together
                 line = lines[[text.strip() for text in cells].index(cell)]
                 fix = f"Write {re.sub('[.,]', '', cell)} for thousands, or {cell}0 for decimals."
-                raise DataError(f"line {line}: {column.name} {cell!r} can be read in two ways. {fix}")
+                reject(column.name, f"line {line}: {column.name} {cell!r} can be read in two ways. {fix}")
         plain[column.name] = [values.get(cell.strip(), cell) for cell in cells]
     return plain
 

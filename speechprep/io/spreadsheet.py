@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from speechprep.core.errors import DataError, did_you_mean
+from speechprep.core.errors import DataError, did_you_mean, say
 from speechprep.io.files import read_text, reads_file
 from speechprep.io.footers import without_footer
 from speechprep.io.numbers import with_plain_numbers
@@ -41,7 +41,12 @@ class _Header(NamedTuple):
 
 @reads_file
 def read_table(
-    path: Path, required: Collection[str], optional: Collection[str] = (), *, others: bool = False
+    path: Path,
+    required: Collection[str],
+    optional: Collection[str] = (),
+    *,
+    others: bool = False,
+    lenient: bool = False,
 ) -> pd.DataFrame:
     """Return a file's cells as text, indexed by the line on which each row starts.
 
@@ -49,7 +54,9 @@ def read_table(
     below the table are left out.
 
     Column names come in lower case with `_` between words, and must be asked for in that form. The table has the
-    required columns and those optional ones that the file has; with `others`, every column that has a name.
+    required columns and those optional ones that the file has; with `others`, every column that has a name. If
+    `lenient`, those others refuse no file: a repeated one is numbered, and one that cannot be read is left out with a
+    message.
     """
     if path.suffix.lower() in OTHER_WORKBOOKS:
         raise DataError('is a kind of workbook that is not supported. Save it as .xlsx or as "CSV UTF-8".')
@@ -65,17 +72,26 @@ def read_table(
         rows = _data(dict(islice(_rows(lines, header.line, header.delimiter), 1, None)), header)
         _check_widths(rows, header, required)
 
+    asked, unreadable = (*required, *optional), set()
+
+    def reject(name: str, cause: str) -> None:
+        if name in asked or not lenient:
+            raise DataError(cause)
+        if name not in unreadable:
+            say(f"{path}: {cause} For now, that column is left out.")
+        unreadable.add(name)
+
     columns: dict[str, list[str]] = {}
-    for position, name in enumerate(header.names):
+    for position, name in enumerate(numbered(header.names, asked) if lenient else header.names):
         if name in columns:
             raise DataError(f"line {header.line} has the column '{name}' twice. Rename or remove one.")
-        asked = name in required or name in optional
-        if asked or (name and others):
+        if name in asked or (name and others):
             for fault in faults:
-                if fault.position == position and fault.line in rows and (asked or not fault.legible):
-                    raise DataError(f"line {fault.line}: {name} {fault.cause}")
+                if fault.position == position and fault.line in rows and (name in asked or not fault.legible):
+                    reject(name, f"line {fault.line}: {name} {fault.cause}")
             columns[name] = [unescape(cells[position]) if position < len(cells) else "" for cells in rows.values()]
-    columns = with_plain_numbers(columns, list(rows), header.delimiter, (*required, *optional))
+    columns = with_plain_numbers(columns, list(rows), header.delimiter, asked, reject)
+    columns = {name: cells for name, cells in columns.items() if name not in unreadable}
     return pd.DataFrame(columns, index=pd.Index(list(rows), dtype="int64", name="line"), dtype="str")
 
 
@@ -190,6 +206,15 @@ def _check_widths(rows: dict[int, list[str]], header: _Header, required: Collect
 def column_name(cell: str) -> str:
     """Return a header cell in lower case, with `_` between words."""
     return re.sub(r"[\s_-]+", "_", unescape(cell).strip()).lower()
+
+
+def numbered(names: list[str], asked: Collection[str]) -> list[str]:
+    """Return the names of columns, with `notes_2` for a second `notes`. Those that are `asked` for stay as they are."""
+    found: list[str] = []
+    for name in names:
+        free = (f"{name}_{number}" for number in count(2) if f"{name}_{number}" not in (*names, *found))
+        found.append(next(free) if name and name in found and name not in asked else name)
+    return found
 
 
 def unescape(cell: str) -> str:

@@ -5,7 +5,7 @@ Only reading a sheet needs pandas, so that a run which remembers its sheets does
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,7 +46,8 @@ def read_sheet_rows(path: Path, columns: list[str]) -> dict[str, Any]:
             cause = error.cause
         else:
             rows = list(cells.astype("object").fillna("").map(as_text).to_dict("index").items())
-            return {"rows": rows, "notes": list(stray_words(cells))} if rows else {"error": "has a header but no rows."}
+            notes = [list(words.items()) for words in stray_words(cells)]
+            return {"rows": rows, "notes": notes} if rows else {"error": "has a header but no rows."}
     return {"error": cause}
 
 
@@ -79,8 +80,10 @@ def join_sheets(
             raise min(errors, key=lambda error: error.cause.startswith("shares no column"))
         best = max(sheets, key=lambda sheet: (bool(sheet.matches), "mission" in sheet.keys, len(sheet.keys)))
         best.join()
-        for note in found[best.path]["notes"]:
-            say(f"{best.path}: {note}")
+        joined = {line for _, line in best.matches}
+        for words in found[best.path]["notes"]:
+            if note := next((note for line, note in words if line in joined), None):
+                say(f"{best.path}: {note}")
         waiting.remove(best.path)
 
 
@@ -104,6 +107,18 @@ def _nothing_shared(seats: Iterable[Seat]) -> str:
         f"shares no column with the study, which has {', '.join(_columns(seats))}. Give the sheet one of these, or "
         "take more from the files' names with study.pattern."
     )
+
+
+def _renamings(rows: Collection[Cells], seats: Collection[Seat]) -> str:
+    """Return a sentence for each key of the study whose values the sheet has under another name."""
+    columns = {name: {row[name] for row in rows} - {""} for name in next(iter(rows))}
+    shared, advice = _columns(seats), ""
+    for key in (key for key in shared if key not in columns):
+        spell = speller(values := {seat.cells[key] for seat in seats if key in seat.cells})
+        for name in (name for name in columns if name not in shared):
+            if len(values) > 1 and values <= set(map(spell, columns[name])):
+                advice += f" If its column {name} is the {key}, call it {key}."
+    return advice
 
 
 def _rows(read: dict[str, Any], seats: Iterable[Seat]) -> dict[int, Cells]:
@@ -176,6 +191,7 @@ class Sheet:
                 raise DataError(
                     f"lines {first[key]} and {line} are both for {self._described(row)}. Keep one, or tell them apart "
                     f"by the values of another of the study's columns, which are {', '.join(_columns(self.seats))}."
+                    + _renamings(self.typed.values(), self.seats)
                 )
 
     def _refuse_other_form(self, column: str) -> None:
@@ -270,9 +286,11 @@ def _numbers(text: str) -> tuple[str, ...]:
 
 
 def _forms(text: str) -> list[object]:
-    """Return a value as typed, then without case and spaces, and then as a number, since Excel makes 3 of 03."""
+    """Return a value as typed, then without case and spaces, and then without the zeros that pad its numbers."""
     loose = folded(text).replace(" ", "")
-    return [text, loose, Decimal(loose) if re.fullmatch(r"[-+]?\d+(?:\.\d+)?", loose) else loose]
+    if re.fullmatch(r"[-+]?\d+(?:\.\d+)?", loose):
+        return [text, loose, Decimal(loose)]
+    return [text, loose, re.sub(r"(?<![\d.,])0+(?=\d)", "", loose)]
 
 
 def speller(values: Iterable[str]) -> Callable[[str], str]:

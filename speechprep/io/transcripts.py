@@ -10,7 +10,7 @@ from speechprep.core.study import PLAYER_FACTS
 from speechprep.core.tables import DROPPED, OUTSIDE, SPANS, UTTERANCES, make_table, utterance_id
 from speechprep.io.annotations import read_speaker_tiers
 from speechprep.io.cells import LONGEST_MEDIAN, MIN_ROWS_TO_JUDGE, SHORTEST_MEDIAN, read_names, read_seconds
-from speechprep.io.facts import all_cells, check_scores
+from speechprep.io.facts import all_cells, check_scores, name_stray_words, one_spelling
 from speechprep.io.files import TIER_SUFFIXES, reads_file
 from speechprep.io.layouts.listing import LOG_SUFFIX
 from speechprep.io.logs import MissionLog, logged_facts, read_log_speech
@@ -39,6 +39,7 @@ def read_transcript(source: Path | pd.DataFrame) -> dict[str, Tables]:
         else table_rows(source, (*PLAYER_FACTS, "score"), others=True)
     )
     check_scores(rows)
+    name_stray_words(rows.drop(columns=list(SPEECH)), "DataFrame" if isinstance(source, pd.DataFrame) else path)
     # Nothing says when such a mission began, so its length counts from the first utterance.
     missions = rows.groupby("mission")
     return {name or path.stem: _tables(own, make_table(DROPPED), first=own["start"].min()) for name, own in missions}
@@ -76,10 +77,10 @@ def table_rows(
 ) -> pd.DataFrame:
     """Return a table's utterances, with checked times in seconds. `mission` is "" if it has no such column."""
     if not isinstance(source, pd.DataFrame):
-        cells = read_table(source, SPEECH, ("mission", *optional), others=others)
+        cells = read_table(source, SPEECH, ("mission", *optional), others=others, lenient=True)
     else:
         cells = all_cells(source, SPEECH) if others else frame_cells(source, SPEECH, ("mission", *optional))
-    cells = _with_names(cells)
+    cells = one_spelling(_with_names(cells), PLAYER_FACTS)
     rows = cells.assign(**read_seconds(cells[["start", "end"]]))
 
     def error(line: object, cause: str) -> DataError:

@@ -46,6 +46,7 @@ def test_each_option_allows_no_more_than_it_says(cells, options, cause):
         (["9007199254740993", "1"], ["9007199254740993", "1"], "str"),
         (["1E5", "2E3"], ["1E5", "2E3"], "str"),
         (["EU", "NA", "none"], ["EU", "NA", "none"], "str"),
+        (["none", "1", "2"], ["none", "1", "2"], "str"),
         (["none", ""], ["none", None], "str"),
         (["1", "TRUE"], ["1", "TRUE"], "str"),
         ([], [], "str"),

@@ -43,6 +43,11 @@ def test_every_column_arrives_as_typed(read, tmp_path):
     assert recording.players["bo"].track.parts == (Part(tmp_path / "audio/b.wav", None, 1.25),)
 
 
+def test_a_word_that_turns_numbers_into_text_is_named(read, capsys):
+    read("mission,speaker,path,age\nm,a,audio/a.wav,20\nm,b,audio/b.wav,about 30\nm,c,audio/c.wav,21\n")
+    assert "study.csv: line 3: age 'about 30' is no number" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("way", SAVED_OTHERWISE)
 def test_the_way_it_was_saved_changes_nothing(read, way):
     assert read(SAVED_OTHERWISE[way]).recordings[0] == read(CLEAN).recordings[0]

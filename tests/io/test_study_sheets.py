@@ -142,3 +142,18 @@ def test_a_value_that_the_study_has_already_may_be_repeated(join):
 def test_a_sheet_that_cannot_be_joined_is_refused_with_its_cause(join, missions, sheet, cause):
     with pytest.raises(DataError, match=rf"sheet\.csv: .*{cause}"):
         join(missions, sheet=sheet)
+
+
+def test_a_word_in_a_row_that_matches_nothing_leaves_the_numbers_alone(join, capsys):
+    join(people=PEOPLE.replace("age\n", "age\nnumber,seat,years\n"))
+    assert "is no number" not in capsys.readouterr().err
+
+
+def test_zeros_that_pad_a_name_make_no_difference(join):
+    missions = join(study(["team03", "team30"]), teams="team,site\nTeam 3,north\nteam30,south\n")
+    assert column(missions, "site")[::4] == ["north", "south"]
+
+
+def test_a_key_under_another_name_is_pointed_out(join):
+    with pytest.raises(DataError, match="If its column participant is the speaker, call it speaker"):
+        join(people=PEOPLE.replace("speaker", "Participant"))

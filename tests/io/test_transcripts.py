@@ -277,3 +277,20 @@ def test_a_log_may_have_no_speech_in_the_mission_but_needs_some(tmp_path):
 def test_texts_need_no_right_times(tmp_path, content):
     (tmp_path / "talk.csv").write_text(content)
     assert "".join(read_texts(tmp_path / "talk.csv")[None]["text"]) == "123"
+
+
+def test_roles_that_differ_in_case_are_one(read):
+    rows = read("a;0;1;x;MEDIC", "a;1;2;x;medic", "a;2;3;x;medic", "b;3;4;x;", header="speaker;start;end;text;role")
+    assert list(rows["talk"]["role"]) == ["medic", "medic", "medic", ""]
+
+
+def test_no_further_column_refuses_a_transcript(tmp_path, capsys):
+    rows = ["speaker;start;end;text;Notes;notes;rate;age", "a;0;1;x;p;q;1,020;20", "b;1;2;y;;;980;21", "c;2;3;z;;;;old"]
+    (tmp_path / "talk.csv").write_text("\n".join(rows))
+    further = read_transcript(tmp_path / "talk.csv")["talk"]["further"]
+    assert further.iloc[0].to_dict() == {"speaker": "a", "notes": "p", "notes_2": "q", "age": "20"}
+    told = capsys.readouterr().err
+    assert re.search("line 2: rate '1,020' can be read in two ways.* left out", told)
+    assert "line 4: age 'old' is no number" in told
+    frame = words().assign(Notes="p", notes="q")
+    assert {"notes", "notes_2"} <= set(read_transcript(frame)["mission"]["further"])

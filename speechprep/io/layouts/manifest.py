@@ -13,7 +13,7 @@ from speechprep.core.errors import DataError, did_you_mean
 from speechprep.core.study import MAX_HOURS, MAX_SECONDS, MISSION_FACTS, Player, Recall, Recording, Skipped, Study
 from speechprep.io.cells import NO, UNKNOWN, YES, read_names, read_seconds, refuse
 from speechprep.io.diarisation import speaker_names
-from speechprep.io.facts import WHOLE, read_facts, read_numbers
+from speechprep.io.facts import WHOLE, name_stray_words, read_facts, read_numbers
 from speechprep.io.files import reads_file
 from speechprep.io.layouts.listing import list_streams
 from speechprep.io.names import folded
@@ -37,9 +37,10 @@ def read_manifest(path: Path, recall: Recall) -> Study:
         absent = {*OPTIONAL, "role"} - set(cells)
         within = [name for name in RESERVED if name in absent and name in column]
         if meant := within or get_close_matches(column, absent, n=1, cutoff=0.83):
-            fix = f"Call it '{meant[0]}', with times in seconds, or something unlike that."
-            raise DataError(f"has a column '{column}'. {fix}")
+            unit = " with times in seconds," * (meant[0] in ("offset", *SPAN))
+            raise DataError(f"has a column '{column}'. Call it '{meant[0]}',{unit} or something unlike that.")
     rows = _typed(path, cells.assign(**{column: "" for column in OPTIONAL if column not in cells}))
+    name_stray_words(cells.drop(columns=[*REQUIRED, *OPTIONAL], errors="ignore"), path)
 
     study = Study([], [])
     for name, own in rows.groupby("mission"):
