@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from speechprep.config import FitSettings
 from speechprep.coordination.evidence import Evidence, turn_taking
 from speechprep.coordination.hmc import CHAINS, compiled
-from speechprep.coordination.model import Model, make_model
+from speechprep.coordination.model import ContinuousModel, Model, make_model, sigmoid
 from speechprep.coordination.series import to_series
 from speechprep.coordination.signals import Signals
 from speechprep.core.errors import DataError, SpeechprepError
@@ -23,6 +23,8 @@ WARMUP = 100
 EFFORTS = (1, 4, 16, 64)  # each attempt's multiple of the warm-up and the draws
 KEPT_DRAWS = 1000  # longer runs are thinned to this many, or to `draws`, so that memory stays bounded
 SHUFFLE_WARMUP, SHUFFLE_DRAWS = 60, 100
+# The posterior sd of coordination from which on the limits on ESS and R-hat hold in full, and their least share.
+FULL_SPREAD, LEAST_STAKE = 0.25, 0.1
 CURVE_BLOCK = 64  # seconds sorted at once, so that a long mission's draws are not copied whole
 PEAK_WIDTH = 5
 PEAK_RESAMPLES = 50
@@ -144,13 +146,27 @@ def converge(model: Model, rng: np.random.Generator) -> Converged:
             draws = np.concatenate(batches, axis=2)
             ess, rhat = diagnose(draws)
             result = Converged(draws, float(ess.min(initial=np.inf)), float(rhat.max(initial=1.0)))
-            if result.ess_min >= settings.min_ess and result.rhat_max <= settings.max_rhat:
+            stakes = _stakes(model, draws)
+            if (ess >= stakes * settings.min_ess).all() and (stakes * (rhat - 1) <= settings.max_rhat - 1).all():
                 return result
     raise DataError(
         f"the fit has not converged after {2 * effort * settings.draws} draws a chain: its lowest ESS is "
         f"{result.ess_min:.0f} (fit.min_ess is {settings.min_ess}) and its highest R-hat {result.rhat_max:.3f} "
         f"(fit.max_rhat is {settings.max_rhat}). Raise fit.draws, or fix a noise level that is inferred."
     )
+
+
+def _stakes(model: Model, draws: np.ndarray) -> np.ndarray:
+    """Return the share of the limits on ESS and R-hat that each parameter must meet.
+
+    Simultaneous signals can pin coordination to 0 or 1. Its logit then roams far and slowly, to no effect on the curve.
+    The Monte Carlo variance is the posterior's over the ESS, so a narrow posterior needs fewer draws for one precision.
+    """
+    stakes = np.ones(len(draws))
+    if isinstance(model, ContinuousModel) and any(isinstance(kalman.group, Signals) for kalman in model.filters):
+        spreads = np.array([sigmoid(logit).std() for logit in model.split(draws)[0]])
+        stakes[: len(spreads)] = np.clip((spreads / FULL_SPREAD) ** 2, LEAST_STAKE, 1)
+    return stakes
 
 
 def _chance_levels(model: Model, rng: np.random.Generator) -> np.ndarray:

@@ -171,3 +171,12 @@ def test_timestamps_need_a_start_beside_anything_on_the_missions_clock():
     with pytest.raises(DataError, match="`start=`"):
         Evidence(120, [simultaneous(STAMPED)], links=np.array([3]))
     assert simultaneous(STAMPED, start=NOON - pd.Timedelta("10s")).second[0] == 10
+
+
+def test_no_synchrony_gets_a_precise_answer_at_the_first_attempt(monkeypatch):
+    monkeypatch.setattr("speechprep.coordination.posterior.EFFORTS", (1,))
+    pulse = simultaneous(heart_rates(np.random.default_rng(0), 0.99, 0, gaps=True, seconds=200))
+    posterior = sample_posterior(Evidence(pulse.seconds, [pulse]), FitSettings(draws=200))
+    assert posterior.ess_min < FitSettings().min_ess
+    assert posterior.coordination.mean() < 0.05
+    assert posterior.coordination.mean(axis=2).std(axis=1, ddof=1).max() / CHAINS**0.5 < 0.01
