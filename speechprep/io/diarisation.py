@@ -1,4 +1,4 @@
-"""Read who spoke when in one recording of everyone: RTTM, WhisperX's JSON, WebVTT, a TextGrid, an EAF or a table.
+"""Read who spoke when in one recording of everyone: RTTM, a diariser's JSON, WebVTT, a TextGrid, an EAF or a table.
 
 Finding a study imports this module, so pandas is loaded only once a file is read.
 """
@@ -21,6 +21,8 @@ from speechprep.io.names import folded
 DIARISATION_SUFFIXES = (".rttm", *TIER_SUFFIXES, ".json", ".vtt", ".srt", *TABLE_SUFFIXES)
 MAX_MEGABYTES = 250
 NOBODY = ""
+# What tools write for speech that they give to no one. As a speaker, it would mix several people's voices.
+UNNAMED = re.compile(r"<na>|none|(?:speaker[ _])?(?:unknown|unidentified)(?:[ _]speaker)?", re.IGNORECASE)
 
 NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 # Type, file, channel, onset, duration, two unused fields, speaker, and up to two more. People put spaces in names.
@@ -32,8 +34,8 @@ RTTM_TURN = re.compile(
 STAMP = r"(?:\d+:)?\d+:\d+[.,]\d+"
 CUE_TIMES = re.compile(rf"\s*({STAMP})\s*-->\s*({STAMP})(?:\s.*)?")
 VOICE = re.compile(r"<v(?:\.\S+)?\s+([^>]+)>")
-# Zoom writes `Name: text`, and WhisperX `[SPEAKER_00]: text`.
-PREFIX = re.compile(r"\s*(?:\[([^\]\n]+)\]|([^:\n]{1,80}?))\s*:(?:\s|$)")
+# Zoom writes `Name: text`, and WhisperX `[SPEAKER_00]: text`. Without the colon, most brackets hold a sound.
+PREFIX = re.compile(r"\s*(?:\[(speaker[ _]?\w+)\]|(?:\[([^\]\n]+)\]|([^:\n]{1,80}?))\s*:(?:\s|$))", re.IGNORECASE)
 # A tier of this name holds everyone, with the speakers as its labels.
 SPEAKER_TIER = re.compile(r"speakers?|spk|diari[sz]ation")
 # A forced aligner gives each speaker these two tiers.
@@ -77,7 +79,7 @@ def read_turns(path: Path) -> list[Turn]:
         if not -math.inf < turn.start <= turn.end < math.inf:
             raise DataError(f"has a turn from {turn.start:g} to {turn.end:g} seconds. It must end after it starts.")
     turns = [turn._replace(start=max(turn.start, 0.0)) for turn in turns if turn.end > max(turn.start, 0)]
-    if not (typed := [turn.speaker for turn in turns if turn.speaker]):
+    if not (typed := [turn.speaker for turn in turns if turn.speaker and not UNNAMED.fullmatch(turn.speaker)]):
         raise DataError("gives no speech to any speaker. Make it again with speaker labels (in WhisperX, --diarize).")
     names = dict(zip(typed, read_names(pd.Series(typed)), strict=True))
     return _joined(turn._replace(speaker=names.get(turn.speaker, NOBODY)) for turn in turns)
@@ -122,19 +124,20 @@ def _rttm(path: Path) -> list[Turn]:
             form = "SPEAKER file 1 onset duration <NA> <NA> name <NA> <NA>"
             raise DataError(f"line {number} is broken or cut off. A turn in RTTM reads `{form}`.")
         onset, duration = (float(row[field].replace(",", ".")) for field in ("onset", "duration"))
-        speaker = NOBODY if row["speaker"] == "<NA>" else row["speaker"]
-        turns.append((row["file"], Turn(speaker, onset, round(onset + duration, 6))))
+        turns.append((row["file"], Turn(row["speaker"], onset, round(onset + duration, 6))))
     return _of_recording(path, turns)
 
 
 def _whisperx(path: Path) -> list[Turn]:
     try:
-        content = json.loads(read_text(path, max_megabytes=MAX_MEGABYTES))
+        content = json.loads(read_text(path, max_megabytes=MAX_MEGABYTES), parse_constant=lambda _: None)
     except (ValueError, RecursionError) as error:
         raise DataError(f"is broken or cut off: {error}.") from error
     try:
-        segments = content["segments"] if isinstance(content, dict) else content
-        return [turn for segment in segments for turn in _segment_turns(segment)]
+        if isinstance(content, dict):  # pyannote lists its turns as `diarization`.
+            turns = content.get("diarization")
+            content = turns if turns and isinstance(turns, list) else content["segments"]
+        return [turn for segment in content for turn in _segment_turns(segment)]
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise DataError("is not WhisperX's JSON, in which `segments` lists each start, end and speaker.") from error
 
@@ -188,7 +191,7 @@ def _cue_seconds(stamp: str) -> float:
 
 def _prefixed_names(texts: list[str]) -> list[list[str]]:
     """Return the name, if any, with which each cue begins. Captions without speakers have a colon now and then."""
-    found = [match[1] or match[2] if (match := PREFIX.match(text)) else NOBODY for text in texts]
+    found = [match[1] or match[2] or match[3] if (match := PREFIX.match(text)) else NOBODY for text in texts]
     counts = Counter(found)
 
     def is_prose(name: str) -> bool:

@@ -33,6 +33,7 @@ SPEAKER team_3 1 61 1.25 <NA> <NA> ann lee""",
             ]
         }
     ),
+    "pyannote.json": json.dumps({"diarization": [word(*turn) for turn in TURNS], "exclusive_diarization": []}),
     "teams.vtt": "WEBVTT\r\n\r\na1/5-0\r\n00:00:00.500 --> 00:00:02.090\r\n<v Ann Lee>Note: one\r\ntwo</v>\r\n\r\n"
     "00:02.090 --> 00:03.000 align:start\r\n<v.loud Bo>Yes\r\n\r\n00:01:01.000 --> 00:01:02.250\r\n<v Ann Lee>No</v>",
     "unpadded.vtt": "WEBVTT\n\n0:0:0.500 --> 0:0:2.90\n<v Ann Lee>a</v>\n0:0:2.90 --> 0:0:3.0\n<v Bo>b</v>\n"
@@ -64,6 +65,18 @@ def test_speech_without_a_speaker_is_nobodys(tmp_path):
     path = written(tmp_path, "zoom.vtt", FILES["zoom.vtt"] + cues)
     assert read_turns(path) == [*TURNS, ("", 70, 71), ("", 72, 73)]
     assert speaker_names(path) == ["Ann Lee", "Bo"]
+
+
+@pytest.mark.parametrize("label", ["UNKNOWN", "Unknown Speaker", "SPEAKER_UNKNOWN", "None", float("nan")])
+def test_a_label_for_no_one_is_no_speaker(tmp_path, label):
+    path = written(tmp_path, "x.json", json.dumps([word(*turn) for turn in (*TURNS, (label, 70, 71))]))
+    assert read_turns(path) == [*TURNS, ("", 70, 71)]
+
+
+def test_a_numbered_speaker_in_brackets_needs_no_colon(tmp_path):
+    cues = ("[SPEAKER_00] At ten: go", "[Speaker 2] Yes", "[Music]")
+    text = "".join(f"{n}\n00:00:0{n},000 --> 00:00:0{n},500\n{cue}\n\n" for n, cue in enumerate(cues))
+    assert [turn.speaker for turn in read_turns(written(tmp_path, "x.srt", text))] == ["SPEAKER_00", "Speaker 2", ""]
 
 
 @pytest.mark.parametrize(
