@@ -1,6 +1,5 @@
 """Give each utterance its phase, and measure each phase as a mission of its own."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -74,7 +73,7 @@ def assign_phases(
     analysed = lengths[lengths["seconds"] > 0].groupby("phase").agg({"start": "min", "end": "max"})
     phases = lengths.groupby("phase", sort=False)[["seconds"]].sum().round(6).join(analysed)
     phases["utterances"] = names.value_counts().reindex(phases.index, fill_value=0)
-    notes = make_table(NOTES, _notes(typed, phases, names, None if is_known else stop))
+    notes = make_table(NOTES, _notes(typed, phases, names, stop, is_known))
     return Phased(utterances.assign(phase=names), stretches, make_table(PHASES, phases.reset_index()), notes)
 
 
@@ -107,17 +106,19 @@ def _stretch_of(times: pd.DataFrame, stretches: pd.DataFrame) -> np.ndarray:
     return np.append(-1, order)[np.column_stack([np.zeros(len(times)), shared]).argmax(axis=1)]
 
 
-def _notes(typed: pd.DataFrame, phases: pd.DataFrame, names: pd.Series, last_speech: float | None) -> Iterator[str]:
+def _notes(typed: pd.DataFrame, phases: pd.DataFrame, names: pd.Series, stop: float, is_known: bool) -> Iterator[str]:
     if typed.empty:
         yield "study.phases has no row for it, so its utterances have no phase."
         return
+    if typed["start"].nunique() > 1 and 0 < 60 * (latest := typed["start"].max()) < stop:
+        yield f"its last phase starts at second {latest:g} of {stop:.0f}. If that is minutes, write the times as m:ss."
     for name, own in typed.groupby("phase", sort=False):
         seconds, whole = phases.at[name, "seconds"], (own["end"] - own["start"]).sum()
         if not seconds:
             yield f"its phase '{name}' lies outside the analysed time, and has no measures."
         elif whole - seconds > USUAL_GAP_SECONDS:
             yield f"its phase '{name}' is measured over the {seconds:.0f} s of its {whole:.0f} s that are analysed."
-        elif (silent := phases.at[name, "end"] - (last_speech or math.inf)) > max(USUAL_GAP_SECONDS, seconds / 4):
+        elif not is_known and (silent := phases.at[name, "end"] - stop) > max(USUAL_GAP_SECONDS, seconds / 4):
             yield f"its phase '{name}' goes on for {silent:.0f} s after the last utterance, which count as silence."
     if 2 * (outside := (names == "").sum()) > len(names):
         yield f"{outside:d} of its {len(names):d} utterances lie in no phase. study.phases takes seconds or m:ss."

@@ -15,6 +15,8 @@ from speechprep.io.spreadsheet import read_table
 OWN = ["phase", "start", "end"]
 # These say nothing of which mission is meant, also if a sheet has a column of the same name.
 REMARKS = ("speaker", "score", "note", "notes", "comment", "comments")
+# These do, so it is worth a message if the study has no such column.
+USUAL_KEYS = ("team", "group", "dyad", "session", "trial", "round", "condition", "mission_order")
 
 
 @reads_file

@@ -18,12 +18,15 @@ def with_design(missions: Sequence[Mission], settings: StudySettings) -> Sequenc
 
 @reads_file
 def _with_phases(path: Path, missions: Sequence[Mission]) -> list[Mission]:
-    from speechprep.io.phases import mission_keys, read_phases, stretches_of
+    from speechprep.io.phases import USUAL_KEYS, mission_keys, read_phases, stretches_of
 
     rows, cells = read_phases(path), {mission.name: dict[str, str]() for mission in missions}
     for seat in seats_of(missions):
         cells[seat.mission.name] |= seat.cells
     keys = mission_keys(rows, {column for own in cells.values() for column in own})
+    for column in USUAL_KEYS:
+        if column in rows and not {"mission", column} & {*keys}:
+            say(f"{path}: the study has no {column}, so the phases hold for the missions whatever that column says.")
     for column in keys:
         keys[column] = keys[column].map(speller({own[column] for own in cells.values() if column in own}))
     fitting = [rows[(keys == [own.get(column) for column in keys]).all(axis=1)] for own in cells.values()]

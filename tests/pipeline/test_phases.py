@@ -110,6 +110,16 @@ def test_minutes_that_a_spreadsheet_made_hours_are_no_result(phased):
     assert "h:mm:00" in run.failures["mission"]
 
 
+def test_minutes_typed_as_plain_numbers_are_noted(phased):
+    run = speechprep.label(TALK, settings=phased("a,0,0.25", "b,0.25,0.5", "c,0.5,"))
+    assert "If that is minutes" in run.summary["notes"].item()
+
+
+def test_a_key_that_the_study_lacks_is_named(phased, capsys):
+    speechprep.label(TALK, settings=phased("1,a,0,20", "2,b,20,60", header="team,phase,start,end"))
+    assert "the study has no team" in capsys.readouterr().err
+
+
 def voices(rng, weights):
     """Two speakers in turn, every 3 s. Each follows the other with that utterance's weight."""
     pitch = [0.0]
