@@ -22,6 +22,9 @@ from speechprep.core.tables import Column, Table, make_table
 WITHIN, BETWEEN, PARTLY = "within teams", "between teams", "partly within teams"
 TOO_FEW = "it needs two teams with both levels, or two with each"
 CONSTANT = "the teams do not vary"
+UNEVEN = "few utterances pull it towards 0, and one level has far fewer"
+# Of n utterances, influence loses a share of about 6 / n. The note is given if the levels lose a tenth apart.
+SHRINKING, MAX_UNEVEN = ("influence", "turn_balance", "time_balance"), 0.1 / 6
 CONTRASTS = Table(
     "contrasts",
     "One row per factor of study.compare, pair of its levels and measure. Teams are the unit.",
@@ -44,24 +47,35 @@ CONTRASTS = Table(
     Column("paired_teams", "integer", "The teams that count in both"),
     Column("design", "design", "Whether all teams have both levels, none or some", terms=(WITHIN, BETWEEN, PARTLY)),
     Column("reason", "reason", "Why the row has no test"),
+    Column("note", "reason", "Why the difference may come from the measure and not from the teams"),
 )
-ALWAYS_TEXT = dict.fromkeys(("phase", "design", "reason"), "")
+ALWAYS_TEXT = dict.fromkeys(("phase", "design", "reason", "note"), "")
 
 
 def compare_levels(rows: pd.DataFrame, factor: str, levels: Sequence[str], phase: str = "") -> pd.DataFrame:
     """Return the contrast of each measure between each two levels, the later minus the earlier.
 
-    `rows` has the columns `team`, `mission` and `level`. Its other columns are the measures.
+    `rows` has the columns `team`, `mission` and `level`, and perhaps the number of `utterances`. Its other columns are
+    the measures.
     """
     about, found = ALWAYS_TEXT | {"factor": factor, "phase": phase}, []
     for reference, level in combinations(levels, 2):
         own = rows[rows["level"].isin([level, reference])]
         units = list(zip(own["team"], own["mission"], own["level"] == reference, strict=True))
-        for measure in rows.columns.drop(["team", "mission", "level"]):
+        for measure in rows.columns.drop(["team", "mission", "level", "utterances"], errors="ignore"):
             means = np.reshape(list(_team_means(units, own[measure].to_numpy("float64"))), (-1, 2))
             found.append(about | {"level": level, "reference": reference, "measure": measure} | _contrast(means))
+            if "p" in found[-1] and measure in SHRINKING and _is_uneven(own[own[measure].notna()]):
+                found[-1]["note"] = UNEVEN
     table = make_table(CONTRASTS, found)
     return table.assign(p_holm=holm(table["p"]))
+
+
+def _is_uneven(rows: pd.DataFrame) -> bool:
+    """Tell whether one level's rows rest on so few utterances that they are shrunk far more than the other's."""
+    if "utterances" not in rows:
+        return False
+    return np.ptp((1 / rows["utterances"].astype("float64").clip(lower=1)).groupby(rows["level"]).mean()) > MAX_UNEVEN
 
 
 def _team_means(units: Sequence[tuple[str, str, bool]], values: np.ndarray) -> Iterator[list[float]]:

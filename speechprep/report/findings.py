@@ -62,6 +62,9 @@ def _comparison(title: str, rows: pd.DataFrame) -> dict[str, Any]:
             f"{_p_value(first.p)} uncorrected, {first.design}, over {teams} teams. With Holm's correction, "
             + (f"{level} differs in {_some(named)}." if named else "no measure differs clearly.")
         )
+        said = tested[(tested["note"] != "") & tested.index.isin([first.Index, *clear.index])]
+        for note, own in said.groupby("note"):
+            sentence += f" Take care with {_some(own['measure'].tolist())}: {note}."
     main = tested["measure"][:1] if rows["phase"].iloc[0] else MAIN  # Within a phase, less is shown at first.
     shown = rows.assign(first=rows["measure"].isin(main) | (rows["p_holm"] < ALPHA))
     cells = shown.astype("object").where(shown.notna(), None).to_dict("records")

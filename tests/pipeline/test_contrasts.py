@@ -125,3 +125,26 @@ def test_a_column_that_is_no_factor_is_refused_before_any_audio(sample, tmp_path
     with pytest.raises(SpeechprepError, match=f"study.compare names '{column}', .*{cause}"):
         speechprep.run(tmp_path / "study.csv", tmp_path / "out", settings={"study.compare": [column]})
     assert not list((tmp_path / "out").rglob("jobs/*"))
+
+
+def test_a_level_has_one_spelling_and_numbers_rise(compared):
+    talk = pd.read_csv(compared[0] / "talk.csv")[:32]
+    talk = talk.assign(
+        team=talk["mission"].str[1],
+        room=np.repeat(["Big hall", "attic", "big  hall", "Attic"], 8),
+        condition=np.repeat([10, 2, 10, 2], 8),
+    )
+    run = speechprep.label(talk, settings={"study.compare": ["room", "condition"], "dialogue.enabled": False})
+    found = run.contrasts.query("measure == 'speech_share'")
+    assert found[["level", "reference", "paired_teams"]].to_numpy().tolist() == [
+        ["Attic", "Big hall", 2],
+        ["10", "2", 2],
+    ]
+
+
+def test_a_short_phase_beside_a_long_one_is_noted(compared, tmp_path):
+    (tmp_path / "phases.csv").write_text("phase,start,end\nshort,0,10\nlong,10,40")
+    settings = {"study.phases": tmp_path / "phases.csv", "study.compare": ["phase"], "dialogue.enabled": False}
+    found = speechprep.label(pd.read_csv(compared[0] / "talk.csv")[:24], settings=settings).contrasts
+    assert found.loc[found["note"] != "", "measure"].tolist() == ["time_balance"]
+    assert set(compared[1].contrasts["note"]) == {""}

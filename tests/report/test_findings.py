@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from speechprep.core.errors import SpeechprepError
+from speechprep.evaluation.contrasts import compare_levels
 from speechprep.report.figures import contrast_figure
 from speechprep.report.findings import findings
-from tests.report.studies import made_up_study
+from tests.report.studies import LEVELS, made_up_study
 
 
 def test_the_planted_effects_are_named_and_no_others():
@@ -51,3 +52,12 @@ def test_the_figure_draws_the_tables_intervals():
         contrast_figure(tables, ["speech"], None)
     with pytest.raises(SpeechprepError, match="reason"):
         contrast_figure(made_up_study(2), [], None)
+
+
+@pytest.mark.parametrize(("utterances", "warned"), [((25, 150), True), ((25, 28), False), ((100, 400), False)])
+def test_a_difference_that_few_utterances_may_have_made_says_so(utterances, warned):
+    summary = (tables := made_up_study(48))["summary"]
+    counts = summary["condition"].map(dict(zip(LEVELS, utterances, strict=True)))
+    rows = summary[["team", "mission", "influence"]].assign(level=summary["condition"], utterances=counts)
+    (contrast,) = findings(tables | {"contrasts": compare_levels(rows, "condition", LEVELS)})["contrasts"]
+    assert ("Take care with influence: few utterances" in contrast["sentence"]) == warned

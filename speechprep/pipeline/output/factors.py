@@ -8,6 +8,7 @@ from speechprep.core.errors import DataError, SpeechprepError, did_you_mean, say
 from speechprep.core.study import PLAYER_FACTS
 from speechprep.core.tables import make_table, outputs
 from speechprep.evaluation.contrasts import CONTRASTS, compare_levels
+from speechprep.io.cells import read_names
 from speechprep.io.files import TABLE_SUFFIXES
 from speechprep.io.names import folded
 from speechprep.io.spreadsheet import column_name, read_table
@@ -39,7 +40,7 @@ def check_factors(plan: Plan) -> None:
 def _factors(plan: Plan, study: StudyColumns) -> dict[str, pd.Series | None]:
     """Return each compared column's value by mission, and None for `phase` if that comes from `study.phases`."""
     settings, factors = plan.settings.study, dict[str, pd.Series | None]()
-    columns = study.facts.join(study.missions).dropna(axis=1, how="all")
+    columns = study.facts.join(study.missions).dropna(axis=1, how="all").apply(_one_spelling)
     of_speakers = ["speaker", *PLAYER_FACTS, *study.of_speakers]
     of_speakers += [] if study.utterances is None else list(study.utterances)
     choices = [name for name in columns if name not in ("team", "score", *of_speakers)]
@@ -61,6 +62,13 @@ def _factors(plan: Plan, study: StudyColumns) -> dict[str, pd.Series | None]:
         else:
             factors[name] = columns[name]
     return factors
+
+
+def _one_spelling(column: pd.Series) -> pd.Series:
+    """Return the column with one spelling for the words that differ only in case or spacing."""
+    return (
+        read_names(column[column.str.strip().str.len() > 0]).reindex(column.index) if column.dtype == "str" else column
+    )
 
 
 def _refusal(name: str, cause: str) -> SpeechprepError:
@@ -87,6 +95,7 @@ def contrast_table(run: Gathered) -> pd.DataFrame:
 
     def units(rows: pd.DataFrame, level: pd.Series) -> pd.DataFrame:
         own = rows[["mission", *measures_in([name for name in rows if name not in further])]]
+        own = own.join(rows.filter(["utterances"]))
         return own.assign(team=rows["mission"].map(teams), level=level).dropna(subset="team")
 
     for factor, values in factors.items():
@@ -103,6 +112,8 @@ def _levels(run: Gathered, factor: str, values: pd.Series) -> list[str]:
     """Return the levels: numbers in rising order, and words as they first appear in the user's tables."""
     if values.dtype.kind in "ifb":
         return list(map(_written, sorted(set(values.tolist()))))
+    if pd.to_numeric(values, "coerce").notna().all():  # A condition or a phase is text, also if it is a number.
+        return sorted(values.unique(), key=float)
     study, typed = run.plan.settings.study, list[str]()
     for path in filter(None, (study.phases if factor == "phase" else None, *study.sheets, run.source)):
         if path.suffix.lower() in TABLE_SUFFIXES:

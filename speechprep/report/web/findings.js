@@ -33,7 +33,8 @@ function drawContrast(comparison) {
     const digits = known(row.p) ? Math.max(0, 1 - Math.floor(Math.log10(row.upper - row.lower))) : 2;
     const [plain, withSign] = ["", "+"].map((sign) => d3.format(`${sign}.${digits}f`));
     const number = (value, format) => add(line, "td", { class: "number" }).text(known(value) ? format(value) : "");
-    line.append("td").text(row.measure);
+    const name = line.append("td").text(row.measure);
+    if (row.note) add(name, "div", { class: "quiet" }).text(`Take care: ${row.note}`);
     number(row.level_mean, plain);
     number(row.reference_mean, plain);
     if (!known(row.p)) return add(line, "td", { class: "quiet", colspan: 3 }).text(`No test: ${row.reason}`);
