@@ -122,6 +122,7 @@ def status(
         {'would run'}
     """
     from speechprep.io.layouts.manifest import save_as_manifest
+    from speechprep.pipeline.output.factors import check_factors
     from speechprep.pipeline.status import status_table
 
     chosen, hashes = checked_settings(config, settings), FileHashes(Store(_path(out)))
@@ -129,6 +130,8 @@ def status(
     if save_manifest:
         save_as_manifest(recordings, _path(save_manifest))
     plan = Plan(with_design(missions, chosen.study), stages_for("recordings", chosen), chosen, hashes)
+    if chosen.study.compare:
+        check_factors(plan)
     return status_table(plan, skipped)
 
 

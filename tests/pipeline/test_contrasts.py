@@ -114,7 +114,8 @@ def test_one_level_gives_an_empty_table_and_says_why(compared, tmp_path, capsys)
         ("team", "teams are the unit"),
     ],
 )
-def test_a_column_that_is_no_factor_is_refused_before_any_audio(sample, tmp_path, column, cause):
+@pytest.mark.parametrize("command", [speechprep.run, speechprep.status])
+def test_a_column_that_is_no_factor_is_refused_before_any_audio(sample, tmp_path, command, column, cause):
     rows = [
         {"mission": n, "speaker": path.stem, "path": path, "age": 20 + len(path.stem), "role": path.stem}
         | {"team": n, "condition": "ab"[n % 2], "noise": 40.5 + n, "score": n}
@@ -123,7 +124,7 @@ def test_a_column_that_is_no_factor_is_refused_before_any_audio(sample, tmp_path
     ]
     pd.DataFrame(rows).to_csv(tmp_path / "study.csv", index=False)
     with pytest.raises(SpeechprepError, match=f"study.compare names '{column}', .*{cause}"):
-        speechprep.run(tmp_path / "study.csv", tmp_path / "out", settings={"study.compare": [column]})
+        command(tmp_path / "study.csv", tmp_path / "out", settings={"study.compare": [column]})
     assert not list((tmp_path / "out").rglob("jobs/*"))
 
 
