@@ -139,7 +139,8 @@ def test_tracks_that_are_all_cut_short_alike_are_told(tmp_path, form):
     "size", [0, 0xFFFFFFFF, 0xFFFFFFDB, 0x7FFFFFFF, 0x7FFFF000, 0x80000000, 0x2D2D2D2D, 0x5F5F5F5F]
 )
 def test_a_streamed_header_promises_nothing(tmp_path, size):
-    wav(tmp_path / "a.wav", size, 160_000)
+    for name in "ab":
+        wav(tmp_path / f"{name}.wav", size, 160_000)
     recording = only_mission(tmp_path)
     assert (recording.faults, recording.problem) == ([], None)
 
