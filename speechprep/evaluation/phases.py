@@ -48,13 +48,13 @@ class PhaseRows(NamedTuple):
 
 @outputs(PHASES, study_columns(PHASES), more_columns("utterances", PHASE))
 def assign_phases(
-    utterances: pd.DataFrame, mission: pd.DataFrame, typed_phases: Sequence[tuple[str, float, float | None]] | None
+    utterances: pd.DataFrame, mission: pd.DataFrame, timetable: Sequence[tuple[str, float, float | None]] | None
 ) -> Phased:
     """Give each utterance the phase that holds most of it, and list the phases with their lengths.
 
-    `typed_phases` holds the name, start and end of each. One without an end lasts as long as the mission does.
+    `timetable` holds the name, start and end of each. One without an end lasts as long as the mission does.
     """
-    typed, times = make_table(STRETCHES, typed_phases or ()), _times(utterances, mission)
+    typed, times = make_table(STRETCHES, timetable or ()), _times(utterances, mission)
     first, stop, is_known = _analysed_time(mission, times)
     latest = typed[["start", "end"]].max(axis=None)
     if typed["start"].max() > stop and latest > ANOTHER_UNIT * stop > 0:

@@ -41,6 +41,6 @@ def _with_phases(path: Path, missions: Sequence[Mission]) -> list[Mission]:
     if len(unused):
         say(f"{path}: no mission fits line{'s' * (len(unused) > 1)} {', '.join(map(str, unused))}.")
     return [
-        replace(mission, facts=mission.facts | {"typed_phases": list(stretches_of(own))})
+        replace(mission, facts=mission.facts | {"timetable": list(stretches_of(own))})
         for mission, own in zip(missions, fitting, strict=True)
     ]

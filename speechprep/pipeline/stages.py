@@ -148,7 +148,7 @@ STAGES = (
           ("coordination", "summary", "notes"), "fit", ("numba", "scipy")),
     # Phases come last, so that changing one reruns nothing else.
     Stage("phase", "evaluation.phases:assign_phases", ("utterances", "mission"),
-          ("utterances", "stretches", "phases", "notes"), light=True, facts=("typed_phases",),
+          ("utterances", "stretches", "phases", "notes"), light=True, facts=("timetable",),
           when=lambda s: s.study.phases),
     Stage("phase_measures", "evaluation.phases:measure_coded_phases",
           (*PHASED, "turns", "links", "pairs", "loops", "classes", "foreign"), ("phases",), "labels", light=True,

@@ -1,6 +1,5 @@
 """Gather the outputs' declarations from the functions in the stage table."""
 
-import sys
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -21,8 +20,6 @@ RUN_FILES = ("provenance.json", "dictionary.csv", "methods.md", "report.html")
 
 def declared(function: str) -> list[Table]:
     """The tables that a function declares. Its module is imported only the first time after an install."""
-    if f"speechprep.{function.partition(':')[0]}" in sys.modules:
-        return list(getattr(load(function), "outputs", ()))
     return [
         Table(name, meaning, *map(Column._make, columns), formats=formats)
         for name, meaning, columns, formats in once_per_install(_declarations, function)
