@@ -28,7 +28,7 @@ NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 # Type, file, channel, onset, duration, two unused fields, speaker, and up to two more. People put spaces in names.
 RTTM_TURN = re.compile(
     rf"SPEAKER (?P<file>.+?) \S+ (?P<onset>{NUMBER}) (?P<duration>{NUMBER})(?: [^\d\s]\S*){{2}} (?P<speaker>.+?)"
-    rf"(?: (?:<?NA>?|{NUMBER})){{0,2}}",
+    r"(?: (?:<?NA>?|-?\d*[.,]\d+)){0,2}",  # A whole number there belongs to a name such as `Speaker 1`.
     re.IGNORECASE,
 )
 STAMP = r"(?:\d+:)?\d+:\d+[.,]\d+"

@@ -96,3 +96,9 @@ def test_a_numbered_speaker_in_brackets_needs_no_colon(tmp_path):
 def test_other_files_are_refused_with_the_cause(tmp_path, name, content, cause):
     with pytest.raises(DataError, match=f"{name}: .*{cause}"):
         speaker_names(written(tmp_path, name, content))
+
+
+def test_a_number_that_ends_a_name_in_rttm_is_not_taken_for_a_confidence(tmp_path):
+    rows = ("0 1 <NA> <NA> Speaker 1 <NA>", "2 1 <NA> <NA> Speaker 2 <NA>", "4 1 <NA> <NA> Speaker 2 0.9 <NA>")
+    (path := tmp_path / "a.rttm").write_text("".join(f"SPEAKER a 1 {row}\n" for row in rows))
+    assert speaker_names(path) == ["Speaker 1", "Speaker 2"]
