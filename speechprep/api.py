@@ -285,6 +285,7 @@ def train(
     coded: AnyPath | Sequence[AnyPath],
     out: AnyPath = "model",
     *,
+    scheme: Names = (),
     config: AnyPath | None = None,
     settings: Overrides = None,
 ) -> "pd.DataFrame":
@@ -293,6 +294,7 @@ def train(
     Args:
         coded: `multicat.db`, tables of coded utterances, or both.
         out: The folder for the weights. The settings `dialogue.weights` and `labels.weights` put them to use.
+        scheme: The columns with codes of your own schemes. By default, all further columns that look like one.
         config: A YAML file of settings.
         settings: Single settings, by `section.key`.
 
@@ -313,7 +315,7 @@ def train(
         raise SpeechprepError("train needs multicat.db or a table of coded utterances.")
     chosen, folder = checked_settings(config, settings), OutputFolder(_path(out))
     folder.check([*paths, chosen.dialogue.weights], TRAINING_FILES)
-    scores, files = train_dialogue(paths, chosen.dialogue, chosen.labels)
+    scores, files = train_dialogue(paths, chosen.dialogue, chosen.labels, _several(scheme), catalogue()["utterances"])
     folder.write_files("train", files)
     for name, setting in ((WEIGHTS, "dialogue.weights"), (EVENT_WEIGHTS, "labels.weights")):
         if name in files:

@@ -108,11 +108,12 @@ def make_parser() -> argparse.ArgumentParser:
     store.add_argument("--prune", action="store_true", help="delete what no output needs")
     train = command("train", "train the dialogue and event models on utterances that people coded", out="model")
     train.add_argument("coded", metavar="CODED", nargs="+", help=coded)
+    train.add_argument("--scheme", metavar="COLUMN", action="append", help="a column with your own codes")
     about_share = "copy a run's tables and report, with no audio, text, paths or names"
     share = commands.add_parser("share", help=about_share, description=about_share, argument_default=argparse.SUPPRESS)
     share.add_argument("results", metavar="OUT", help="the folder of a run")
     share.add_argument("-o", "--out", metavar="FOLDER", required=True, help="a new folder for the copy")
-    kinds = "mission, team, condition, role, phase, label, feature or one of the study's own columns"
+    kinds = "mission, team, condition, role, phase, label, scheme, feature or one of the study's own columns"
     share.add_argument("--keep", metavar="NAME", action="append", help=f"leave these as typed: {kinds}")
     for sub in (run, label, fit, evaluate):
         sub.add_argument("--workers", metavar="N", type=int, help="processes to use (default: one per core, up to 8)")

@@ -115,6 +115,8 @@ class WindowSettings(Section):
 
 
 class LabelSettings(Section):
+    built_in: Literal["all", "general", "none"] = "all"
+    """Which built-in labels to give. `general` keeps Agreement, Plan and Question, and none of search and rescue."""
     rules: tuple[Path, ...] = ()
     """YAML files of event rules that extend the built-in ones."""
     weights: Path | None = None
@@ -143,7 +145,7 @@ class LinkSettings(Section):
         ("Plan", "Agreement"),
         ("Question", "Agreement"),
     )
-    """The source and target labels that make a link. Where several pairs fit, the first names the link."""
+    """The source and target labels, or codes of your own scheme, that make a link. The first that fits names it."""
 
 
 class OrderSettings(Section):
