@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from speechprep.io.dataset import NAME
 from speechprep.io.files import reads_file
 from speechprep.io.names import folded
 from speechprep.io.spreadsheet import read_table
-from speechprep.io.transcripts import table_rows
+from speechprep.io.transcripts import SPEECH, table_rows
 
 CODES = ("dialog_acts", "adjacency_pairs", "clc_label", "checkback_score", "sentiment", "emotion", "addressee")
 # The paper's Table 17, and its appendix E.2 for closed loops.
@@ -34,6 +35,10 @@ ADDRESSEES = """
     SELECT original_uuid, trim(addressee) AS addressee, sum(end_timestamp - start_timestamp) AS seconds
     FROM entrainment WHERE original_uuid IS NOT NULL GROUP BY 1, 2 ORDER BY seconds, 2
 """
+# The optional columns of a coded table. ICSI's calls its dialog acts `mrda`.
+READ = (*PLAYER_FACTS, "team", "score", "labels", "mrda", *CODES)
+# What a column must be like to be taken for a scheme without being named.
+MOST_CODES, MOST_NUMBERED_CODES, USES_OF_A_CODE, FEWEST_CHANGES = 100, 20, 4, 0.1
 NOT_CODED = ("-", "n/a", "#n/a", "nan")
 EXCHANGE = r"\d+\s*[{}](?:-\d+)?\s*\+*"
 NOTATIONS = {
@@ -71,13 +76,21 @@ def holds_utterances(path: Path) -> bool:
 
 
 @reads_file
-def read_coded(path: Path) -> pd.DataFrame:
-    """Return all missions' utterances in spoken order, with every column of `CODES`. An empty cell is ''."""
+def read_coded(path: Path, schemes: Collection[str] = ()) -> pd.DataFrame:
+    """Return all missions' utterances in spoken order, with every column of `CODES`. An empty cell is ''.
+
+    Those of `schemes` that the table has are further columns, whose codes are spelled as they were typed.
+    """
     if is_database(path):
         return read_multicat(path)
-    rows = table_rows(path, (*PLAYER_FACTS, "team", "score", "labels", *CODES))
-    if not rows.columns.intersection(["labels", *CODES]).size:
-        raise DataError(f"has no codes. Give it one or more of the columns labels, {', '.join(CODES)}.")
+    own = {header: name for name, header in _further_columns(path).items() if name in schemes} if schemes else {}
+    rows = table_rows(path, (*READ, *own)).rename(columns=own)
+    rows = rows if "dialog_acts" in rows else rows.rename(columns={"mrda": "dialog_acts"})
+    if not rows.columns.intersection(["labels", *CODES, *schemes]).size:
+        columns = ", ".join(["labels", *CODES, *schemes])
+        fix = "A column of your own scheme needs --scheme in train, and its weights in evaluate."
+        raise DataError(f"has no codes. Give it one or more of the columns {columns}. {fix}")
+    rows = rows.assign(**{name: rows[name].map(_own_code).astype("str") for name in own.values()})
     rows["mission"] = rows["mission"].replace("", path.stem)
     rows["team"] = read_names(rows["team"]) if "team" in rows else rows["mission"]
     rows = rows.assign(**{name: "" for name in (*PLAYER_FACTS, "score", *CODES) if name not in rows})
@@ -88,6 +101,52 @@ def read_coded(path: Path) -> pd.DataFrame:
     return rows.sort_values(["mission", "start", "end", "speaker", "text"], ignore_index=True)
 
 
+def scheme_name(header: str) -> str:
+    """Return the name that a column of codes has in the outputs: in lower case, with only `_` between its words."""
+    return "_".join(re.findall(r"[^\W_]+", header.lower()))
+
+
+def _further_columns(path: Path) -> dict[str, str]:
+    """Return the header of each column that has no meaning of its own here, by its name as a scheme."""
+    headers = read_table(path, SPEECH, others=True).columns
+    return {name: header for header in headers if (name := scheme_name(header)) not in ("", "mission", *SPEECH, *READ)}
+
+
+@reads_file
+def likely_schemes(path: Path) -> list[str]:
+    """Return the columns that look like a lab's own scheme: a few codes that change from utterance to utterance.
+
+    A condition or a phase stays the same over a speaker's utterances, and a measure or a remark has many values.
+    """
+    headers = {} if is_database(path) else _further_columns(path)
+    if not headers:
+        return []
+    rows = table_rows(path, tuple(headers.values())).sort_values(["mission", "speaker", "start"])
+
+    def is_likely(cells: pd.Series) -> bool:
+        codes = cells.map(_own_code).map(folded).replace("", None).dropna()
+        numbers = pd.to_numeric(codes.str.replace(",", "."), errors="coerce")
+        most = MOST_CODES if numbers.isna().any() else MOST_NUMBERED_CODES * (numbers % 1 == 0).all()
+        earlier = codes.groupby([rows["mission"], rows["speaker"]]).shift()
+        changes = (earlier.notna() & (codes != earlier)).mean()
+        return 2 <= codes.nunique() <= min(most, len(codes) / USES_OF_A_CODE) and changes > FEWEST_CHANGES
+
+    return [name for name, header in headers.items() if is_likely(rows[header])]
+
+
+def _own_code(cell: str) -> str:
+    """Return the first code in a cell. A spreadsheet may have made 7.0 of 7."""
+    code = " ".join(re.split("[;|]", cell)[0].split())
+    return "" if folded(code) in NOT_CODED else re.sub(r"^(-?\d+)[.,]0$", r"\1", code)
+
+
+def one_spelling(codes: pd.Series, known: Collection[str] = ()) -> pd.Series:
+    """Spell the codes that differ only in letter case alike: as in `known`, or else as they were typed most often."""
+    codes = codes.fillna("")
+    rarest_first = codes.value_counts().sort_index(ascending=False).sort_values(kind="stable").index
+    return codes.map(folded).map({folded(code): code for code in (*rarest_first, *known)})
+
+
 def _check_notation(rows: pd.DataFrame) -> None:
     for column, (pattern, example) in NOTATIONS.items():
         for line, cell in rows[column].items():
@@ -95,8 +154,8 @@ def _check_notation(rows: pd.DataFrame) -> None:
                 raise DataError(f"line {line}: {column} is {cell[:40]!r}. Write {example}.")
     acts = rows["dialog_acts"]
     refuse(acts.str.contains("[;,]"), "put | between dialog acts, and where the text parts.")
-    unequal = acts.str.count(r"\|") != rows["text"].str.count(r"\|")
-    refuse((acts != "") & unequal, "text and dialog_acts must hold the same number of |.")
+    in_acts, in_text = (cells.str.count(r"\|") for cells in (acts, rows["text"]))
+    refuse((acts != "") & (in_text > 0) & (in_acts != in_text), "text and dialog_acts must hold the same number of |.")
 
 
 def _addressees(rows: pd.DataFrame) -> pd.Series:

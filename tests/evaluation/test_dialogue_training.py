@@ -4,24 +4,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
-from sklearn.metrics import f1_score
+from sklearn.metrics import cohen_kappa_score, f1_score
 
 import speechprep
 from speechprep.config import DialogueSettings
 from speechprep.core.errors import DataError, SpeechprepError
+from speechprep.dialogue import code_utterances
 from speechprep.dialogue.coding.encoder import load_encoder
 from speechprep.dialogue.coding.model import BUILT_IN, Features, load_model
 from speechprep.dialogue.coding.notation import linked_rows, parse_act
+from speechprep.evaluation.dialogue.commands import WEIGHTS
 from speechprep.evaluation.dialogue.examples import coded_missions
+from speechprep.evaluation.dialogue.learning import Hyperparameters, Sample, calibration_error, fit_classifier
 from speechprep.evaluation.dialogue.relations import independence_tests, score_prediction
 from speechprep.evaluation.dialogue.scoring import _score, score_dialogue
-from speechprep.evaluation.dialogue.training import (
-    HYPERPARAMETERS,
-    Hyperparameters,
-    calibration_error,
-    fit_classifier,
-    train_model,
-)
+from speechprep.evaluation.dialogue.training import HYPERPARAMETERS, train_model
 from speechprep.io.coded import CODES, LOOP_TEST_TRIALS, TEST_TRIALS, read_coded, read_multicat
 
 
@@ -63,6 +60,8 @@ def test_scores_agree_with_scikit_learn(pairs):
     rows = pd.DataFrame({"mission": "m", "row": 7 * np.arange(len(pairs)), "truth": truth, "chosen": chosen})
     for average in ("macro", "weighted"):
         assert _score(rows, "chosen", f"{average} F1")[0] == pytest.approx(f1_score(truth, chosen, average=average))
+    if len({*truth, *chosen}) > 1:
+        assert _score(rows, "chosen", "kappa")[0] == pytest.approx(cohen_kappa_score(truth, chosen))
 
 
 def test_calibration_error_is_the_gap_to_the_share_that_is_right():
@@ -75,13 +74,21 @@ def test_the_learner_recovers_known_probabilities_from_a_word_and_an_interaction
     true = 1 / (1 + np.exp(1 - 2 * word[:, 0] - dense.prod(axis=1)))
     features = Features(csr_array(np.tile(word, 10).astype("float32") / 3), np.tile(dense, 10).astype("float32"))
     labels = np.where(random.random(12000) < true, "yes", "no")
-    classifier, _ = fit_classifier(features, labels, np.arange(12000) % 3, Hyperparameters(), {})
+    classifier, _ = fit_classifier(
+        Sample(features, labels, np.arange(12000) % 3, np.ones(12000)), Hyperparameters(), {}
+    )
     assert abs(classifier.detect(features)[1] - true).mean() < 0.04
+
+
+def test_an_example_counts_as_often_as_its_weight_says():
+    features = Features(csr_array(np.ones((600, 1), "float32")), np.zeros((600, 1), "float32"))
+    sample = Sample(features, np.tile(["no", "yes"], 300), np.arange(600) % 3, np.tile([0.5, 1.5], 300))
+    assert fit_classifier(sample, Hyperparameters(), {})[0].detect(features)[1] == pytest.approx(0.75, abs=0.02)
 
 
 def test_the_built_in_models_are_small_and_have_seen_no_test_trial():
     model = load_model()
-    assert BUILT_IN.stat().st_size < 9_000_000
+    assert BUILT_IN.stat().st_size < 15_000_000
     assert model.keys() == HYPERPARAMETERS.keys()
     for classifier in model.values():
         assert classifier.missions
@@ -89,7 +96,7 @@ def test_the_built_in_models_are_small_and_have_seen_no_test_trial():
 
 
 def test_the_built_in_weights_fit_the_present_features(database, encoder):
-    """On a training team, so that the test trials stay unseen. A changed feature needs `speechprep train` again."""
+    """On a training team, so that the test trials stay unseen. A changed feature needs the recipe run again."""
     rows = read_multicat(database).query("mission == 'T000715'")
     scores = score_dialogue(rows, {"T000715"}, {"T000715"}, load_model(), encoder)["dialogue"]
     assert (scores["score"] > scores["baseline"]).all()
@@ -159,14 +166,44 @@ def test_a_lab_trains_its_own_labels_and_uses_them(tmp_path):
         speechprep.evaluate(tmp_path / "copy.csv", tmp_path / "scores", settings=own)
 
 
+def test_training_on_a_small_table_learns_its_habit_and_forgets_nothing_else(tmp_path, sample):
+    """This lab calls "standing by" a commitment, and its table has no question, thanks or backchannel."""
+    lines = [("standing by at the {}", "s^cc"), ("the {} is fine", "s"), ("open the {}", "s^co")]
+    things = ("door", "ladder", "engine", "radio", "pump", "valve", "gate", "hatch")
+    said = [(text.format(thing), act) for thing in things * 5 for text, act in lines]
+    rows = [(n // 40, "ab"[n % 2], 3 * n, 3 * n + 2, *line) for n, line in enumerate(said)]
+    table = pd.DataFrame(rows, columns=["mission", "speaker", "start", "end", "text", "dialog_acts"])
+    table.to_csv(tmp_path / "coded.csv", index=False)
+    speechprep.train(tmp_path / "coded.csv", tmp_path / "model")
+
+    talk = pd.read_csv(sample.with_name("transcript.csv"))
+    talk.loc[len(talk)] = ["medic", 200, 202, "Standing by at the window."]
+    before, after = (code_utterances(talk, weights=own).acts["act"] for own in (None, tmp_path / "model" / WEIGHTS))
+    assert before.iloc[-1] != after.iloc[-1] == "cc"
+    others = ~before.isin(["s", "cc", "co"])
+    assert before[others].nunique() >= 4
+    assert (before == after)[others].mean() >= 0.9
+
+
 def test_a_model_that_scores_better_on_the_new_rows_is_kept(database, encoder):
+    """The earlier model has learnt from all of MultiCAT, and the new one starts from nothing."""
     rows = read_multicat(database).query("mission == 'T000715'")
-    rows = rows.assign(mission="new", **{code: "" for code in CODES if code != "dialog_acts"})[10:]
+    rows = rows.assign(**{code: "" for code in CODES if code != "sentiment"})
+    rows["sentiment"] = rows["sentiment"].mask(rows.index % 30 == 0, "odd " + (rows.index % 4).astype("str"))
+    rows.loc[rows.index[:3], "sentiment"] = ["first", "second", "third"]
     base, said = load_model(), []
-    model, scores = train_model(rows, base, encoder, said.append)
-    assert scores.set_index("task").eval("f1 < f1_before")["act"]
-    assert model["act"] is base["act"]
-    assert any("act keeps its earlier model" in line for line in said)
+    model, scores = train_model(rows[:-1], base, encoder, said.append)
+    assert scores.set_index("task").eval("f1 < f1_before")["sentiment"]
+    assert model["sentiment"] is base["sentiment"]
+    assert any("sentiment keeps its earlier model" in line for line in said)
+
+
+def test_acts_are_not_used_where_only_the_tags_are_split(tmp_path, capsys):
+    lines = ["speaker,start,end,text,mrda", "Ann,0,2,um where are you,fg|qw", "Bob,2,3,i am in the hall,s"]
+    (path := tmp_path / "coded.csv").write_text("\n".join(lines))
+    scores = speechprep.evaluate(path, tmp_path / "out").tables["dialogue"]
+    assert scores.query("task == 'coarse_act'")["items"].tolist() == [1, 1]
+    assert "and not the text: in 1 of the rows" in " ".join("".join(capsys.readouterr()).split())
 
 
 def test_a_labs_table_is_not_compared_with_the_paper_and_other_classes_are_named(tmp_path, capsys):
@@ -212,13 +249,15 @@ def test_too_few_codes_and_wrong_files_are_refused(tmp_path):
     [
         ("clc_label", "callout", "line 2: clc_label is 'callout'. Write parts such as 7a"),
         ("checkback_score", "4", "line 2: checkback_score is '4'"),
-        ("dialog_acts", "s|qy", "line 2: text and dialog_acts must hold the same number"),
+        ("dialog_acts", "s|qy|s", "line 2: text and dialog_acts must hold the same number"),
         ("addressee", "Bobb", "line 2: the addressee 'bobb' is no speaker of that mission. Did you mean 'Bob'"),
         ("addressee", "ann", "line 2: a speaker cannot be their own addressee"),
         ("mood", "good", "has no codes"),
     ],
 )
 def test_a_faulty_code_names_its_line(tmp_path, column, cell, message):
-    (path := tmp_path / "coded.csv").write_text(f"speaker,start,end,text,{column}\nAnn,0,1,hi,{cell}\nBob,1,2,hi,\n")
+    (path := tmp_path / "coded.csv").write_text(
+        f"speaker,start,end,text,{column}\nAnn,0,1,hi | you,{cell}\nBob,1,2,hi,\n"
+    )
     with pytest.raises(DataError, match=message):
         read_coded(path)

@@ -16,9 +16,10 @@ from speechprep.config import DialogueSettings, TranscribeSettings
 from speechprep.core.tables import EVERYONE, NOTES, TEXT, UTTERANCE_ID, Column, Table, make_table, more_columns, outputs
 from speechprep.dialogue.coding.encoder import load_encoder
 from speechprep.dialogue.coding.features import EncodedDialogue, Span
-from speechprep.dialogue.coding.model import Model, load_model
-from speechprep.dialogue.coding.notation import COARSE
-from speechprep.dialogue.coding.text import find_words, foreign_rows, words_of
+from speechprep.dialogue.coding.model import OLDEST_FORMAT, Model, load_model, schemes_of
+from speechprep.dialogue.coding.notation import COARSE, WITH_CONTENT
+from speechprep.dialogue.coding.schemes import SCHEME_CODES
+from speechprep.dialogue.coding.text import act_words, foreign_rows
 
 NEAR = 2  # words within which only the likeliest gap can start an act
 PARTS = ("callout", "checkback", "closing")
@@ -74,7 +75,7 @@ LOOPS = Table(
     Column("score_probability", "number", "The probability of the score"),
     Column("closing_probability", "number", "The probability of the closing"),
 )
-# The values that the classifiers can give in `dialog_acts`, `sentiment` and `emotion`.
+# The values that the classifiers can give in `dialog_acts`, `sentiment`, `emotion` and a lab's own columns.
 CLASSES = {"column": "str", "value": "str"}
 
 SINGLE = ("sentiment", "emotion", "addressee")
@@ -105,7 +106,7 @@ class Coded(NamedTuple):
     embeddings: pd.DataFrame  # so that no later stage has to load the encoder again
 
 
-@outputs(CODES, ACTS, PAIRS, LOOPS)
+@outputs(CODES, SCHEME_CODES, ACTS, PAIRS, LOOPS)
 def code_dialogue(
     utterances: pd.DataFrame, settings: DialogueSettings, transcribe_settings: TranscribeSettings | None = None
 ) -> Coded:
@@ -113,11 +114,10 @@ def code_dialogue(
     model, encoder = load_model(settings.weights), load_encoder(settings)
     foreign, why = foreign_rows(utterances, transcribe_settings, encoder.knows)
     notes = [f"{EMPTY}: {why}."] if foreign.any() else []
-    spoken = _with_words(utterances[~foreign])
-    ids = spoken["utterance_id"].tolist()
-    dialogue = EncodedDialogue(spoken, encoder, team=utterances)
+    dialogue = EncodedDialogue(_in_spoken_order(utterances[~foreign]), encoder, team=utterances)
+    ids = _worded_ids(dialogue)
 
-    acts = _acts(dialogue, model, spoken)
+    acts = _acts(dialogue, model)
     pairs = [(ids[a], ids[b], p) for (a, b), p in find_pairs(dialogue, model, dialogue.rows).items()]
     singles = pd.DataFrame(find_addressees(dialogue, model), ids, ["addressee", "addressee_probability"])
     if everyone_is_a_name(utterances):
@@ -127,12 +127,14 @@ def code_dialogue(
     for code in ("sentiment", "emotion"):
         singles[code], singles[f"{code}_probability"] = model[code].classify(features)
     parts, loops = _loops(dialogue, model, ids, {})
+    coded = utterances.join(codes_by_id(utterances, acts, singles.join(parts)), on="utterance_id")
+    by_column = {column: model[task] for column, task in TASKS.items()} | schemes_of(model)
     return Coded(
-        utterances.join(codes_by_id(utterances, acts, singles.join(parts)), on="utterance_id"),
+        coded.assign(**dict(_scheme_columns(dialogue, model, utterances["utterance_id"]))),
         acts,
         make_table(PAIRS, pairs).round(DIGITS),
         loops,
-        make_table(CLASSES, [(column, value) for column, task in TASKS.items() for value in model[task].classes]),
+        make_table(CLASSES, [(column, value) for column, own in by_column.items() for value in own.classes]),
         utterances.loc[foreign, ["utterance_id"]].reset_index(drop=True),
         make_table(NOTES, notes),
         make_table(
@@ -145,23 +147,34 @@ def loops_given(
     parts: Mapping[str, list[str]], utterances: pd.DataFrame, foreign: pd.DataFrame, settings: DialogueSettings
 ) -> tuple[pd.DataFrame, ...]:
     """Find the loops again, given some utterances' parts by id. Return each utterance's codes, and the loops."""
-    spoken = _with_words(utterances[~utterances["utterance_id"].isin(foreign["utterance_id"])])
-    ids, dialogue = spoken["utterance_id"].tolist(), EncodedDialogue(spoken, load_encoder(settings), team=utterances)
+    spoken = _in_spoken_order(utterances[~utterances["utterance_id"].isin(foreign["utterance_id"])])
+    ids = _worded_ids(dialogue := EncodedDialogue(spoken, load_encoder(settings), team=utterances))
     given = {row: parts[name] for row, name in enumerate(ids) if name in parts}
     return _loops(dialogue, load_model(settings.weights), ids, given)
 
 
-def _with_words(utterances: pd.DataFrame) -> pd.DataFrame:
-    """Return the utterances that have words, in spoken order."""
-    worded = utterances["text"].fillna("").map(words_of).astype(bool)
-    return utterances[worded].sort_values(["start", "end", "utterance_id"])
+def _in_spoken_order(utterances: pd.DataFrame) -> pd.DataFrame:
+    return utterances.sort_values(["start", "end", "utterance_id"])
 
 
-def _acts(dialogue: EncodedDialogue, model: Model, spoken: pd.DataFrame) -> pd.DataFrame:
-    spans, ids, texts = split_acts(dialogue, model), spoken["utterance_id"].tolist(), spoken["text"].tolist()
+def _worded_ids(dialogue: EncodedDialogue) -> list[str]:
+    return dialogue.table["utterance_id"].tolist()[: len(dialogue.rows)]
+
+
+def _acts(dialogue: EncodedDialogue, model: Model) -> pd.DataFrame:
+    spans, ids, texts = split_acts(dialogue, model), *(dialogue.table[c].tolist() for c in ("utterance_id", "text"))
     acts = classify_acts(dialogue, model, spans).assign(utterance_id=[ids[span.row] for span in spans])
     acts["text"] = [_text_of(span, texts[span.row]) for span in spans]
     return make_table(ACTS, acts.assign(position=acts.groupby("utterance_id").cumcount() + 1)).round(DIGITS)
+
+
+def _scheme_columns(dialogue: EncodedDialogue, model: Model, ids: pd.Series) -> Iterator[tuple[str, pd.Series]]:
+    """Yield the columns of each of a lab's own schemes, for the utterances with these ids."""
+    for name, classifier in schemes_of(model).items():
+        found = classifier.classify(dialogue.scheme_features(dialogue.all_rows))
+        code, probability = (ids.map(dict(zip(dialogue.table["utterance_id"], own, strict=True))) for own in found)
+        yield name, code.astype("str").fillna("")
+        yield f"{name}_probability", probability.astype("float64").round(DIGITS)
 
 
 def _loops(dialogue: EncodedDialogue, model: Model, ids: list[str], given: GivenParts) -> tuple[pd.DataFrame, ...]:
@@ -197,22 +210,30 @@ def everyone_is_a_name(utterances: pd.DataFrame) -> bool:
 
 
 def split_acts(dialogue: EncodedDialogue, model: Model) -> list[Span]:
-    """Split every utterance into its dialog acts."""
+    """Split every utterance into its dialog acts. Fillers alone are one act, if the model has learnt such acts."""
     spans = []
-    for row, words in enumerate(dialogue.words):
+    for row in dialogue.rows:
         found, p = model["split"].detect(dialogue.gap_features(row))
         gaps = np.flatnonzero(found).tolist()
         cuts = [gap + 1 for gap in gaps if p[gap] == p[max(0, gap - NEAR) : gap + NEAR + 1].max()]
-        spans += [Span(row, first, last) for first, last in pairwise([0, *cuts, len(words)])]
-    return spans
+        spans += [Span(row, first, last) for first, last in pairwise([0, *cuts, len(dialogue.words[row])])]
+    fillers = dialogue.all_rows[len(dialogue.rows) :] if _knows_the_floor(model) else ()
+    return sorted([*spans, *map(dialogue.whole, fillers)], key=lambda span: dialogue.spoken_order[span.row])
+
+
+def _knows_the_floor(model: Model) -> bool:
+    """Tell whether the model has learnt backchannels and fillers from their timing, which those of 0.1.0 have not."""
+    return model["act"].format > OLDEST_FORMAT
 
 
 def classify_acts(dialogue: EncodedDialogue, model: Model, spans: list[Span]) -> pd.DataFrame:
     """Return each span's fine and coarse act, with their probabilities."""
     features = dialogue.act_features(spans)
     coarse, coarse_probability = model["coarse_act"].classify(features)
-    # A general tag belongs to one coarse act, so a statement cannot be a `qy`.
-    fits = np.array([[COARSE.get(tag, kind) == kind for tag in model["act"].classes] for kind in coarse], bool)
+    # A general tag belongs to one coarse act, so a statement cannot be a `qy`, nor a backchannel an `aa`.
+    specific = WITH_CONTENT if _knows_the_floor(model) else COARSE.values()
+    kinds = [(COARSE[tag],) if tag in COARSE else specific for tag in model["act"].classes]
+    fits = np.array([[kind in own for own in kinds] for kind in coarse], bool)
     probabilities = model["act"].probabilities(features)
     fits = fits.reshape(probabilities.shape)
     act, p = model["act"].choose(probabilities * (fits | ~fits.any(axis=1, keepdims=True)))
@@ -221,7 +242,7 @@ def classify_acts(dialogue: EncodedDialogue, model: Model, spans: list[Span]) ->
 
 def _text_of(span: Span, text: str) -> str:
     """Return the act's part of the utterance, as it was typed."""
-    starts = [0, *(word.position for word in find_words(text)[1:]), len(text)]
+    starts = [0, *(word.position for word in act_words(text)[1:]), len(text)]
     return text[starts[span.first] : starts[span.last]].strip()
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from speechprep.dialogue.coding.text import NUMBER_WORDS, words_of
+from speechprep.dialogue.coding.text import NUMBER_WORDS, act_words, words_of
 
 REACH = 12  # utterances on each side
 REPLIES = 3
@@ -29,22 +29,36 @@ INTRODUCTION = r"\b(?:this is|i'm|i am|it's) (?:the |your )?({})\b|^({}) (?:here
 
 
 class Dialogue:
-    """One mission's utterances in spoken order, each known by its row number. All have words."""
+    """One mission's utterances, each known by its row number.
+
+    `rows` are those with words, in spoken order. Utterances of fillers alone are numbered after them, in `all_rows`.
+    They have a context but are part of none, so that an "Um." changes no other code.
+    """
 
     def __init__(self, utterances: pd.DataFrame, team: pd.DataFrame) -> None:
-        """`team` holds all the mission's utterances, since a speaker without readable words can be addressed."""
-        self.words = [words_of(text) for text in utterances["text"]]
-        self.speakers: list[str] = utterances["speaker"].tolist()
-        self.start = utterances["start"].to_numpy("float64")
-        self.end = np.maximum(utterances["end"].to_numpy("float64"), self.start + MIN_SECONDS)
+        """Number the utterances, which come in spoken order.
+
+        `team` holds all the mission's utterances, since a speaker without readable words can be addressed.
+        """
+        texts = utterances["text"].fillna("").tolist()
+        words = list(map(words_of, texts))
+        worded = [at for at, own in enumerate(words) if own]
+        fillers = [at for at, own in enumerate(words) if not own and act_words(texts[at])]
+        self.spoken_order = worded + fillers
+        self.table = utterances.iloc[self.spoken_order].reset_index(drop=True)
+        self.words = [words[at] or tuple(word.plain for word in act_words(texts[at])) for at in self.spoken_order]
+        self.rows, self.all_rows = range(len(worded)), range(len(self.words))
+        self.places = np.searchsorted(worded, self.spoken_order)  # how many of `rows` come before each row
+        self.speakers: list[str] = self.table["speaker"].tolist()
+        self.start, self.exact_end = (self.table[side].to_numpy("float64") for side in ("start", "end"))
+        self.end = np.maximum(self.exact_end, self.start + MIN_SECONDS)
         self.names = speaker_names(team)
-        self.rows = range(len(self.words))
 
     def before(self, row: int) -> range:
-        return self.rows[max(0, row - REACH) : row][::-1]
+        return self.rows[: self.places[row]][::-1][:REACH]
 
     def after(self, row: int) -> range:
-        return self.rows[row + 1 : row + 1 + REACH]
+        return self.rows[self.places[row] + (row < len(self.rows)) :][:REACH]
 
     def by(self, speaker: str, rows: Iterable[int], limit: int) -> list[int]:
         return list(islice((row for row in rows if self.speakers[row] == speaker), limit))

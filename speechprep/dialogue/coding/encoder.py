@@ -19,7 +19,7 @@ from speechprep.io.models import cache_folder
 WIDTH = 384
 MAX_TOKENS = 256
 MIDDLE = tuple(f"/encoder/layer.{layer}/output/LayerNorm/Add_1_output_0" for layer in (1, 2, 3))
-CACHED_TEXTS = 1024  # enough for a long mission
+CACHED_TEXTS = 4096  # enough for a meeting of two hours
 
 
 class Embeddings(NamedTuple):

@@ -1,6 +1,7 @@
 """The classifiers' features of an utterance, an act, a gap between words, a pair of utterances, and a listener.
 
 The constant factors bring all columns to a like scale. No feature says who speaks, or when in the mission.
+New features go after the old ones, so that older weights still read the columns that they were trained on.
 """
 
 import re
@@ -16,12 +17,13 @@ from scipy.sparse import csr_array, hstack
 from speechprep.dialogue.coding.context import NOBODY, Dialogue
 from speechprep.dialogue.coding.encoder import Encoder
 from speechprep.dialogue.coding.model import Features
-from speechprep.dialogue.coding.text import FUNCTION_WORDS, NUMBER_WORDS, Words
+from speechprep.dialogue.coding.text import FUNCTION_WORDS, NUMBER_WORDS, Words, trails_off
+from speechprep.dialogue.coding.timing import floor_timing
 
-MIDDLE_SCALE = 4.3
+MIDDLE_SCALE, SENTENCE_SCALE = 4.3, 20
 BUCKETS = 2**18
 NGRAM_WEIGHTS = {1: 1.0, 2: 0.7, 3: 0.5}
-EDGE_WEIGHT = 0.4
+EDGE_WEIGHT, AROUND_WEIGHT = 0.4, 0.25
 VERBS = "(is|are|was|were|do|does|did|can|could|should|would|will|shall|has)"
 SUBJECTS = "(you|y'all|we|i|he|she|they|there|it|that|this|(some|any|every)(one|body))"
 # Assent, wh-word, inverted question, second person, the team, commitment, thanks, negation and request.
@@ -57,12 +59,22 @@ class EncodedDialogue(Dialogue):
         self.cues = cue_phrases(self.words)
         self.lengths = np.log([len(words) for words in self.words])
         self.content_words = [_content_words(words) for words in self.words]
-        rows, neighbours = np.arange(len(self.rows)), np.array(list(map(self.neighbours, self.rows)), "int64")
+        rows = np.arange(len(self.all_rows))
+        self.nearest = np.array(list(map(self.neighbours, self.all_rows)), "int64").reshape(-1, 6)
         around = [
             np.c_[2 * self._relation(rows, others), 2 * self.cues[others]] * (others != NOBODY)[:, None]
-            for others in neighbours.reshape(-1, 6).T
+            for others in self.nearest.T
         ]
         self.context = _columns(*around, 2 * self.lengths)
+        self.trails_off = list(map(trails_off, self.table["text"]))
+        timing, self.holders = floor_timing(self)
+        # What the floor's holder said matters most to a row that starts just as it ends.
+        prompt = np.exp(-abs(self.start - self.exact_end[self.holders])) * (self.holders != NOBODY)
+        self.floor = _columns(3 * timing, 8 * prompt[:, None] * self.cues[self.holders])
+        self.asked = (prompt > 0.3) & (self.cues[self.holders, 2] > 0)
+
+    def whole(self, row: int) -> Span:
+        return Span(row, 0, len(self.words[row]))
 
     def utterance_features(self, rows: Sequence[int]) -> Features:
         at = np.array(rows, "int64")
@@ -70,10 +82,16 @@ class EncodedDialogue(Dialogue):
 
     def act_features(self, spans: Sequence[Span]) -> Features:
         texts = [self.words[row][first:last] for row, first, last in spans]
-        middle, context = self.encoder.embed(texts, "middle"), self.context[[span.row for span in spans]]
+        middle, rows = self.encoder.embed(texts, "middle"), [span.row for span in spans]
         inside = np.array([(first > 0, last < len(self.words[row])) for row, first, last in spans]).reshape(-1, 2)
-        dense = _columns(MIDDLE_SCALE * middle, 4 * cue_phrases(texts), 4 * inside, context)
-        return Features(hashed(list(map(ngrams, texts))), dense)
+        dense = (MIDDLE_SCALE * middle, 4 * cue_phrases(texts), 4 * inside, self.context[rows], self.floor[rows])
+        sparse = hstack([hashed(list(map(ngrams, texts))), hashed(list(map(self._words_around, spans)))], format="csr")
+        return Features(sparse, _columns(*dense))
+
+    def scheme_features(self, rows: Sequence[int]) -> Features:
+        """A lab's codes may follow an utterance's form or its topic, so they get the features of both."""
+        sparse, dense = self.act_features(list(map(self.whole, rows)))
+        return Features(sparse, _columns(dense, SENTENCE_SCALE * self.sentences[np.array(rows, "int64")]))
 
     def gap_features(self, row: int) -> Features:
         """Return one row for each word but the first, to tell whether an act starts with it."""
@@ -94,6 +112,27 @@ class EncodedDialogue(Dialogue):
         own = np.array([self._listener(*listener) for listener in listeners]).reshape(-1, 17)
         return Features(self.ngrams[rows], _columns(3 * own, self.cues[rows], self.lengths[rows]))
 
+    def _words_around(self, span: Span) -> dict[str, float]:
+        """Return how the talk around an act opens and ends. For a short act, each is also joined with its words."""
+        row, first, last = span
+        words, near = self.words[row], (self.holders[row], *self.nearest[row, [0, 3, 4]])
+        holder, earlier, later, reply = (self.words[at] if at != NOBODY else () for at in near)
+        earlier, later = words[:first] or earlier, words[last:] or later
+        edges = (
+            holder[:1],
+            holder[:2],
+            holder[-1:],
+            holder[-2:],
+            earlier[-1:],
+            later[:1],
+            later[:2],
+            reply[:1],
+            reply[:2],
+        )
+        signs = (last == len(words) <= 3 and self.trails_off[row], bool(self.asked[row]))
+        keys = ("", " ".join(words[first:last])) if last - first <= 2 else ("",)
+        return {f"{key} {place} {edge}": AROUND_WEIGHT for key in keys for place, edge in enumerate((*edges, *signs))}
+
     def _relation(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Return how each row relates to its other in time, distance, words and meaning, and the other's length."""
         silence = np.maximum(self.start[rows], self.start[others]) - np.minimum(self.end[rows], self.end[others])
@@ -101,7 +140,7 @@ class EncodedDialogue(Dialogue):
         return _columns(
             np.arcsinh(silence / 3),
             np.arcsinh((self.start[others] - self.start[rows]) / 3) / 2,
-            2 / np.maximum(1, abs(rows - others)),
+            2 / np.maximum(1, abs(self.places[rows] - others)),
             np.log1p(shared),
             4 * (self.sentences[rows] * self.sentences[others]).sum(axis=1),
             self.lengths[others],

@@ -16,10 +16,12 @@ from scipy.sparse import csr_array, vstack
 
 from speechprep.core.errors import SpeechprepError
 
-BUILT_IN = Path(__file__).with_name("multicat.safetensors")
-# Weights mean nothing under other features. Raise this when the features, the words' form or the encoder change.
-FORMAT = 2
+BUILT_IN = Path(__file__).with_name("built_in.safetensors")
+# Weights mean nothing under other features. Raise FORMAT when features are added, and OLDEST_FORMAT too when the old
+# features, the words' form or the encoder change.
+OLDEST_FORMAT, FORMAT = 2, 3
 YES, NO = "yes", "no"
+SCHEME = "scheme "  # before a column's name, names the task of a lab's own coding scheme
 
 
 class Features(NamedTuple):
@@ -43,7 +45,7 @@ class Network(NamedTuple):
     output_bias: np.ndarray
 
     def logits(self, features: Features) -> np.ndarray:
-        units = np.maximum(features.dense @ self.hidden + self.hidden_bias, 0)
+        units = np.maximum(features.dense[:, : len(self.hidden)] @ self.hidden + self.hidden_bias, 0)
         return features.sparse[:, self.columns] @ self.linear + units @ self.output + self.output_bias
 
 
@@ -55,6 +57,7 @@ class Classifier(NamedTuple):
     # Logit adjustment: subtracted from the log probabilities when choosing, so that rare classes are chosen too.
     adjustments: list[float]
     missions: dict[str, str]  # the training missions, each with the hash of its text
+    format: int = OLDEST_FORMAT  # under which it was trained
 
     def has_seen(self, mission: str, text_hash: str) -> bool:
         return mission in self.missions or text_hash in self.missions.values()
@@ -82,6 +85,11 @@ class Classifier(NamedTuple):
 Model = dict[str, Classifier]
 
 
+def schemes_of(model: Model) -> Model:
+    """Return the classifier of each of a lab's own schemes, by the name of its column."""
+    return {task.removeprefix(SCHEME): own for task, own in model.items() if task.startswith(SCHEME)}
+
+
 def model_bytes(model: Model) -> bytes:
     """Return the content of the file that `load_model` reads."""
     tensors = {
@@ -89,9 +97,7 @@ def model_bytes(model: Model) -> bytes:
         for task, classifier in model.items()
         for name, values in classifier.network._asdict().items()
     }
-    heads = {
-        task: [classifier.classes, classifier.adjustments, classifier.missions] for task, classifier in model.items()
-    }
+    heads = {task: classifier[1:] for task, classifier in model.items()}
     return save(tensors, {"speechprep": json.dumps({"format": FORMAT, "heads": heads})})
 
 
@@ -100,7 +106,7 @@ def load_model(path: Path | None = None) -> Model:
     try:
         with safe_open(path or BUILT_IN, "numpy") as file:
             about = json.loads(file.metadata()["speechprep"])
-            if about["format"] != FORMAT:
+            if not OLDEST_FORMAT <= about["format"] <= FORMAT:
                 raise SpeechprepError("was trained by another version of speechprep. Train it again.", path)
             return {
                 task: Classifier(

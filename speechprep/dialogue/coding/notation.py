@@ -13,6 +13,8 @@ COARSE = {
     **dict.fromkeys(("fg", "fh", "h"), "filler"),
     "%": "disruption",
 }
+# The coarse acts that have content of their own, which a specific tag describes.
+WITH_CONTENT = ("statement", "question")
 NOT_SPEECH = ("x", "z", "")
 PART = re.compile(r"(\d+)\s*([abc])", re.IGNORECASE)
 

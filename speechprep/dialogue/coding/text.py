@@ -81,6 +81,16 @@ def words_of(text: str) -> Words:
     return tuple(word.plain for word in find_words(text))
 
 
+def act_words(text: str) -> list[Word]:
+    """Return the words that dialog acts span. They are the fillers if there is nothing else, as in "Um." or "Hmm."."""
+    return find_words(text) or all_words(text)
+
+
+def trails_off(text: str) -> bool:
+    """Tell whether the text ends in a filler, as "And, um" does."""
+    return [word.plain for word in all_words(text)[-1:]] == ["um"]
+
+
 def _plain(typed: str) -> str:
     word = re.sub(f"[{APOSTROPHES}]", "'", unicodedata.normalize("NFKC", typed).lower())
     return SPELLINGS.get(word, word)

@@ -89,7 +89,8 @@ def scorers_in_use(settings: LabelSettings) -> Scorers:
     """Return a lab's own scorers, or else the built-in ones of the labels that no rule file has replaced."""
     if settings.weights:
         return load_scorers(settings.weights)
-    return {name: scorer for name, scorer in load_scorers().items() if not load_rules(settings)[name].replaced}
+    built_in = {name for name, rule in load_rules(settings).items() if not rule.replaced}
+    return {name: scorer for name, scorer in load_scorers().items() if name in built_in}
 
 
 def events_in(text: str, rules: dict[str, Rule], scorers: Scorers) -> dict[str, str]:

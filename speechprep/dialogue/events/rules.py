@@ -20,6 +20,8 @@ from speechprep.io.files import read_text
 from speechprep.io.settings import MAX_MEGABYTES, Entry, read_yaml
 
 BUILT_IN_RULES = Path(__file__).with_name("event_rules.yaml")
+# The built-in labels that are not about search and rescue.
+GENERAL = ("Agreement", "Plan", "Question")
 NAME = re.compile(r"[^\W\d]\w*")
 TERM = re.compile(rf"\{{({NAME.pattern})\}}")
 # What `{start}` stands for: the start of a sentence, and any "okay so medic" before its first clause.
@@ -78,7 +80,7 @@ class Rule(NamedTuple):
     cues: Patterns
     hints: Patterns  # cues that the label's learned part weighs, if it has one
     exceptions: Patterns
-    replaced: bool  # a user's file has dropped what is built in, the learned part included
+    replaced: bool  # only a user's files define it, so the built-in learned part does not apply
     teammate: re.Pattern[str]  # the words that the learned part takes for a call sign
 
 
@@ -110,11 +112,12 @@ def label_names(settings: LabelSettings) -> set[str]:
 def load_rules(settings: LabelSettings) -> dict[str, Rule]:
     """Return the rule of each label. Files are compiled again only when their content has changed."""
     paths = (BUILT_IN_RULES, *settings.rules)
-    return _compile_rules(paths, tuple(read_text(path, max_megabytes=MAX_MEGABYTES) for path in paths))
+    contents = tuple(read_text(path, max_megabytes=MAX_MEGABYTES) for path in paths)
+    return _compile_rules(paths, contents, settings.built_in)
 
 
 @lru_cache(maxsize=8)
-def _compile_rules(paths: tuple[Path, ...], _contents: tuple[str, ...]) -> dict[str, Rule]:
+def _compile_rules(paths: tuple[Path, ...], _contents: tuple[str, ...], built_in: str) -> dict[str, Rule]:
     terms: Terms = defaultdict(list)
     definitions: dict[str, _Definition] = {}
     for path in paths:
@@ -125,7 +128,9 @@ def _compile_rules(paths: tuple[Path, ...], _contents: tuple[str, ...]) -> dict[
             terms[_name(key, terms)] += map(_phrase, phrases.items())
         for key, body in sections["labels"].pairs() if "labels" in sections else ():
             name = _name(key, definitions)
-            definitions[name] = _extended(definitions.get(name, _Definition()), body)
+            if path != BUILT_IN_RULES or built_in == "all" or (built_in == "general" and name in GENERAL):
+                new = _Definition(replaced=path != BUILT_IN_RULES)
+                definitions[name] = _extended(definitions.get(name, new), body)
     teammate = _whole_words(_any_of(terms["teammate"]))
     return {
         name: Rule(_lineage(name, definitions), *own.compile(terms), own.replaced, teammate)

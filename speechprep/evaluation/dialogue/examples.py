@@ -5,16 +5,20 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
 from itertools import accumulate, pairwise
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from speechprep.dialogue.coding.encoder import Encoder
 from speechprep.dialogue.coding.features import EncodedDialogue, Span
-from speechprep.dialogue.coding.model import NO, YES, Features
+from speechprep.dialogue.coding.model import NO, SCHEME, YES, Features
 from speechprep.dialogue.coding.notation import Act, has_part, linked_rows, parse_act
-from speechprep.dialogue.coding.text import UNITS, all_words, find_words, without_annotations, words_of
+from speechprep.dialogue.coding.text import UNITS, act_words, all_words, without_annotations
+from speechprep.evaluation.dialogue.learning import Sample
 
+REHEARSAL = Path(__file__).with_name("rehearsal.csv")
 ASKS = r"(?i)(what|where|which|who|how|why|is|are|do|does|did|can|could|should|would)\b"
 WHISPER_HABITS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"\b(?:uh|um|uhm) (?=\w)", ""),
@@ -34,12 +38,19 @@ class Examples(NamedTuple):
     labels: dict[Any, str]  # by item: a row, or a tuple that starts with one
     features: Callable[[Any], Features]  # of a list of items
 
+    def sample(self, team: str, weight: float = 1.0) -> Sample:
+        labels = np.array(list(self.labels.values()))
+        return Sample(
+            self.features(list(self.labels)), labels, np.full(len(labels), team), np.full(len(labels), weight)
+        )
+
 
 class CodedMission:
-    """One mission with people's codes, in the columns of `io.multicat.CODES`. Its rows all have words."""
+    """One mission with people's codes, in the columns of `io.multicat.CODES`. Its rows are those of its `dialogue`."""
 
     def __init__(self, utterances: pd.DataFrame, encoder: Encoder) -> None:
-        self.table, self.dialogue = utterances, EncodedDialogue(utterances, encoder, team=utterances)
+        self.dialogue = EncodedDialogue(utterances, encoder, team=utterances)
+        self.table = self.dialogue.table[: len(self.dialogue.rows)]  # fillers alone have no code but an act
 
     def coded_rows(self, column: str) -> range:
         """Return the rows from the first label to the last. Only there does an empty cell mean "none".
@@ -60,20 +71,25 @@ class CodedMission:
 
     def acts(self) -> Iterator[tuple[Span, Act]]:
         """Yield each act that people marked with `|` in the text and labelled, with its span of words."""
-        for row, label in self.labels("dialog_acts").items():
-            texts, labels = self.table.at[row, "text"].split("|"), label.split("|")
-            if len(texts) == len(labels):
-                starts = [word.position for word in find_words("|".join(texts))]
+        for row, whole, label in self.dialogue.table[["text", "dialog_acts"]].itertuples():
+            texts, labels = whole.split("|"), label.split("|")
+            if label and len(texts) == len(labels):
+                starts = [word.position for word in act_words(whole)]
                 edges = (bisect_left(starts, cut) for cut in accumulate((len(text) + 1 for text in texts), initial=0))
                 for (first, last), act in zip(pairwise(edges), map(parse_act, labels), strict=True):
                     if act and first < last:
                         yield Span(row, first, last), act
 
-    def examples(self) -> dict[str, Examples]:
-        """Return the examples of each task. A task that the table does not code has none."""
+    def scheme(self, column: str) -> Examples:
+        """Return the examples of a lab's own scheme."""
+        codes = self.dialogue.table[column]
+        return Examples({row: code for row, code in enumerate(codes) if code}, self.dialogue.scheme_features)
+
+    def examples(self, schemes: Iterable[str] = ()) -> dict[str, Examples]:
+        """Return the examples of each task and scheme. A task that the table does not code has none."""
         dialogue, acts, callouts = self.dialogue, dict(self.acts()), self.callouts()
         of_act, of_pair, of_row = dialogue.act_features, dialogue.pair_features, dialogue.utterance_features
-        split = sorted({span.row for span in acts})
+        split = sorted({span.row for span in acts if span.row in dialogue.rows})
         gaps = [(row, word) for row in split for word in range(1, len(dialogue.words[row]))]
         candidates, checkbacks = dialogue.replies(callouts), self.links("clc_label")
         answered = [pair for pair in candidates if pair in checkbacks]
@@ -92,10 +108,28 @@ class CodedMission:
             "sentiment": Examples(self.labels("sentiment"), of_row),
             "emotion": Examples(self.labels("emotion"), of_row),
             "addressee": Examples(_yes_or_no(listeners, set(addressees.items())), dialogue.listener_features),
+            **{SCHEME + column: self.scheme(column) for column in schemes},
         }
 
     def _gap_features(self, gaps: list[tuple[int, int]]) -> Features:
         return Features.stack([self.dialogue.gap_features(row) for row in dict.fromkeys(row for row, _ in gaps)])
+
+
+def rehearsal(task: str, encoder: Encoder) -> Features:
+    """Return a task's features on a short made-up conversation, uncoded, with most kinds of act and affect."""
+    rows = pd.read_csv(REHEARSAL)
+    talk = EncodedDialogue(rows, encoder, team=rows)
+    if task == "split":
+        return Features.stack(list(map(talk.gap_features, talk.rows)))
+    if task in ("act", "coarse_act"):
+        return talk.act_features(list(map(talk.whole, talk.all_rows)))
+    if task in ("callout", "sentiment", "emotion"):
+        return talk.utterance_features(talk.rows)
+    if task == "addressee":
+        return talk.listener_features(talk.listeners(talk.rows))
+    return (
+        talk.scheme_features(talk.all_rows) if task.startswith(SCHEME) else talk.pair_features(talk.replies(talk.rows))
+    )
 
 
 def _yes_or_no(items: Iterable[Any], true: set[Any]) -> dict[Any, str]:
@@ -113,9 +147,8 @@ def _hash(texts: pd.Series) -> str:
 
 
 def coded_missions(utterances: pd.DataFrame, encoder: Encoder) -> dict[str, CodedMission]:
-    """Encode each mission of the table, without its rows that have no words."""
-    worded = utterances[utterances["text"].map(words_of).astype(bool)]
-    return {str(name): CodedMission(rows.reset_index(drop=True), encoder) for name, rows in worded.groupby("mission")}
+    """Encode each mission of the table."""
+    return {str(name): CodedMission(rows, encoder) for name, rows in utterances.groupby("mission")}
 
 
 def bare(text: str) -> str:

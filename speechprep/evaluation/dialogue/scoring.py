@@ -18,10 +18,11 @@ from speechprep.dialogue.coding.codes import (
 )
 from speechprep.dialogue.coding.context import REPLIES, Dialogue
 from speechprep.dialogue.coding.encoder import Encoder
-from speechprep.dialogue.coding.model import NO, YES, Model
+from speechprep.dialogue.coding.model import NO, SCHEME, YES, Model, schemes_of
 from speechprep.dialogue.coding.notation import has_part, parse_act
-from speechprep.evaluation.dialogue.examples import CodedMission, bare, coded_missions, text_hashes, whisper_style
-from speechprep.evaluation.dialogue.training import calibration_error, has_enough, train_task
+from speechprep.evaluation.dialogue.examples import CodedMission, bare, coded_missions, whisper_style
+from speechprep.evaluation.dialogue.learning import calibration_error, fit_classifier
+from speechprep.evaluation.dialogue.training import HYPERPARAMETERS, has_enough, stacked
 
 # The baselines' lengths in words, chosen on MultiCAT's training and validation trials.
 CALLOUT_WORDS = 4
@@ -36,6 +37,7 @@ MEASURES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "weighted F1": lambda counts: np.nansum(f1_of(counts) * counts.sum(-1), -1) / counts.sum((-2, -1)),
     "accuracy": lambda counts: counts.diagonal(0, -2, -1).sum(-1) / counts.sum((-2, -1)),
     "F1": lambda counts: np.nan_to_num(f1_of(counts)[..., 1]),  # of yes, which sorts after no
+    "kappa": lambda counts: kappa_of(counts),
 }
 
 
@@ -54,6 +56,7 @@ REPORTED = {
     "emotion": {"macro F1": 0.2603},
     **{task: {"macro F1": np.nan, "accuracy": np.nan} for task in ("addressee", "addressee_by_team")},
 }
+OF_SCHEMES = dict.fromkeys(("macro F1", "accuracy", "kappa"), np.nan)
 
 
 class Prediction(NamedTuple):
@@ -77,13 +80,14 @@ def score_dialogue(
 
     def predicted(rows: pd.DataFrame) -> pd.DataFrame:
         coded = coded_missions(rows[rows["mission"].isin(missions)], encoder)
-        tasks = (_acts, _pairs, _callouts, _checkbacks, _affect, _addressees)
+        tasks = (_acts, _pairs, _callouts, _checkbacks, _affect, _addressees, _schemes)
         found = [(name, *item) for name in coded for predict in tasks for item in predict(coded[name], model)]
         table = pd.DataFrame([*found, *_addressees_by_team(rows, encoder)], columns=["mission", *Prediction._fields])
         return table[~table["task"].isin(LOOP_TASKS) | table["mission"].isin(loop_missions)]
 
     given = predicted(utterances)
-    metrics = [(task, measure) for task in REPORTED if (given["task"] == task).any() for measure in REPORTED[task]]
+    reported = REPORTED | {SCHEME + name: OF_SCHEMES for name in schemes_of(model)}
+    metrics = [(task, measure) for task in reported if (given["task"] == task).any() for measure in reported[task]]
     variants = {
         "bare": predicted(utterances.assign(text=utterances["text"].map(bare))),
         "whisper_style": predicted(utterances.assign(text=utterances["text"].map(whisper_style))),
@@ -103,6 +107,7 @@ def class_differences(utterances: pd.DataFrame, model: Model) -> Iterator[str]:
     acts = (parse_act(label) for cell in utterances["dialog_acts"] for label in cell.split("|"))
     used = {"act": {act.fine for act in acts if act}}
     used |= {task: set(utterances[task]) - {""} for task in ("sentiment", "emotion")}
+    used |= {SCHEME + name: set(utterances[name]) - {""} for name in schemes_of(model) if name in utterances}
     for task, theirs in used.items():
         if theirs and theirs != (ours := set(model[task].classes)):
             table, known = (", ".join(sorted(only)) or "none" for only in (theirs - ours, ours - theirs))
@@ -117,10 +122,9 @@ def _addressees_by_team(utterances: pd.DataFrame, encoder: Encoder) -> Iterator[
     rows = utterances[utterances["mission"].isin(utterances.loc[utterances["addressee"] != "", "mission"])]
     coded, teams = coded_missions(rows, encoder), dict(zip(rows["mission"], rows["team"], strict=True))
     examples = {name: mission.examples()["addressee"] for name, mission in coded.items()}
-    hashes = text_hashes(rows)
     for team in sorted(set(teams.values())):
         if has_enough(others := {name: part for name, part in examples.items() if teams[name] != team and part.labels}):
-            model = {"addressee": train_task("addressee", others, teams, hashes)[0]}
+            model = {"addressee": fit_classifier(stacked(others, teams), HYPERPARAMETERS["addressee"], {})[0]}
             for name in (name for name in coded if teams[name] == team):
                 yield from ((name, "addressee_by_team", *rest) for _, *rest in _addressees(coded[name], model))
 
@@ -134,7 +138,7 @@ def _row(task: str, measure: str, rows: pd.DataFrame) -> dict[str, object]:
         "measure": measure,
         "score": score,
         **dict(zip(("lower", "upper"), np.quantile(ours, [0.025, 0.975]), strict=True)),
-        "paper": REPORTED[task][measure],
+        "paper": REPORTED.get(task, OF_SCHEMES)[measure],
         "baseline": baseline,
         "lead_lower": np.quantile(ours - theirs, 0.025),
         "calibration_error": calibration_error(right, sure["probability"].to_numpy()) if len(sure) else np.nan,
@@ -162,9 +166,18 @@ def f1_of(counts: np.ndarray) -> np.ndarray:
         return 2 * counts.diagonal(0, -2, -1) / (counts.sum(-1) + counts.sum(-2))
 
 
+def kappa_of(counts: np.ndarray) -> np.ndarray:
+    """Return Cohen's kappa from confusion matrices. It is 0 where both sides give only one and the same class."""
+    shares = counts / counts.sum((-2, -1), keepdims=True)
+    chance = (shares.sum(-1) * shares.sum(-2)).sum(-1)
+    return (shares.diagonal(0, -2, -1).sum(-1) - chance) / (1 - chance).clip(1e-12)
+
+
 def _acts(mission: CodedMission, model: Model) -> Iterator[Prediction]:
     """Classify acts within people's split, as in the paper, and score the model's own split apart."""
-    acts, split = dict(mission.acts()), split_acts(mission.dialogue, model)
+    split = split_acts(mission.dialogue, model)
+    coded = {span.row for span in split}
+    acts = {span: act for span, act in mission.acts() if span.row in coded}
     classified: Any = classify_acts(mission.dialogue, model, list(acts)).itertuples()
     for (span, act), ours in zip(acts.items(), classified, strict=True):
         yield Prediction("act", span.row, act.fine, ours.act, "s", ours.probability)
@@ -225,10 +238,19 @@ def _affect(mission: CodedMission, model: Model) -> Iterator[Prediction]:
             yield Prediction(task, row, true[row], ours, "neutral", probability)
 
 
+def _schemes(mission: CodedMission, model: Model) -> Iterator[Prediction]:
+    for name, classifier in schemes_of(model).items():
+        if name in mission.table:
+            true, features = mission.scheme(name)
+            commonest = classifier.classes[np.argmax(classifier.adjustments)]
+            for row, ours, probability in zip(true, *classifier.classify(features(list(true))), strict=True):
+                yield Prediction(SCHEME + name, row, true[row], ours, commonest, probability)
+
+
 def _addressees(mission: CodedMission, model: Model) -> Iterator[Prediction]:
     dialogue, found = mission.dialogue, find_addressees(mission.dialogue, model)
     # Roles recur from team to team, and so make better classes than speakers do.
-    roles = {speaker: role for speaker, role in zip(dialogue.speakers, mission.table["role"], strict=True) if role}
+    roles = {speaker: role for speaker, role in zip(dialogue.speakers, dialogue.table["role"], strict=True) if role}
     for row, true in mission.labels("addressee").items():
         named = (name for _, name in dialogue.listeners([row]) if dialogue.mentions(row, name))
         truth, chosen, baseline = (roles.get(name, name) for name in (true, found[row][0], next(named, EVERYONE)))
