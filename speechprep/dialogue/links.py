@@ -8,6 +8,7 @@ import pandas as pd
 from speechprep.config import LinkSettings
 from speechprep.core.errors import DataError
 from speechprep.core.tables import Column, Table, make_table, outputs
+from speechprep.dialogue.coding.schemes import with_codes_as_labels, without_scheme
 from speechprep.dialogue.disfluency import without_fillers
 
 PAIR_LABELS, LOOP_LABELS = ("FirstPart", "SecondPart"), ("CallOut", "CheckBack")
@@ -42,6 +43,7 @@ def find_links(utterances: pd.DataFrame, settings: LinkSettings) -> Linked:
     """
     if not utterances["end"].is_monotonic_increasing:
         raise DataError("links need utterances that are ordered by their end")
+    utterances = with_codes_as_labels(utterances, settings.pairs)
     # A lone "Um." takes no place in the window.
     said = [row for row in utterances.itertuples() if not row.text or any(map(str.isalnum, without_fillers(row.text)))]
     return Linked(make_table(LINKS, _links(said, settings)))
@@ -59,7 +61,7 @@ def _links(utterances: list[Any], settings: LinkSettings) -> Iterator[tuple[Any,
         if link := next(candidates, None):
             source, pair = link
             details = (getattr(utterance, column) for utterance in (source, target) for column in LINK_DETAILS)
-            yield source.utterance_id, target.utterance_id, *pair, *details
+            yield source.utterance_id, target.utterance_id, *map(without_scheme, pair), *details
 
 
 @outputs(LINKS)

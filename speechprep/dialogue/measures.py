@@ -10,6 +10,7 @@ import pandas as pd
 from speechprep.config import LabelSettings, LinkSettings, TranscribeSettings
 from speechprep.core.tables import DIALOGUE_COLUMNS, NOTES, Column, make_table, more_columns, outputs
 from speechprep.dialogue.alignment import ALIGNMENT
+from speechprep.dialogue.coding.schemes import SCHEME_RATES, scheme_rates
 from speechprep.dialogue.coding.text import foreign_rows
 from speechprep.dialogue.events.rules import label_names, load_rules
 from speechprep.dialogue.turns import PLAYERS, follow_floor
@@ -33,6 +34,7 @@ TEAM_MEASURES = more_columns(
     Column("utterances_per_minute", "number", "The utterances in a minute of the mission"),
     Column("links_per_minute", "number", "The links in a minute of the mission"),
     Column("link_response_seconds", "number", "The median gap from a link's source to its target"),
+    *SCHEME_RATES,
     Column("{label}_per_minute", "number", "Utterances with the label {label}, in a minute of the mission"),
     Column("response_seconds", "number", "The median gap from the first part of an adjacency pair to the second"),
     Column("checkback_seconds", "number", "The median gap from a call-out to its check-back"),
@@ -52,6 +54,7 @@ TEAM_MEASURES = more_columns(
 
 
 ACTS = {"command": "co", "suggestion": "cs", "commitment": "cc", "acceptance": "aa"}
+OF_LINKS = ("links_per_minute", "link_response_seconds")
 NOT_ENGLISH = "the rates of the built-in event labels and of their links are empty: most speech is not English."
 NOT_CODED = "the correction sheet's dialogue codes are not used, since dialogue.enabled is false."
 
@@ -86,6 +89,7 @@ def measure_coded_team(
     coded = _count_coded(rows, loops)
     measures["coded_share"] = _ratio(coded, len(rows))
     measures |= _codes(rows, classes) | _exchanges(rows, pairs, loops, coded)
+    measures |= scheme_rates(rows, classes, float(mission["length"].item()))
     return Measured(pd.DataFrame([measures], dtype="float64"), make_table(NOTES, notes))
 
 
@@ -125,6 +129,8 @@ def _without_codes(
     turns = follow_floor(rows)[1] if turns is None else turns[turns["utterance_id"].isin(rows.index)]
     measures = _timing(rows, seconds, players) | _turn_taking(turns, rows, seconds, players) | _alignment(turns)
     measures |= _events(rows, links, seconds, labels)
+    if set(linking.kinds) == {"labels"} and not linking.pairs:
+        measures |= dict.fromkeys(OF_LINKS, np.nan)
     if 2 * foreign <= len(rows):
         return measures, []
     return measures | dict.fromkeys(_english_only(labels, linking), np.nan), [NOT_ENGLISH]
@@ -132,11 +138,10 @@ def _without_codes(
 
 def _english_only(labels: LabelSettings, linking: LinkSettings) -> list[str]:
     """Return the names of the measures that rest on the built-in rules or models, which know only English."""
-    rules = load_rules(labels)
-    built_in = {name for name in label_names(LabelSettings()) if not rules[name].replaced}
-    own_links = set(linking.kinds) == {"labels"} and all(map(built_in.isdisjoint, linking.pairs))
-    of_links = () if own_links else ("links_per_minute", "link_response_seconds")
-    return [*of_links, *(f"{name}_per_minute" for name in built_in)]
+    built_in = {name for name, rule in load_rules(labels).items() if not rule.replaced}
+    english = [pair for pair in linking.pairs if any(name in built_in or "." in name for name in pair)]
+    own_links = set(linking.kinds) == {"labels"} and not english
+    return [*(() if own_links else OF_LINKS), *(f"{name}_per_minute" for name in built_in)]
 
 
 def _timing(rows: pd.DataFrame, seconds: float, players: int) -> Measures:
