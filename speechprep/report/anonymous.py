@@ -20,7 +20,7 @@ from speechprep.report.dictionary import FURTHER, NUMERIC, Catalogue, entries
 from speechprep.report.page import Report
 from speechprep.report.redaction import WITHHELD, is_own, redact
 
-KEEPABLE = ("mission", "team", "condition", "role", "phase", "label", "feature")
+KEEPABLE = ("mission", "team", "condition", "role", "phase", "label", "scheme", "feature")
 # The reasons and flags that could be someone's name. To code one only if it is would give that name away.
 ONE_WORD = ("echo", "loop", "overlap", "backchannel", "unmeasured")
 NUMBERS = r"\[(?:[-+.,e\d ]|None)*\]"
@@ -163,16 +163,13 @@ def _table(
     columns = {}
     for column, entry in entries(declared, list(table), features, further).items():
         # `--keep label` asks for the names of labels, and not for a lab's column of that name.
-        if entry == FURTHER and column in keep and column not in ("label", "feature"):
+        if entry == FURTHER and column in keep and column not in ("label", "scheme", "feature"):
             # Text passes the coder, which leaves it alone, so that it is searched for names.
             for value in table[column].dropna().unique() if table[column].dtype == "str" else ():
                 code(column, value)
             columns[column] = table[column]
         elif not entry.kind.startswith("text"):
-            shown = column
-            for kind, value in entry.named_after.items():
-                shown = shown.replace(value, code(kind, value), 1)
-            columns[shown] = _column(table[column], entry.kind, code)
+            columns[entry.coded_name(column, code)] = _column(table[column], entry.kind, code)
     return pd.DataFrame(columns)
 
 

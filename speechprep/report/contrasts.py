@@ -23,12 +23,7 @@ def coded_contrasts(contrasts: pd.DataFrame, code: Callable[[str, str], str], ke
     """Return the table with its factors, levels, phases and labels as the other tables of a shared copy have them."""
     named = {name for name in contrasts["factor"] if name in (*MISSION_FACTS, "phase", *keep)}
     kinds = [name if name in named else "level" for name in contrasts["factor"]]
-    measures = {name: entry.named_after for name, entry in entries(TEAM_MEASURES, set(contrasts["measure"])).items()}
-
-    def measure(name: str) -> str:
-        for kind, value in measures[name].items():
-            name = name.replace(value, code(kind, value), 1)
-        return name
+    measures = entries(TEAM_MEASURES, set(contrasts["measure"]))
 
     def levels(side: str) -> list[str]:
         cells = zip(kinds, contrasts[side], strict=True)
@@ -37,7 +32,7 @@ def coded_contrasts(contrasts: pd.DataFrame, code: Callable[[str, str], str], ke
     columns = {
         "factor": [name if name in named else code("factor", name) for name in contrasts["factor"]],
         "phase": [name and code("phase", name) for name in contrasts["phase"]],
-        "measure": list(map(measure, contrasts["measure"])),
+        "measure": [measures[name].coded_name(name, code) for name in contrasts["measure"]],
         **{side: levels(side) for side in ("reference", "level")},
     }
     return contrasts.assign(**columns).astype(dict.fromkeys(columns, "str"))

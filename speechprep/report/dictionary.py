@@ -1,7 +1,7 @@
 """The data dictionary: the type and the meaning of each column of a run's tables."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import pandas as pd
@@ -21,7 +21,15 @@ FURTHER_LIST = f"{FURTHER_COLUMN}, for each speaker as name=value"
 class Entry(NamedTuple):
     kind: str  # as in `Column`
     meaning: str
-    named_after: Mapping[str, str] = {}  # the feature or the label within the column's name
+    named_after: Mapping[str, str] = {}  # the feature, the scheme or the label within the column's name
+
+    def coded_name(self, name: str, code: Callable[[str, str], str]) -> str:
+        """Return the column's name with each of the lab's words in it replaced by `code(kind, word)`."""
+        coded = ""
+        for kind, value in self.named_after.items():
+            before, _, name = name.partition(value)
+            coded += before + code(kind, value)
+        return coded + name
 
 
 FURTHER = Entry("text", FURTHER_COLUMN)
@@ -34,6 +42,9 @@ def entries(
     """Describe each column. `features` are those in use, and `further` the lab's own among the columns."""
     feature = "|".join(map(re.escape, (*FEATURES, *features)))
     fields = {"feature": f"(?P<feature>{feature})", "label": "(?P<label>.+)", "name": ".+"}
+    # A lab's own scheme is a column with a probability beside it, and stands before a dot in the names of its rates.
+    schemes = [re.escape(name) for name in columns if f"{name}_probability" in columns and name not in features]
+    fields["scheme"] = "(?P<scheme>{})".format("|".join([*schemes, r"\w+(?=\.)"]))
     declared = sorted(table.columns, key=lambda column: column.name not in table)
 
     def entry(name: str) -> Entry:

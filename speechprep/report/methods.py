@@ -19,6 +19,8 @@ REFERENCES = {
         "self-supervised learning of speech representations. arXiv:2006.11477.",
     "Boersma, 2001": "Boersma, P. (2001). Praat, a system for doing phonetics by computer. Glot International, "
         "5(9/10), 341-345.",
+    "Demszky et al., 2020": "Demszky, D., Movshovitz-Attias, D., Ko, J., Cowen, A., Nemade, G., & Ravi, S. (2020). "
+        "GoEmotions: A dataset of fine-grained emotions. Proceedings of ACL, 4040-4054.",
     "Eyben et al., 2010": "Eyben, F., Wöllmer, M., & Schuller, B. (2010). openSMILE: The Munich versatile and fast "
         "open-source audio feature extractor. Proceedings of ACM Multimedia, 1459-1462.",
     "Heldner & Edlund, 2010": "Heldner, M., & Edlund, J. (2010). Pauses, gaps and overlaps in conversations. Journal "
@@ -33,6 +35,8 @@ REFERENCES = {
         "Findings of NAACL 2025, 1077-1111.",
     "Radford et al., 2022": "Radford, A., Kim, J. W., Xu, T., Brockman, G., McLeavey, C., & Sutskever, I. (2022). "
         "Robust speech recognition via large-scale weak supervision. arXiv:2212.04356.",
+    "Shriberg et al., 2004": "Shriberg, E., Dhillon, R., Bhagat, S., Ang, J., & Carvey, H. (2004). The ICSI Meeting "
+        "Recorder Dialog Act (MRDA) corpus. Proceedings of SIGdial 2004.",
     "Soares et al., 2024": "Soares, P., Pyarelal, A., Krishnaswamy, M., Butler, E., & Barnard, K. (2024). "
         "Probabilistic modeling of interpersonal coordination processes. Proceedings of ICML, PMLR 235, 45906-45921.",
 }
