@@ -46,7 +46,7 @@ class Examples(NamedTuple):
 
 
 class CodedMission:
-    """One mission with people's codes, in the columns of `io.multicat.CODES`. Its rows are those of its `dialogue`."""
+    """One mission with people's codes, in the columns of `io.coded.CODES`. Its rows are those of its `dialogue`."""
 
     def __init__(self, utterances: pd.DataFrame, encoder: Encoder) -> None:
         self.dialogue = EncodedDialogue(utterances, encoder, team=utterances)
