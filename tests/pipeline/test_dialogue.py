@@ -64,6 +64,7 @@ def test_plain_dutch_has_no_rates_of_english_labels(tmp_path, enabled):
         "Het slachtoffer is in de hal|Is dat zo|Ik was er al|of we gaan over de brug"
     )
     summary = label_lines(tmp_path, dutch.split("|"), dialogue={"enabled": enabled})
-    assert summary.filter(like="per_minute").dropna().to_dict() == {"utterances_per_minute": 15}
+    rates = {"utterances_per_minute": 15, "turns_per_minute": 15, "backchannels_per_minute": 0}
+    assert summary.filter(like="per_minute").dropna().to_dict() == rates
     assert "event labels and of their links are empty" in summary["notes"]
     assert summary.get("coded_share", 0) == 0

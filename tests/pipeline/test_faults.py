@@ -91,7 +91,7 @@ def test_an_interrupt_while_outputs_are_made_leaves_the_earlier_ones_whole(study
         raise KeyboardInterrupt
 
     before = study.files()
-    monkeypatch.setattr("speechprep.pipeline.output.tables._per_speaker", interrupt)
+    monkeypatch.setattr("speechprep.pipeline.plan.Plan.not_pooled_because", interrupt)
     with pytest.raises(KeyboardInterrupt):
         study.run({"links.window": 1})
     assert study.files() == before
