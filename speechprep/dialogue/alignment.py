@@ -1,6 +1,7 @@
 """The stage `alignment`: how alike each turn is to the one before, in words and in meaning, and how alike by chance."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ ALIGNMENT = more_columns(
 # A speaker's turns are ranked by length, and cut into strata of at least this many.
 STRATUM = 8
 DIGITS = 4
+# In scripts from Hebrew to Sinhala, `words_of` would split a word at each vowel sign.
+VOWEL_SIGNS, SPACED_WORD = re.compile("[\u0590-\u0dff]"), re.compile(r"[^\s.,!?\u0964\u060c\u061f]+")
 
 
 class Aligned(NamedTuple):
@@ -38,7 +41,7 @@ def measure_alignment(turns: pd.DataFrame, utterances: pd.DataFrame, embeddings:
     said: list[list[str]] = [[] for _ in turns.index]
     meant: dict[int, np.ndarray] = {}
     for name, number, text in zip(rows["utterance_id"], rows["turn"], rows["text"], strict=True):
-        said[number - 1] += (words := words_of(text))
+        said[number - 1] += (words := SPACED_WORD.findall(text) if VOWEL_SIGNS.search(text) else words_of(text))
         if words and name in vectors:
             meant[number - 1] = meant.get(number - 1, 0) + len(words) * np.asarray(vectors[name], "float64")
     sets, unit = list(map(set, said)), {at: vector / np.linalg.norm(vector) for at, vector in meant.items()}

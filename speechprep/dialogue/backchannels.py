@@ -27,7 +27,10 @@ BARE_QUESTION = re.compile(
     rf"(?:what|where|when|which|who|why|how)(?: \S+){{0,2}} {AUXILIARY})\b|"
     r"\b(?:(?:do|did|are|can|could|would) you|is there)(?: \S+){0,8}$"
 )
-QUESTION_MARK = re.compile(r"[?\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}]\W*$")
+# A few more words may follow a question, as in "Do you have the key? I need it."
+QUESTION_MARK = re.compile(r"[?\N{FULLWIDTH QUESTION MARK}\N{ARABIC QUESTION MARK}][^\w\s]*(?:\s+\S+){0,8}\s*$")
+# These hums mean "no" and "trouble".
+DISSENT = re.compile(r"(?:m+-m+|uh-uh|uh-oh)\W*", re.IGNORECASE)
 FULL_STOP = re.compile(r"(?<!\.)[.!]\W?$")
 
 LAPSE = 3.0  # seconds of silence after which nobody holds the floor
@@ -40,7 +43,7 @@ def find_backchannels(utterances: pd.DataFrame, foreign: pd.Series) -> pd.Series
     """Return whether each utterance is a backchannel. Those that are `foreign` or have no words are judged by timing.
 
     A backchannel is a response such as "yeah" while another speaker holds the floor. It answers no question. Unless
-    it is a hum, another speaker also goes on after it, and it does not open its speaker's own talk.
+    it is a hum, another speaker also goes on before its own speaker does, and it does not open the latter's talk.
     """
     start, end, speakers = (utterances[column].to_numpy() for column in ("start", "end", "speaker"))
     forms = map(_form, utterances["text"].fillna(""), end - start, foreign)
@@ -55,7 +58,8 @@ def find_backchannels(utterances: pd.DataFrame, foreign: pd.Series) -> pd.Series
         listens = (others_end > own_end) & (first - others_end < LAPSE)
         answers = (question_end > own_end) & ((question_end >= others_end) | (first - question_end < ANSWER_SLACK))
         opens = _latest(end[own], start[own], last + LEAD_IN) > last
-        goes_on = _latest(end[others], start[others], last + LAPSE) > last
+        own_next = -_latest(-start[own], -start[own], -last)
+        goes_on = _latest(end[others], start[others], np.minimum(last + LAPSE, own_next)) > last
         found[at] = listens & ~answers & (hum[at] | goes_on & ~opens)
     return pd.Series(found, utterances.index)
 
@@ -65,6 +69,8 @@ def _form(text: str, seconds: float, foreign: bool) -> tuple[bool, bool, bool]:
     text = without_annotations(text).strip()
     if QUESTION_MARK.search(text):
         return False, False, True
+    if DISSENT.fullmatch(text):
+        return False, False, False
     words = [word.plain for word in all_words(text)]
     if foreign or not words:
         return round(seconds, 6) <= MAX_SECONDS and len(text.split()) <= MAX_WORDS, False, False

@@ -6,7 +6,15 @@ import pandas as pd
 
 from speechprep.core.study import study_columns
 from speechprep.core.tables import SPEAKER, VOICE_FEATURES, Column, Table, make_table, more_columns, outputs
-from speechprep.dialogue.turns import FILLERS, PLAYERS, SPEECH_RATE, SPEECH_SECONDS, WORDS, amounts_of_talk
+from speechprep.dialogue.turns import (
+    FILLERS,
+    PLAYERS,
+    SPEECH_RATE,
+    SPEECH_SECONDS,
+    WORDS,
+    amounts_of_talk,
+    turn_in_progress,
+)
 
 SPEAKERS = Table(
     "speakers",
@@ -19,7 +27,7 @@ SPEAKERS = Table(
     Column("turns", "integer", "The number of their turns"),
     *(WORDS, FILLERS, SPEECH_RATE),
     Column("backchannels", "integer", "The backchannels that they gave"),
-    Column("backchannels_received", "integer", "The backchannels that their turns got"),
+    Column("backchannels_received", "integer", "The backchannels that they got while they held the floor"),
     Column("interruptions", "integer", "Their turns that began as an interruption"),
     Column("interrupted", "integer", "How often another's turn began by interrupting them"),
     Column("median_offset", "number", "The median floor-transfer offset of their turns, in seconds"),
@@ -59,12 +67,15 @@ def describe_speakers(
         values.mul(seconds, axis=0).groupby([rows[key] for key in by]).sum()
         for values in (rows[features], rows[features].notna())
     )
+    hums = rows[rows["backchannel"]]
+    hums = hums.assign(holder=turn_in_progress(turns, hums).map(turns.set_index("turn")["speaker"]))
+    received = hums[hums["holder"] != hums["speaker"]].groupby(["holder", "phase"]).size()
     parts = [
+        received.to_frame("backchannels_received"),
         amounts_of_talk(rows, by),
         rows.groupby(by).agg(utterances=("start", "size"), backchannels=("backchannel", "sum")),
         phased.groupby(by).agg(
             turns=("start", "size"),
-            backchannels_received=("backchannels", "sum"),
             interruptions=("interruption", "sum"),
             median_offset=("offset", "median"),
         ),

@@ -82,10 +82,13 @@ def take_turns(
     Recordings also give `ipus`, which tell the pauses inside utterances, and `quality`, which names silent players.
     """
     texts = utterances["text"].fillna("")
-    # There is no vocabulary to ask here, so a mission's function words decide alone.
-    foreign = foreign_rows(utterances, settings)[0] | is_not_english(" ".join(texts), lambda _: False)
+    # Only a transcript's language is unchecked. There is no vocabulary to ask here, so function words decide alone.
+    unchecked = settings.language == "check" and ipus is None
+    foreign = foreign_rows(utterances, settings)[0] | (unchecked and is_not_english(" ".join(texts), lambda _: False))
     backchannel, spoken = find_backchannels(utterances, foreign), list(map(without_annotations, texts))
     words = pd.Series(map(_count_words, spoken), utterances.index, "Int64")
+    # Among text without spaces, a stray "OK" must not pass for all that was said.
+    words = words.mask(pd.Series(2 * sum(map(bool, map(UNSPACED.search, spoken))) > len(spoken), words.index))
     fillers = pd.Series(map(count_fillers, spoken), utterances.index, "Int64").mask(backchannel, 0)
     rows = utterances.assign(backchannel=backchannel)
     number, floor = follow_floor(rows)

@@ -203,9 +203,14 @@ def _provenance(provenance: Mapping[str, Any], code: Coder) -> dict[str, Any]:
             return list(map(plain, value))
         return value if isinstance(value, int | float | None) or value in choices else WITHHELD
 
+    def label(name: str) -> str:
+        """A code of a lab's scheme is written `scheme.code`."""
+        scheme, dot, own = name.partition(".")
+        return f"{code('scheme', scheme)}.{code('label', own)}" if dot else code("label", name)
+
     settings = {section: {name: plain(value) for name, value in own.items()} for section, own in given.items()}
     settings["transcribe"]["language"] = given["transcribe"]["language"]
-    settings["links"]["pairs"] = [[code("label", label) for label in pair] for pair in given["links"]["pairs"]]
+    settings["links"]["pairs"] = [[label(name) for name in pair] for pair in given["links"]["pairs"]]
     settings["zscore"]["features"] = [code("feature", feature) for feature in given["zscore"]["features"]]
     return {
         **{name: provenance[name] for name in ("format", "command", "models", "versions")},

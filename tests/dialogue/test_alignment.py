@@ -48,3 +48,8 @@ def test_a_real_meeting_aligns_above_chance_until_its_turns_are_shuffled():
         assert abs(by_chance.mean()) < 3 * by_chance.sem()
         summary = real.summary[f"{kind}_alignment"] - real.summary[f"{kind}_chance"]
         assert summary.item() == pytest.approx(excess.mean())
+
+
+def test_hindi_words_are_not_split_at_their_vowel_signs():
+    found = aligned(["किताब मेरी नीली", "कुत्ता बीमार निकला।", "कुत्ता मेरी"])
+    assert found["lexical_alignment"][1:].tolist() == pytest.approx([0, 1 / 6**0.5], abs=1e-4)

@@ -166,3 +166,39 @@ def test_peoples_backchannels_are_found_in_held_out_meetings(written):
     scores = backchannel_scores(join_missions(found), rows)
     assert scores["b found"] >= 80
     assert scores["taken for one"] <= 15
+
+
+def backchannels(*rows, **options):
+    return taken(*rows, **options).utterances["backchannel"].tolist()
+
+
+def test_an_okay_before_its_speakers_own_talk_opens_that_turn():
+    rows = ("a", 0, 4), ("b", 4.2, 4.5, "Okay."), ("b", 4.9, 6), ("a", 6.2, 8)
+    assert floor(*rows)[1] == ("b", 4.2, 6, 0.2)
+
+
+@pytest.mark.parametrize(
+    ("said", "reply", "expected"),
+    [("I have the key.", "Yes.", True), ("Got the key? I need it.", "Yes.", False), ("I have it.", "Mm-mm.", False)],
+)
+def test_an_answer_or_a_no_is_no_backchannel(said, reply, expected):
+    assert backchannels(("a", 0, 3, said), ("b", 3.2, 3.5, reply), ("a", 3.8, 6))[1] is expected
+
+
+def test_terse_english_is_judged_by_its_words_when_its_language_is_known():
+    rows = (
+        ("a", 0, 3, "Um, two victims in the north wing, heavy rubble."),
+        ("b", 3.2, 3.7, "Negative."),
+        (
+            "a",
+            4,
+            7,
+            "Medic needed in room five, critical victim, go west. Moving south, marker placed, holding position.",
+        ),
+    )
+    assert not any(backchannels(*rows, chosen={"language": "en"}))
+
+
+def test_a_latin_word_among_chinese_gives_no_count_of_words():
+    rows = ("a", 0, 3, "我们先去北边的房间"), ("b", 4, 6, "那里有一个伤员"), ("a", 7, 9, "OK")
+    assert taken(*rows).turns["words"].isna().all()

@@ -116,7 +116,7 @@ class CodedMission:
 
 
 def rehearsal(task: str, encoder: Encoder) -> Features:
-    """Return a task's features on a short made-up conversation, uncoded, with most kinds of act and affect."""
+    """Return a task's features on a short model-written conversation, uncoded, with most kinds of act and affect."""
     rows = pd.read_csv(REHEARSAL)
     talk = EncodedDialogue(rows, encoder, team=rows)
     if task == "split":

@@ -52,7 +52,8 @@ class StudyColumns:
             speakers = pd.MultiIndex.from_arrays([missions, table["speaker"]])
             known += [self.roles.reindex(speakers).to_frame()] if self.roles.notna().any() else []
             further, lists = [self.speakers.reindex(speakers)], []
-        if "utterance_id" in table and self.utterances is not None:
+        # A turn has the id of its first utterance, whose values are not the turn's.
+        if "utterance_id" in table and declared.name != "turns" and self.utterances is not None:
             further.append(self.utterances.reindex(pd.MultiIndex.from_arrays([missions, table["utterance_id"]])))
         if "pooled" in declared and "pooled" not in table:
             pooled = {m.name: not self.plan.not_pooled_because(m) for m in self.plan.missions}
