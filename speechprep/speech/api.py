@@ -2,13 +2,15 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from speechprep.config import FEATURES, Settings
 from speechprep.core.errors import say
@@ -33,6 +35,14 @@ from speechprep.speech.transcription.transcribe import HEARD, MAX_FOREIGN_SHARE,
 Tracks = Mapping[str, ArrayLike | str | os.PathLike[str]]
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Compute as a worker of `run` does. With more threads, sums round differently, and that can change a word."""
+    with threadpool_limits(1):
+        yield
+
+
+@_one_thread()
 def find_speech(
     tracks: Tracks,
     rate: int | None = None,
@@ -77,6 +87,7 @@ def find_speech(
     return make_table(SPANS, joined_spans(pieces, starts_utterance(pieces, settings.merge).cumsum()).sort_values(ORDER))
 
 
+@_one_thread()
 def transcribe(
     tracks: Tracks,
     rate: int | pd.DataFrame | None = None,
@@ -152,6 +163,7 @@ def transcribe(
     return segments.assign(**make_table(HEARD, with_text_flags(rows)).set_axis(segments.index))
 
 
+@_one_thread()
 def measure_voice(
     tracks: Tracks,
     rate: int | pd.DataFrame | None = None,
@@ -234,4 +246,4 @@ def _rate_and_segments(rate: Any, segments: Any) -> tuple[Any, Any]:
 
 def _warn(messages: Iterable[str]) -> None:
     for message in dict.fromkeys(messages):
-        warnings.warn(message.replace(" See dropped.csv.", ""), stacklevel=3)
+        warnings.warn(message.replace(" See dropped.csv.", ""), stacklevel=4)

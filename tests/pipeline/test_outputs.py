@@ -21,7 +21,7 @@ def test_a_changed_output_is_moved_aside_and_made_again(study, capsys):
 
 
 def test_no_file_is_left_over_from_a_longer_run(study):
-    names = ("coordination.csv", "influence.csv", "entrainment.csv", "pair_entrainment.csv")
+    names = ("coordination.csv", "influence.csv", "entrainment.csv", "pair_entrainment.csv", "speakers.csv")
     later = {name: study.files()[name] for name in names}
     later |= {path.name: path.read_bytes() for path in study.out.glob("report/*/*.mp3")}
     study.run(until="series")
