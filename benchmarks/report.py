@@ -60,7 +60,7 @@ def costs(folder: Path, out: Path, model: str, count: int) -> None:
     audio = time.process_time() - start
 
     plan.missions = [replace(original, name=f"m{n:03}", about={"team": f"t{n // 2}", "score": n}) for n in range(count)]
-    jobs = plan.jobs_of[original.name]
+    jobs, plan.by_name = plan.jobs_of[original.name], {copy.name: copy for copy in plan.missions}
     plan.jobs_of = {copy.name: [replace(job, mission=copy.name) for job in jobs] for copy in plan.missions}
     study, _ = write(plan, folder, out)
     changed = plan.makers("m000", "utterances")[0]
