@@ -21,7 +21,7 @@ from speechprep.pipeline.output.folder import OutputFolder
 from speechprep.pipeline.output.results import Results as Results
 from speechprep.pipeline.plan import Plan
 from speechprep.pipeline.pruning import StoreSize, survey_store
-from speechprep.pipeline.runner import run_in_memory, run_into_folder
+from speechprep.pipeline.runner import check_comparisons, run_in_memory, run_into_folder
 from speechprep.pipeline.settings import checked_settings
 from speechprep.pipeline.stages import NAMES, stages_for
 from speechprep.pipeline.store import FileHashes, MemoryStore, Store
@@ -122,7 +122,6 @@ def status(
         {'would run'}
     """
     from speechprep.io.layouts.manifest import save_as_manifest
-    from speechprep.pipeline.output.factors import check_factors
     from speechprep.pipeline.status import status_table
 
     chosen, hashes = checked_settings(config, settings), FileHashes(Store(_path(out)))
@@ -130,8 +129,7 @@ def status(
     if save_manifest:
         save_as_manifest(recordings, _path(save_manifest))
     plan = Plan(with_design(missions, chosen.study), stages_for("recordings", chosen), chosen, hashes)
-    if chosen.study.compare:
-        check_factors(plan)
+    check_comparisons(plan)
     return status_table(plan, skipped)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from speechprep.core.errors import DataError, did_you_mean, say
+from speechprep.core.tables import Table
 from speechprep.io.files import read_text, reads_file
 from speechprep.io.footers import without_footer
 from speechprep.io.numbers import with_plain_numbers
@@ -253,3 +254,9 @@ def _cell(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return str(value).upper()
     return "" if pd.isna(value) else str(value)
+
+
+def table_files(table: "pd.DataFrame", declared: Table) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and the content of each file that an output's declaration asks for."""
+    for suffix in declared.formats:
+        yield f"{declared.name}.{suffix}", csv_bytes(table) if suffix == "csv" else table.to_parquet(index=False)

@@ -26,7 +26,7 @@ def run_into_folder(
     skipped: Sequence[Skipped] = (),
 ) -> Results:
     """Run the plan's stale stages and write the outputs. The caller holds the folder's lock."""
-    _check_factors(plan)
+    check_comparisons(plan)
     if not drop_missions:
         folder.refuse_to_drop(list(plan.jobs_of))
     try:
@@ -43,7 +43,7 @@ def run_into_folder(
 
 def run_in_memory(command: str, plan: Plan) -> Results:
     """Run the stages one after another in this process, with no folder, cache or server."""
-    _check_factors(plan)
+    check_comparisons(plan)
     for stage in plan.stages:
         fetch_models(stage, plan.settings)
         for job in (job for job in plan.jobs if job.stage is stage and plan.can_run(job)):
@@ -54,7 +54,8 @@ def run_in_memory(command: str, plan: Plan) -> Results:
     return _told(run := Gathered(plan, command), _notes(run))
 
 
-def _check_factors(plan: Plan) -> None:
+def check_comparisons(plan: Plan) -> None:
+    """Refuse a column in study.compare that is no factor, before any work is done."""
     if plan.settings.study.compare:  # Otherwise a cached run need not load pandas.
         from speechprep.pipeline.output.factors import check_factors
 

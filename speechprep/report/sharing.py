@@ -9,7 +9,7 @@ import pandas as pd
 
 from speechprep.io.names import report_script
 from speechprep.io.provenance import json_bytes
-from speechprep.io.spreadsheet import csv_bytes
+from speechprep.io.spreadsheet import csv_bytes, table_files
 from speechprep.report.anonymous import anonymise, anonymous_report
 from speechprep.report.dictionary import FURTHER_COLUMN, FURTHER_LIST, OF_THE_LAB, Catalogue, data_dictionary
 from speechprep.report.methods import methods_text
@@ -36,10 +36,9 @@ def shared_files(
     skipped = len(tables.pop("skipped", ()))
     copy = anonymise(tables, catalogue, provenance, further, keep)
     report = anonymous_report(tables, catalogue, further, provenance["settings"]["zscore"]["features"], copy)
-    files = {}
+    files: dict[str, bytes] = {}
     for name, table in copy.tables.items():
-        for suffix in catalogue[name].formats:
-            files[f"{name}.{suffix}"] = csv_bytes(table) if suffix == "csv" else table.to_parquet(index=False)
+        files.update(table_files(table, catalogue[name]))
     features = copy.provenance["settings"]["zscore"]["features"]
     methods = methods_text(copy.tables, copy.provenance, skipped)
     files |= {

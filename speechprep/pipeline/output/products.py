@@ -40,12 +40,10 @@ def products(run: Gathered) -> Iterator[Product]:
 
 
 def _tables(run: Gathered) -> Files:
-    from speechprep.io.spreadsheet import csv_bytes
+    from speechprep.io.spreadsheet import csv_bytes, table_files
 
     for name in run.names:
-        for suffix in catalogue()[name].formats:
-            table = run.table(name)
-            yield f"{name}.{suffix}", csv_bytes(table) if suffix == "csv" else table.to_parquet(index=False)
+        yield from table_files(run.table(name), catalogue()[name])
     yield "dictionary.csv", csv_bytes(run.dictionary)
     yield "provenance.json", json_bytes(run.provenance)
 
